@@ -1,0 +1,29 @@
+"""Bayesian machine learning: full posteriors, checked automatically, fast."""
+
+from typing import TYPE_CHECKING, Any
+
+from priorly import names
+from priorly.errors import CheckWarning as CheckWarning
+from priorly.errors import PriorlyError as PriorlyError
+
+if TYPE_CHECKING:
+    from priorly import distributions as distributions
+    from priorly.io.tables import read_table as read_table
+    from priorly.models.regression.arrays import LinearRegression as LinearRegression
+    from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
+    from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
+    from priorly.models.regression.estimator import Regression as Regression
+
+__version__ = "0.1.0"
+__all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in names.PUBLIC:
+        raise AttributeError(f"module 'priorly' has no attribute {name!r}")
+    value = globals()[name] = names.resolve(name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

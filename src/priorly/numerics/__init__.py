@@ -1,0 +1,1 @@
+"""Vector maths, linear algebra, random streams, and the one place that configures Numba."""

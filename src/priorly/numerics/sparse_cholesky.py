@@ -1,0 +1,319 @@
+"""The sparse Cholesky factor Q = L Lᵀ, for matrices of one pattern and ever new values.
+
+The matrix is cut in three, in the order given:
+
+- the *head*, whose columns stay sparse, and are kept as a unit triangle and a diagonal;
+- the *tail*, a trailing square that fill makes dense, factored by LAPACK when it is large;
+- the *border*, the last rows of the tail, which are dense all the way across the head too.
+
+A matrix and its factor share one flat array of values: diagonal, sparse entries, border, tail.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly.numerics.arrays import Array, Indices, Integers, Vector, indices
+from priorly.numerics.jit import inner, kernel
+from priorly.numerics.records import INTEGERS, VECTOR, Layout, Signature, call_fortran
+from priorly.numerics.vector import add_scaled, dot, log
+
+LAPACK_FROM = 96
+# How many multiplications a dense loop does in the time of one scattered update.
+_DENSE_ADVANTAGE = 8.0
+
+
+class _Pattern(NamedTuple):
+    factor: int
+    solve: int
+    solve_transposed: int
+    multiply_transposed: int
+    size: int
+    head: int
+    border: int
+    starts: Integers  # (head + 1,) into the sparse entries, by column
+    rows: Indices
+    columns: Indices
+    lapack: int
+    lapack_arguments: Indices  # "U", the tail's size, and room for a status
+
+
+_LAYOUT = Layout(_Pattern)
+_unpack = _LAYOUT.unpack
+_STEP = Signature(INTEGERS, VECTOR, VECTOR)
+_call = _STEP.call
+
+
+class SparseCholesky:
+    """The pattern of a factor, from the places (row >= column) where the matrix is not zero.
+
+    The last `border` rows count as dense without being listed. Kernels take `pack()`.
+    """
+
+    def __init__(self, size: int, rows: Array, columns: Array, border: int = 0) -> None:
+        below = (rows != columns) & (rows < size - border)
+        rows, columns = np.divmod(np.unique(rows[below] * np.int64(size) + columns[below]), size)
+        row_starts = np.searchsorted(rows, np.arange(size - border + 1))
+        counts = np.zeros(size - border, np.int64)
+        scratch = np.empty((2, size - border), np.int64)
+        _trace_fill(row_starts, columns, counts, np.empty(0, np.uint32), scratch)
+
+        sparse_costs = np.append(0.0, np.cumsum(0.5 * (counts + border / _DENSE_ADVANTAGE) ** 2))
+        tails = size - np.arange(counts.size + 1.0)
+        costs = sparse_costs + tails**3 / 6 / _DENSE_ADVANTAGE + tails**2 / 4
+        self.size, self.head = size, int(costs.argmin())
+        self.cost = float(costs.min()) + 2 * self.head
+        """Roughly the nanoseconds that one factorisation takes."""
+
+        starts = np.append(0, np.cumsum(counts[: self.head]))
+        fill = np.empty(starts[-1], np.uint32)
+        _trace_fill(row_starts, columns, starts[:-1].copy(), fill, scratch)
+        owners = np.repeat(np.arange(self.head), counts[: self.head])
+        in_head = np.bincount(fill, minlength=size - border)[self.head :]
+        crowded = np.cumsum(in_head[::-1] - self.head / _DENSE_ADVANTAGE)
+        self.border = border + int(np.append(0, crowded).argmax())
+        kept = fill < size - self.border
+        self._rows, self._columns = fill[kept], indices(owners[kept])
+
+        self._border_start = self.head + self._rows.size
+        self._tail_start = self._border_start + self.border * size
+        self.length = self._tail_start + (size - self.head) ** 2
+        """The length of an array of values."""
+
+    def locate(self, rows: Array, columns: Array) -> Integers:
+        """Where entries (row >= column) stand in an array of values."""
+        rows, columns = np.asarray(rows, np.int64), np.asarray(columns, np.int64)
+        keys = self._columns * np.int64(self.size) + self._rows
+        sparse = self.head + np.searchsorted(keys, columns * self.size + rows)
+        border_row = rows - (self.size - self.border)
+        border = self._border_start + border_row * self.size + columns
+        tail = self._tail_start + (rows - self.head) * (self.size - self.head) + columns - self.head
+        in_head = np.where(rows == columns, rows, np.where(border_row >= 0, border, sparse))
+        return np.where(columns >= self.head, tail, in_head)
+
+    def trailing_factor(self, values: Vector, count: int) -> Array:
+        """The last `count` rows and columns of a factor, at most `border`, as a dense triangle."""
+        width = self.size - self.head
+        tail = values[self._tail_start : self.length].reshape(width, width)
+        return np.tril(tail[width - count :, width - count :])
+
+    def pack(self) -> Integers:
+        """The pattern for one thread's use."""
+        tail = self.size - self.head
+        return _LAYOUT.pack(
+            _Pattern(
+                _factor.address,
+                _solve.address,
+                _solve_transposed.address,
+                _multiply_transposed.address,
+                self.size,
+                self.head,
+                self.border,
+                np.searchsorted(self._columns, np.arange(self.head + 1)),
+                self._rows,
+                self._columns,
+                _lapack_cholesky() if tail >= LAPACK_FROM else 0,
+                indices([ord("U"), tail, 0]),
+            )
+        )
+
+
+def _lapack_cholesky() -> int:
+    from numba.extending import get_cython_function_address
+
+    return get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
+
+
+@kernel
+def _trace_fill(
+    row_starts: Integers, columns: Integers, cursors: Integers, fill: Indices, scratch: Integers
+) -> None:
+    """Walk each row's subtree of the elimination tree, which is its row of L.
+
+    Each entry advances its column's cursor, if it has one, and is written if `fill` has room.
+    """
+    parent, visited = scratch[0], scratch[1]
+    for row in range(row_starts.size - 1):
+        parent[row] = -1
+        visited[row] = row
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            column = columns[entry]
+            while visited[column] != row:
+                visited[column] = row
+                if parent[column] < 0:
+                    parent[column] = row
+                if column < cursors.size:
+                    if fill.size:
+                        fill[cursors[column]] = row
+                    cursors[column] += 1
+                column = parent[column]
+
+
+@inner
+def factor(pattern: Integers, values: Vector) -> float:
+    """Turn a matrix into its factor in place. Gives log det L: NaN unless positive definite."""
+    return _call(pattern[0], (pattern, values, values))
+
+
+@inner
+def solve(pattern: Integers, values: Vector, x: Vector) -> None:
+    """x becomes L⁻¹ x."""
+    _call(pattern[1], (pattern, values, x))
+
+
+@inner
+def solve_transposed(pattern: Integers, values: Vector, x: Vector) -> None:
+    """x becomes L⁻ᵀ x."""
+    _call(pattern[2], (pattern, values, x))
+
+
+@inner
+def multiply_transposed(pattern: Integers, values: Vector, x: Vector) -> None:
+    """x becomes Lᵀ x."""
+    _call(pattern[3], (pattern, values, x))
+
+
+@inner
+def _parts(pattern: _Pattern, values: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    border_start = pattern.head + pattern.rows.size
+    tail_start = border_start + pattern.border * pattern.size
+    return (
+        values[: pattern.head],
+        values[pattern.head : border_start],
+        values[border_start:tail_start],
+        values[tail_start:],
+    )
+
+
+@inner
+def _eliminate(x: Vector, entries: Vector, rows: Indices, columns: Indices, scale: Vector) -> None:
+    for entry in range(entries.size):
+        x[rows[entry]] -= entries[entry] * x[columns[entry]]
+    for column in range(scale.size):
+        x[column] *= scale[column]
+
+
+@inner
+def _factor_head(pattern: _Pattern, diagonal: Vector, entries: Vector, tail: Vector) -> None:
+    rows, starts, head = pattern.rows, pattern.starts, pattern.head
+    width = pattern.size - head
+    for column in range(head if entries.size else 0):
+        reciprocal = 1.0 / diagonal[column]
+        stop = starts[column + 1]
+        for entry in range(starts[column], stop):
+            row = np.int64(rows[entry])
+            unit = entries[entry] * reciprocal
+            if row < head:
+                diagonal[row] -= unit * entries[entry]
+                target = starts[row]
+                for later in range(entry + 1, stop):
+                    while rows[target] != rows[later]:
+                        target += 1
+                    entries[target] -= unit * entries[later]
+            else:
+                # Entries above this one are already scaled, so the update runs along one row.
+                line = (row - head) * width - head
+                tail[line + row] -= unit * entries[entry]
+                earlier = entry - 1
+                while earlier >= starts[column] and rows[earlier] >= head:
+                    tail[np.uint64(line + rows[earlier])] -= entries[entry] * entries[earlier]
+                    earlier -= 1
+            entries[entry] = unit
+
+
+@inner
+def _factor_dense(tail: Vector, width: int) -> None:
+    for i in range(width):
+        row = tail[i * width :]
+        for j in range(i):
+            other = tail[j * width :]
+            row[j] = (row[j] - dot(row[:j], other)) / other[j]
+        row[i] = math.sqrt(row[i] - dot(row[:i], row))
+
+
+@_STEP.implement
+def _factor(packed: Integers, values: Vector, unused: Vector) -> float:
+    pattern = _unpack(packed)
+    diagonal, entries, border, tail = _parts(pattern, values)
+    size, head = pattern.size, pattern.head
+    width = size - head
+    _factor_head(pattern, diagonal, entries, tail)
+    log_determinant = 0.0
+    for column in range(head):
+        diagonal[column] = 1.0 / math.sqrt(diagonal[column])
+        log_determinant -= log(diagonal[column])
+    middle = width - pattern.border
+    for r in range(pattern.border):
+        row = border[r * size :]
+        _eliminate(row, entries, pattern.rows, pattern.columns, diagonal)
+        line = tail[(middle + r) * width :]
+        add_scaled(line[:middle], 1.0, row[head:])
+        for s in range(r + 1):
+            line[middle + s] -= dot(row[:head], border[s * size :])
+    if pattern.lapack:
+        given = pattern.lapack_arguments
+        call_fortran(pattern.lapack, (given, given[1:], tail, given[1:], given[2:]))
+        if given[2]:
+            return math.nan
+    else:
+        _factor_dense(tail, width)
+    for i in range(width):
+        log_determinant += math.log(tail[i * width + i])
+    return log_determinant if math.isfinite(log_determinant) else math.nan
+
+
+@_STEP.implement
+def _solve(packed: Integers, values: Vector, x: Vector) -> float:
+    pattern = _unpack(packed)
+    diagonal, entries, border, tail = _parts(pattern, values)
+    size, head = pattern.size, pattern.head
+    _eliminate(x, entries, pattern.rows, pattern.columns, diagonal)
+    for r in range(pattern.border):
+        x[size - pattern.border + r] -= dot(x[:head], border[r * size :])
+    rest = x[head:size]
+    for i in range(rest.size):
+        row = tail[i * rest.size :]
+        rest[i] = (rest[i] - dot(rest[:i], row)) / row[i]
+    return 0.0
+
+
+@_STEP.implement
+def _solve_transposed(packed: Integers, values: Vector, x: Vector) -> float:
+    pattern = _unpack(packed)
+    diagonal, entries, border, tail = _parts(pattern, values)
+    size, head = pattern.size, pattern.head
+    rest = x[head:size]
+    for i in range(rest.size - 1, -1, -1):
+        row = tail[i * rest.size :]
+        rest[i] /= row[i]
+        add_scaled(rest[:i], -rest[i], row)
+    for r in range(pattern.border):
+        add_scaled(x[:head], -x[size - pattern.border + r], border[r * size :])
+    for column in range(head):
+        x[column] *= diagonal[column]
+    rows, columns = pattern.rows, pattern.columns
+    for entry in range(entries.size - 1, -1, -1):
+        x[columns[entry]] -= entries[entry] * x[rows[entry]]
+    return 0.0
+
+
+@_STEP.implement
+def _multiply_transposed(packed: Integers, values: Vector, x: Vector) -> float:
+    pattern = _unpack(packed)
+    diagonal, entries, border, tail = _parts(pattern, values)
+    size, head = pattern.size, pattern.head
+    for entry in range(entries.size):
+        x[pattern.columns[entry]] += entries[entry] * x[pattern.rows[entry]]
+    for column in range(head):
+        x[column] /= diagonal[column]
+    for r in range(pattern.border):
+        add_scaled(x[:head], x[size - pattern.border + r], border[r * size :])
+    rest = x[head:size]
+    for i in range(rest.size):
+        row = tail[i * rest.size :]
+        add_scaled(rest[:i], rest[i], row)
+        rest[i] *= row[i]
+    return 0.0

@@ -1,0 +1,106 @@
+"""One pool of threads for kernels that release the GIL.
+
+Work is cut into pieces by its size and never by the number of threads, and results come back in
+order, so an answer does not depend on how many threads there are.
+"""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+from priorly.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_THREAD_NAME = "priorly"
+
+
+def thread_count() -> int:
+    """Every core, unless `NUMBA_NUM_THREADS` says otherwise, as joblib does in its workers."""
+    return numba.config.NUMBA_NUM_THREADS
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), _THREAD_NAME)
+
+
+@functools.cache
+def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
+    """Finding them takes milliseconds. SciPy brings a BLAS of its own, so look again for that."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread for as long as any caller, on any thread, asks for that."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._before: dict[str, tuple[Any, int]] = {}
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        with self._lock:
+            self._holders += 1
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                if library.filepath not in self._before:
+                    self._before[library.filepath] = library, library.num_threads
+                    library.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders = max(self._holders - 1, 0)
+                while self._holders == 0 and self._before:
+                    library, count = self._before.popitem()[1]
+                    library.set_num_threads(count)
+
+
+_limit = _BlasLimit()
+single_threaded_blas = _limit.hold
+"""A context or decorator. BLAS's own threads would spin against ours, and round differently."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_limit.reset)
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], progress: Progress | None = None
+) -> Iterator[Result]:
+    """`function` of each item, in order. Keep each call under a second, for Ctrl-C's sake."""
+    pieces = list(items)
+    nested = threading.current_thread().name.startswith(_THREAD_NAME)
+    alone = len(pieces) < 2 or thread_count() == 1 or nested
+    with single_threaded_blas():
+        for result in map(function, pieces) if alone else _pool().map(function, pieces):
+            if progress is not None:
+                progress.advance()
+            yield result
+
+
+def run_threads(
+    function: Callable[[Item], Any], items: Iterable[Item], progress: Progress | None = None
+) -> None:
+    """`map_threads` for a function that writes its results in place."""
+    for _ in map_threads(function, items, progress):
+        pass
+
+
+def slices(length: int, most: int) -> list[slice]:
+    """Consecutive slices of nearly equal size, none longer than `most`, that cover `length`."""
+    count = -(-length // max(int(most), 1))
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
