@@ -1,0 +1,82 @@
+"""One distribution for each of many rows, worked out a block at a time so that memory stays small."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from priorly.distributions.base import Distribution
+from priorly.errors import PriorlyError
+from priorly.numerics.arrays import Array
+from priorly.numerics.threads import run_threads, slices
+from priorly.progress import Progress
+
+_BLOCK_ENTRIES = 2**17
+
+
+class Predictive(Distribution):
+    """A distribution for each row. Arguments are one number, or one for each row on the last axis.
+
+    `block(rows)` gives the distributions of a slice of the rows, using about `width` numbers a
+    row. `draw(rng, count)` gives joint draws (count, n_rows), which keep what the rows share.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        width: int,
+        block: Callable[[slice], Distribution],
+        draw: Callable[[np.random.Generator, int], Array],
+        discrete: bool = False,
+    ) -> None:
+        self._n_rows, self._width, self._block, self._draw = n_rows, width, block, draw
+        self.discrete = discrete
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._n_rows,)
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __repr__(self) -> str:
+        return f"Predictive({self._n_rows:,} rows)"
+
+    def mean(self) -> Array:
+        return self._collect(lambda block, _: block.mean())
+
+    def var(self) -> Array:
+        return self._collect(lambda block, _: block.var())
+
+    def cdf(self, x: Any) -> Array:
+        return self._collect(lambda block, values: block.cdf(values), x)
+
+    def log_prob(self, x: Any) -> Array:
+        return self._collect(lambda block, values: block.log_prob(values), x)
+
+    def _quantile(self, q: Array) -> Array:
+        return self._collect(lambda block, levels: block.quantile(levels), q)
+
+    def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return self._draw(rng, size[0] if len(size) > 1 else 1).reshape(size)
+
+    def _collect(self, ask: Callable[[Distribution, Array], Array], argument: Any = 0.0) -> Array:
+        try:
+            given = np.asarray(argument, np.float64)
+            given = np.broadcast_to(given, np.broadcast_shapes(given.shape, self.shape))
+        except (TypeError, ValueError):
+            raise PriorlyError(
+                f"expected a number, or one for each of the {self._n_rows} rows on the last axis; "
+                f"got {type(argument).__name__} of shape {np.shape(argument)}"
+            ) from None
+        out = np.empty(given.shape)
+
+        def work(rows: slice) -> None:
+            out[..., rows] = ask(self._block(rows), given[..., rows])
+
+        blocks = slices(
+            self._n_rows, _BLOCK_ENTRIES * self._n_rows // max(self._width * out.size, 1)
+        )
+        with Progress("Predicting", len(blocks)) as progress:
+            run_threads(work, blocks, progress)
+        return out

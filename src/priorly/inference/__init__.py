@@ -1,0 +1,1 @@
+"""Engines on arrays, and their diagnostics and results."""

@@ -1,0 +1,113 @@
+"""Whitened MCMC: exact sampling of a latent model in the coordinates that its expansion suggests.
+
+The chain runs on (θ, z) under the true density, so the expansion affects speed and never the
+answer. Between the stages of the warm-up the expansion is taken again, averaged over the draws so
+far, which centres z far better than an expansion at the mode can.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from priorly.inference.chains import Plan, Sampled, advance_all, sample
+from priorly.inference.latent import LatentModel
+from priorly.inference.newton import Mode
+from priorly.inference.proposal import Proposal
+from priorly.inference.results import CHAINS
+from priorly.inference.whitened_moves import (
+    AGE,
+    HYPER_ACCEPTED,
+    LOG_STEP,
+    LOG_STRIDE,
+    Tuning,
+    WhitenedChain,
+)
+from priorly.numerics.arrays import Array, Matrix
+
+_STAGES = (15, 30, 60)
+_SETTLING = 20
+# Each attempt aims for a higher acceptance, and so takes smaller steps, than the one before.
+_ACCEPTANCES = (0.85, 0.96, 0.99)
+_PATIENCE = 12_000
+_MOST_WARM_UP_ENTRIES = 5e7
+
+
+def sample_whitened(
+    model: LatentModel,
+    mode: Mode,
+    expand_over: Callable[[Matrix], LatentModel],
+    plan: Plan,
+    rng: np.random.Generator,
+) -> Sampled:
+    """`mode` is θ's under the expansion. `expand_over` expands again, averaging over positions."""
+    proposal = Proposal.around(mode.position, mode.spread)
+    chains = [WhitenedChain(model, start, rng) for start in _starts(model, proposal, rng)]
+    method = "exact effects, sampled variances" if model.exact else "whitened MCMC"
+    tuning = Tuning(proposal, _hyper_moves(model), math.pi / 2, 0.0)
+    for attempt, acceptance in enumerate(_ACCEPTANCES):
+        tuning = tuning._replace(acceptance=acceptance)
+        stages = [length * (1 + attempt + model.n_hyper // 6) for length in _STAGES]
+        stages = plan.warm_up(stages if model.exact else [*stages, _SETTLING * (1 + 4 * attempt)])
+        plan.progress.restart("Warming up", CHAINS * sum(stages))
+        for stage, length in enumerate(stages):
+            _tune(chains, model, tuning)
+            thin = math.ceil(CHAINS * length * chains[0].dimension / _MOST_WARM_UP_ENTRIES)
+            draws = np.empty((CHAINS, max(length // thin, 1), chains[0].dimension))
+            advance_all(chains, draws, plan.progress, thin)
+            if stage < len(_STAGES):
+                draws = draws[:, draws.shape[1] // 3 :] if stage == 0 else draws
+                tuning = tuning._replace(proposal=_refit(tuning.proposal, chains, draws))
+                if not model.exact:
+                    model = expand_over(draws.reshape(-1, chains[0].dimension))
+        _tune(chains, model, tuning._replace(acceptance=0.0))
+        result = sample(chains, method, plan, _PATIENCE)
+        if not result.diagnostics.divergences or plan.max_iter:
+            break
+    return result
+
+
+def _starts(model: LatentModel, proposal: Proposal, rng: np.random.Generator) -> Matrix:
+    """Draws from the expansion, pulled towards its centre where the true density shuns them."""
+    white = rng.standard_normal((CHAINS, model.n_hyper))
+    z = rng.standard_normal((CHAINS, model.n_latent))
+    for _ in range(30):
+        hypers = proposal.centre + proposal.scale * (white @ proposal.mixing.T)
+        found = model.condition(np.vstack([hypers, proposal.centre]), np.vstack([z, 0 * z[0]]))
+        positions = np.hstack([found.latents, np.vstack([hypers, proposal.centre])])
+        values = found.log_marginals if model.exact else model.target.values(positions)
+        poor = ~(values[:-1] > values[-1] - 2 * positions.shape[1] - 20)
+        if not poor.any():
+            break
+        white[poor] /= 2
+        z[poor] /= 2
+    return positions[:-1]
+
+
+def _hyper_moves(model: LatentModel) -> int:
+    """More moves on θ for each draw where they are cheap beside the rest of an iteration."""
+    if model.n_hyper == 0:
+        return 0
+    if model.exact:
+        return int(
+            np.clip(100 * model.n_latent / model.factor_cost + 2e4 / model.factor_cost, 1, 6)
+        )
+    return 1 if model.factor_cost > 10 * model.target.cost else 2 + model.n_hyper // 4
+
+
+def _tune(chains: list[WhitenedChain], model: LatentModel, tuning: Tuning) -> None:
+    whites = tuning.proposal.whiten(np.array([c.position[model.n_latent :] for c in chains]))
+    pooled = np.mean([chain.state[[LOG_STEP, LOG_STRIDE]] for chain in chains], axis=0)
+    for chain, white in zip(chains, whites, strict=True):
+        chain.state[[LOG_STEP, LOG_STRIDE]] = pooled
+        chain.tune(model, tuning, white)
+
+
+def _refit(proposal: Proposal, chains: list[WhitenedChain], draws: Array) -> Proposal:
+    size = proposal.centre.size
+    if size == 0:
+        return proposal
+    moved = np.mean([chain.state[HYPER_ACCEPTED] / chain.state[AGE] for chain in chains])
+    stride = np.mean([math.exp(chain.state[LOG_STRIDE]) for chain in chains])
+    hypers = draws[:, :, -size:].reshape(-1, size)
+    return proposal.refit(hypers, float(len(hypers) * max(moved * stride, 0.1)))
