@@ -1,0 +1,1 @@
+"""Estimators, a subpackage for each family."""

@@ -1,0 +1,1 @@
+"""Linear, generalised and grouped regression."""

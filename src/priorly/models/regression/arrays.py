@@ -1,0 +1,156 @@
+"""The same regressions on arrays, dense or sparse, for scikit-learn's pipelines."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from priorly.distributions.base import NON_NEGATIVE, REAL
+from priorly.distributions.predictive import Predictive
+from priorly.errors import PriorlyError, listing
+from priorly.inference.chains import DEFAULT_DRAWS
+from priorly.models.base import check_weights
+from priorly.models.regression.exact import ExactPosterior
+from priorly.models.regression.families import FAMILIES
+from priorly.models.regression.fitting import fit_regression
+from priorly.models.regression.problem import RESERVED_NAMES, Data, Rows, Structure
+from priorly.models.regression.verbs import RegressionVerbs
+from priorly.models.sklearn_base import ArrayEstimator, own_errors
+from priorly.numerics.arrays import Array, Matrix, Vector
+
+
+class ArrayRegression(RegressionVerbs, ArrayEstimator):
+    """The arguments are those of `Regression`. Columns are named `x0`, `x1`, ... or as in a table."""
+
+    _family_name: str
+
+    def __init__(
+        self,
+        fit_intercept: bool = True,
+        priors: dict[str, Any] | None = None,
+        inference: str = "auto",
+        draws: int = DEFAULT_DRAWS,
+        max_iter: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.priors = priors
+        self.inference = inference
+        self.draws = draws
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+        """The response as numbers, and any state that describes it."""
+        return REAL.check(y, "y"), {}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        (X, y), state = self._validate_for_fit(X, y, accept_sparse="csr")
+        response, labels = self._encode(y)
+        names = state.get("feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in names]
+        data = Data(_rows(X), response, None, check_weights(sample_weight, response.size))
+        structure = Structure(columns, bool(self.fit_intercept))
+        fitted = fit_regression(structure, FAMILIES[self._family_name], data, self._settings())
+        return self._accept_fit(fitted, n_rows_=response.size, **state, **labels)
+
+    def _means(self) -> Vector:
+        """Of the intercept, or zero, and then of the coefficients."""
+        posterior, structure = self._fit.posterior, self._fit.structure
+        if isinstance(posterior, ExactPosterior):
+            means = posterior.mean()[:-1]
+        else:
+            means = np.array([posterior[name].mean() for name in structure.coefficients])
+        return means if structure.has_intercept else np.append(0.0, means)
+
+    @property
+    def coef_(self) -> Array:
+        """The posterior means of the coefficients."""
+        return self._means()[1:]
+
+    @property
+    def intercept_(self) -> Any:
+        return self._means()[0]
+
+    def predictive(self, X: Any) -> Predictive:
+        """The distribution of the response in each row, with every unknown integrated out."""
+        return self._predictor.predictive(_rows(self._validate(X, accept_sparse="csr")))
+
+    def predict(self, X: Any) -> Array:
+        """The predictive mean of each row."""
+        return self._predictor.mean(_rows(self._validate(X, accept_sparse="csr")))
+
+    def _heading(self) -> list[str]:
+        return [self._call(), f"{self.n_rows_:,} rows, {self.n_features_in_:,} columns"]
+
+
+def _rows(X: Any) -> Rows:
+    return Rows(X, np.zeros(X.shape[0]), [])
+
+
+class LinearRegression(RegressorMixin, ArrayRegression):
+    """Gaussian regression. Under normal priors, the default, the posterior is exact."""
+
+    _family_name = "gaussian"
+
+
+class PoissonRegression(RegressorMixin, ArrayRegression):
+    """Poisson regression with a log link. Like scikit-learn's, it takes fractional counts."""
+
+    _family_name = "poisson"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+        return NON_NEGATIVE.check(y, "y"), {}
+
+
+class LogisticRegression(ClassifierMixin, ArrayRegression):
+    """Logistic regression for two classes. The model is of the second of `classes_`."""
+
+    _family_name = "bernoulli"
+    classes_: Array
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+        with own_errors():
+            check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if classes.size > 2:
+            raise PriorlyError(
+                f"Only binary classification is supported. y has {listing(classes.tolist())}"
+            )
+        if classes.size < 2:
+            raise PriorlyError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
+        return codes.astype(np.float64), {"classes_": classes}
+
+    @property
+    def coef_(self) -> Array:
+        return self._means()[None, 1:]
+
+    @property
+    def intercept_(self) -> Any:
+        return self._means()[:1]
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """The predictive probability of each class."""
+        chance = super().predict(X)
+        return np.column_stack([1 - chance, chance])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class of each row."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]

@@ -1,0 +1,92 @@
+"""The fixed columns of a design, centred and scaled, in the forms that the engines multiply by."""
+
+from typing import Any
+
+import numpy as np
+
+from priorly.numerics.arrays import Array, Matrix, Vector, floats, indices
+from priorly.numerics.threads import map_threads, run_threads, slices
+
+_BLOCK_ENTRIES = 2**16
+
+
+class DenseColumns:
+    """(given - centres) / units for the `chosen` columns, after a column of ones if asked for."""
+
+    def __init__(
+        self, given: Any, chosen: Array, centres: Vector, units: Vector, ones: bool
+    ) -> None:
+        self.count = chosen.size + ones
+        self.lines = np.empty((self.count, given.shape[0]))
+        """The columns as rows, so that loops over the data are contiguous."""
+        self.lines[: int(ones)] = 1.0
+        picked = slice(None) if chosen.size == given.shape[1] else chosen
+
+        def fill(rows: slice) -> None:
+            block = self.lines[int(ones) :, rows]
+            np.subtract(given[rows][:, picked].T, centres[:, None], out=block)
+            block *= 1 / units[:, None]
+
+        run_threads(fill, self._blocks)
+
+    @property
+    def _blocks(self) -> list[slice]:
+        return slices(self.lines.shape[1], max(2 * _BLOCK_ENTRIES // max(self.count, 1), 512))
+
+    @property
+    def entries(self) -> int:
+        return self.lines.size
+
+    def kernel_fields(self) -> tuple[Array, ...]:
+        """Dense lines; then sparse row starts, columns, values and centres."""
+        return self.lines, np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0), np.empty(0)
+
+    def cross_products(self, weights: Vector, pulls: Vector) -> tuple[Matrix, Vector]:
+        """Xᵀ diag(weights) X and Xᵀ pulls."""
+
+        def multiply(rows: slice) -> tuple[Matrix, Vector]:
+            weighted = self.lines[:, rows] * np.sqrt(weights[rows])
+            return weighted @ weighted.T, self.lines[:, rows] @ pulls[rows]
+
+        gram, pull = np.zeros((self.count, self.count)), np.zeros(self.count)
+        for part, more in map_threads(multiply, self._blocks):
+            gram += part
+            pull += more
+        return gram, pull
+
+    def times(self, coefficients: Array, rows: slice) -> Array:
+        """The linear predictors (n_vectors, n_rows), in the precision of `coefficients`."""
+        return coefficients @ self.lines[:, rows].astype(coefficients.dtype, copy=False)
+
+
+class SparseColumns:
+    """The same for a SciPy sparse matrix, whose centring is applied to products instead."""
+
+    def __init__(
+        self, given: Any, chosen: Array, centres: Vector, units: Vector, ones: bool
+    ) -> None:
+        from scipy import sparse
+
+        scaled = given[:, chosen].multiply(1 / units)
+        self._matrix = sparse.csr_array(
+            sparse.hstack([np.ones((given.shape[0], int(ones))), scaled])
+        )
+        self._centres = np.append(np.zeros(int(ones)), centres / units)
+        self.count = self._centres.size
+        self.entries = 8 * self._matrix.nnz
+        self.lines = np.empty((0, given.shape[0]))
+
+    def kernel_fields(self) -> tuple[Array, ...]:
+        matrix = self._matrix
+        sparse = matrix.indptr.astype(np.int64), indices(matrix.indices), floats(matrix.data)
+        return self.lines, *sparse, self._centres
+
+    def cross_products(self, weights: Vector, pulls: Vector) -> tuple[Matrix, Vector]:
+        matrix, centres = self._matrix, self._centres
+        shared = np.outer(matrix.T @ weights - 0.5 * weights.sum() * centres, centres)
+        gram = (matrix.T @ matrix.multiply(weights[:, None])).toarray() - shared - shared.T
+        return gram, matrix.T @ pulls - pulls.sum() * centres
+
+    def times(self, coefficients: Array, rows: slice) -> Array:
+        products = (self._matrix[rows] @ coefficients.T).T - (coefficients @ self._centres)[:, None]
+        return products.astype(coefficients.dtype, order="C")

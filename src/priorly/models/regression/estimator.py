@@ -1,0 +1,175 @@
+"""`Regression`: a formula and a table in, a checked posterior out."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from priorly.distributions.base import COUNT
+from priorly.distributions.predictive import Predictive
+from priorly.errors import PriorlyError
+from priorly.inference.chains import DEFAULT_DRAWS
+from priorly.io.columns import as_frame, select
+from priorly.models.base import check_weights
+from priorly.models.regression.families import FAMILIES, Family, family_for, family_named
+from priorly.models.regression.fitting import fit_regression
+from priorly.models.regression.formula.design import Design
+from priorly.models.regression.formula.syntax import Node
+from priorly.models.regression.formula.variables import Variables
+from priorly.models.regression.problem import Data, Rows
+from priorly.models.regression.verbs import RegressionVerbs
+from priorly.numerics.arrays import Array, Matrix, Vector
+
+
+class Regression(RegressionVerbs):
+    """Bayesian regression from a formula, with any number of group terms.
+
+    Args:
+        formula: As in lme4, such as `"y ~ x + f + (1 + x | g)"`.
+        family: `"gaussian"`, `"bernoulli"`, `"binomial"`, `"poisson"` or `"negative-binomial"`.
+            `"auto"` chooses from the response, and the printed fit says which.
+        priors: Distributions by parameter name, or for `"coefficients"`, `"sd"` or `"cor"`.
+        inference: `"auto"` takes the fastest method that passes its check. `"mle"`, `"map"`,
+            `"laplace"` and `"nuts"` force one.
+        draws: The least number of posterior draws; samplers take more if their check needs it.
+        max_iter: A cap on the steps of each search, and of each chain's warm-up and sampling.
+        random_state: The seed.
+
+    Attributes:
+        n_rows_: The rows that were used.
+        n_missing_: The rows that were left out for a missing value.
+        classes_: The two values of a Bernoulli response; the model is of the second.
+    """
+
+    design_: Design
+    n_missing_: int
+    classes_: Array
+
+    def __init__(
+        self,
+        formula: str,
+        family: str = "auto",
+        priors: dict[str, Any] | None = None,
+        inference: str = "auto",
+        draws: int = DEFAULT_DRAWS,
+        max_iter: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.priors = priors
+        self.inference = inference
+        self.draws = draws
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, table: Any, sample_weight: Any = None) -> Self:
+        """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats."""
+        frame = as_frame(table)
+        if len(frame) == 0:
+            raise PriorlyError("the table has no rows")
+        names = [str(name) for name in frame.columns]
+        if isinstance(sample_weight, str):
+            names = [name for name in names if name != sample_weight]
+            sample_weight = select(frame, [sample_weight])[sample_weight]
+        weights = check_weights(sample_weight, len(frame))
+        design = Design(self.formula, names)
+        variables, kept, missing = design.observe(frame, weights)
+        family, response, trials, classes = self._read_response(design.terms.response, variables)
+        design.learn(variables)
+        structure = design.structure
+        data = Data(
+            design.rows(variables), response, trials, None if weights is None else weights[kept]
+        )
+        fitted = fit_regression(structure, family, data, self._settings())
+        state = {"design_": design, "n_rows_": response.size, "n_missing_": missing}
+        labels = {} if classes is None else {"classes_": _label_array(classes)}
+        return self._accept_fit(fitted, **state, **labels)
+
+    def _read_response(
+        self, node: Node, variables: Variables
+    ) -> tuple[Family, Vector, Vector | None, list[Any] | None]:
+        family = None if self.family == "auto" else family_named(self.family)
+        if node.is_call("cbind"):
+            if family not in (None, FAMILIES["binomial"]):
+                raise PriorlyError(f"{node.text} is a response for the binomial family alone")
+            return FAMILIES["binomial"], *_hits_and_trials(node, variables), None
+        values = variables.value(node)
+        if not node.columns() or getattr(values, "ndim", 1) > 1:
+            raise PriorlyError(f"the response {node.text} must be one column")
+        if family is FAMILIES["binomial"]:
+            try:
+                response, classes = FAMILIES["bernoulli"].read(values, "")
+            except PriorlyError:
+                raise PriorlyError(
+                    f"for the binomial family, write the response as cbind({node.text}, misses)"
+                ) from None
+            return FAMILIES["bernoulli"], response, None, classes
+        family = family or family_for(values)
+        response, classes = family.read(values, f"the response {node.text!r}")
+        return family, response, None, classes
+
+    def _new_rows(self, table: Any) -> tuple[Rows, Vector | None]:
+        """The predictors, and for a binomial model the trials if the table gives them."""
+        self._require_fit()
+        frame, node = as_frame(table), self.design_.terms.response
+        return self.design_.new_rows(frame), _trials(node, frame) if node.is_call("cbind") else None
+
+    def predictive(self, table: Any) -> Predictive:
+        """The distribution of the response in each row, with every unknown integrated out.
+
+        A group that the fit has not seen gets an effect from the groups' distribution. A Bernoulli
+        response is 1 for the second of `classes_`.
+        """
+        return self._predictor.predictive(*self._new_rows(table))
+
+    def predict(self, table: Any) -> Array:
+        """The predictive mean of each row; for a Bernoulli response, the likelier class."""
+        means = self._predictor.mean(*self._new_rows(table))
+        return self.classes_[(means > 0.5).astype(int)] if self.family_ == "bernoulli" else means
+
+    def predict_proba(self, table: Any) -> Matrix:
+        """The probability of each class, or of a miss and of a hit, as two columns."""
+        if self.family_ not in ("bernoulli", "binomial"):
+            raise PriorlyError(f"the {self.family_} family has no classes; use predictive")
+        chance = self._predictor.mean(self.design_.new_rows(as_frame(table)))
+        return np.column_stack([1 - chance, chance])
+
+    def _heading(self) -> list[str]:
+        family = self._fit.family
+        model = f"{family.name} family"
+        model += " (chosen from the response)" if self.family == "auto" else ""
+        if family.name == "bernoulli":
+            model += f", log odds of {self.design_.terms.response.text} = {self.classes_[1]}"
+        elif family.link != "identity":
+            model += f", {family.link} link"
+        counts = [f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"]
+        if self.n_missing_:
+            counts[0] += f" ({self.n_missing_:,} more left out for missing values)"
+        counts += [f"{len(x):,} levels of {name}" for name, x in self.design_.group_levels.items()]
+        return [" ".join(self.design_.formula.split()), f"{model}; {', '.join(counts)}"]
+
+
+def _label_array(labels: list[Any]) -> Array:
+    mixed = len({type(label) for label in labels}) > 1 or isinstance(labels[0], str)
+    return np.array(labels, object if mixed else None)
+
+
+def _hits_and_trials(node: Node, variables: Variables) -> tuple[Vector, Vector]:
+    if len(node.parts) != 2:
+        raise PriorlyError(f"{node.text} needs two columns: the hits and the misses")
+    hits, misses = (
+        COUNT.check(variables.numbers(p), f"{p.text} in {node.text}") for p in node.parts
+    )
+    return hits.copy(), hits + misses
+
+
+def _trials(node: Node, frame: Any) -> Vector | None:
+    """From `n` alone in `cbind(hits, n - hits)`, or else from both columns; None without them."""
+    hits, misses = node.parts
+    whole = misses.parts[0] if misses.operators == ("-",) and misses.parts[1] == hits else node
+    if not set(whole.columns()) <= {str(name) for name in frame.columns}:
+        return None
+    variables = Variables(select(frame, whole.columns()), frame.index, {})
+    if whole is node:
+        return _hits_and_trials(node, variables)[1]
+    return COUNT.check(variables.numbers(whole), f"the trials, {whole.text},")

@@ -1,0 +1,250 @@
+"""A formula's design: what it learns from the first table, and the arrays it makes of any table."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorly.errors import PriorlyError, listing
+from priorly.io.columns import Column, Labels, as_labels, combine, is_missing, select, take
+from priorly.models.regression.formula.syntax import Node
+from priorly.models.regression.formula.terms import GroupTerm, Term, Terms, expand
+from priorly.models.regression.formula.variables import Variables
+from priorly.models.regression.problem import (
+    RESERVED_NAMES,
+    Grouping,
+    GroupRows,
+    Rows,
+    Structure,
+    check_size,
+)
+from priorly.numerics.arrays import Array, Matrix, Vector
+
+
+class Observed(NamedTuple):
+    """The complete rows of a table, ready for `Design.rows`."""
+
+    variables: Variables
+    kept: Array  # a mask over the table's rows
+    missing: int
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`levels` holds each factor's, `widths` the number of columns of each other variable, and
+    `group_levels` the labels of each grouping. `table_columns` is what `.` stands for."""
+
+    formula: str
+    table_columns: list[str]
+    constants: dict[str, Array] = field(default_factory=dict)
+    levels: dict[str, list[Any]] = field(default_factory=dict)
+    widths: dict[str, int] = field(default_factory=dict)
+    group_levels: dict[str, list[Any]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def terms(self) -> Terms:
+        return expand(self.formula, self.table_columns)
+
+    def observe(self, frame: Any, weights: Vector | None) -> Observed:
+        """The rows of a table that have a response, every predictor and some weight."""
+        names = [*self.terms.response.columns(), *self.terms.predictor_columns()]
+        columns = select(frame, names)
+        gaps = {name: is_missing(values) for name, values in columns.items()}
+        missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
+        kept = ~missing if weights is None else ~missing & (weights > 0)
+        if not kept.any():
+            empty = [name for name, gap in gaps.items() if gap.all()]
+            cause = f"column {empty[0]!r} is empty" if empty else "each has a gap or no weight"
+            raise PriorlyError(f"no rows are left to fit: {cause}")
+        row_names = frame.index
+        if not kept.all():
+            columns = {name: take(values, kept) for name, values in columns.items()}
+            row_names = row_names[kept]
+        shares = np.ones(len(row_names)) if weights is None else weights[kept]
+        variables = Variables(columns, row_names, self.constants, shares)
+        return Observed(variables, kept, int(missing.sum()))
+
+    def learn(self, variables: Variables) -> None:
+        """Record levels and widths from the first table."""
+        own = set(self.terms.response.columns())
+        products = [*self.terms.fixed, *(term for g in self.terms.groups for term in g.terms)]
+        for node in dict.fromkeys(node for term in products for node in term):
+            if node.text == self.terms.response.text or (
+                node.kind == "column" and own == {node.text}
+            ):
+                raise PriorlyError(
+                    f"{node.text!r} is the response, so it cannot be a predictor too"
+                )
+            value = variables.value(node)
+            if not isinstance(value, Labels):
+                self.widths[node.text] = value.shape[1] if value.ndim > 1 else 0
+            elif len(value.levels) < 2:
+                raise PriorlyError(
+                    f"{node.text!r} has the single level {value.levels[0]!r}; leave it out"
+                )
+            else:
+                self.levels[node.text] = value.levels
+        for group in self.terms.groups:
+            self.group_levels[group.name] = _group_labels(group, variables).levels
+
+    @functools.cached_property
+    def structure(self) -> Structure:
+        fixed = self._coded[self.terms.fixed]
+        groupings = [
+            Grouping(
+                group.name, self._names(self._coded[group.terms]), self.group_levels[group.name]
+            )
+            for group in self.terms.groups
+        ]
+        names = self._names(fixed)
+        has_intercept = () in self.terms.fixed
+        return Structure(names[has_intercept:], has_intercept, groupings, self._related(fixed))
+
+    def new_rows(self, frame: Any) -> Rows:
+        """The arrays of a table to predict for, which needs no response."""
+        columns = select(frame, self.terms.predictor_columns())
+        return self.rows(Variables(columns, frame.index, self.constants))
+
+    def rows(self, variables: Variables) -> Rows:
+        offset = np.zeros(len(variables.row_names))
+        for node in self.terms.offsets:
+            offset += variables.numbers(node)
+        groups = [
+            GroupRows(self._group_codes(group, variables), self._matrix(group.terms, variables))
+            for group in self.terms.groups
+        ]
+        return Rows(self._matrix(self.terms.fixed, variables, skip_intercept=True), offset, groups)
+
+    @functools.cached_property
+    def _lookups(self) -> dict[tuple[str, str], dict[Any, int]]:
+        tables = {"factor": self.levels, "group": self.group_levels}
+        return {
+            (kind, name): {level: code for code, level in enumerate(levels)}
+            for kind, table in tables.items()
+            for name, levels in table.items()
+        }
+
+    def _group_codes(self, group: GroupTerm, variables: Variables) -> Array:
+        """Labels that the fit has not seen, and each missing one, get codes past the known ones."""
+        labels = _group_labels(group, variables)
+        codes = labels.recode(self._lookups["group", group.name])
+        new = codes < 0
+        if new.any():
+            own = np.where(
+                labels.codes < 0, len(labels.levels) + np.arange(codes.size), labels.codes
+            )
+            known = len(self.group_levels[group.name])
+            codes[new] = known + np.unique(own[new], return_inverse=True)[1]
+        return codes
+
+    def _factor_codes(self, node: Node, variables: Variables) -> Array:
+        labels = as_labels(variables.value(node))
+        codes = labels.recode(self._lookups["factor", node.text])
+        if (codes < 0).any():
+            at = int(codes.argmin())
+            row = variables.row_names[at]
+            if labels.codes[at] < 0:
+                raise PriorlyError(f"column {node.text!r} is missing in row {row}")
+            raise PriorlyError(
+                f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r} in row "
+                f"{row}, which the fit has not seen; it knows {listing(self.levels[node.text])}"
+            )
+        return codes
+
+    def _code(self, terms: tuple[Term, ...]) -> list["_Coded"]:
+        """A factor drops its first level in a term where earlier terms already span it."""
+        spanned: set[frozenset[str]] = set()
+        coded, total = [], 0
+        for term in terms:
+            texts = frozenset(node.text for node in term)
+            factors = {text for text in texts if text in self.levels}
+            whole = {text for text in factors if texts - {text} not in spanned}
+            ranges = [
+                range(node.text not in whole, len(self.levels[node.text]))
+                if node.text in factors
+                else range(self.widths[node.text] or 1)
+                for node in term
+            ]
+            total += math.prod(len(columns) for columns in ranges)
+            check_size(total, ":".join(node.text for node in term))
+            columns = list(itertools.product(*ranges))
+            numeric_width = math.prod(self.widths.get(text) or 1 for text in texts)
+            if whole and whole == factors and texts - whole in spanned and numeric_width == 1:
+                columns = columns[1:]
+            for count in range(len(whole) + 1):
+                spanned |= {texts - set(gone) for gone in itertools.combinations(whole, count)}
+            coded.append(_Coded(term, columns))
+        return coded
+
+    def _names(self, coded: list["_Coded"]) -> list[str]:
+        def part(node: Node, index: int) -> str:
+            if node.text in self.levels:
+                return f"{node.text}[{self.levels[node.text][index]}]"
+            if self.widths[node.text]:
+                return f"{node.text}[{index + 1}]"
+            return f"`{node.text}`" if node.text in RESERVED_NAMES else node.text
+
+        return [
+            ":".join(map(part, term, column)) or "Intercept"
+            for term, columns in coded
+            for column in columns
+        ]
+
+    def _related(self, coded: list["_Coded"]) -> list[list[int]]:
+        """Sets of columns whose terms, two or more, are linked by the table columns they use."""
+        sets: list[tuple[set[str], list[list[int]]]] = []
+        owners: dict[str, int] = {}
+        start = 0
+        for term, columns in (item for item in coded if item.term):
+            names = {name for node in term for name in node.columns()}
+            members = [list(range(start, start + len(columns)))]
+            start += len(columns)
+            for index in {owners[name] for name in names if name in owners}:
+                names, members = names | sets[index][0], sets[index][1] + members
+                sets[index] = set(), []
+            owners |= dict.fromkeys(names, len(sets))
+            sets.append((names, members))
+        return [list(itertools.chain(*members)) for _, members in sets if len(members) > 1]
+
+    @functools.cached_property
+    def _coded(self) -> dict[tuple[Term, ...], list["_Coded"]]:
+        blocks = [self.terms.fixed, *(group.terms for group in self.terms.groups)]
+        return {terms: self._code(terms) for terms in blocks}
+
+    def _matrix(
+        self, terms: tuple[Term, ...], variables: Variables, skip_intercept: bool = False
+    ) -> Matrix:
+        coded = [item for item in self._coded[terms] if item.term or not skip_intercept]
+        count, length = sum(len(item.columns) for item in coded), len(variables.row_names)
+        check_size(count, rows=length)
+        out = np.ones((count, length))
+        lines = iter(out)
+        for term, columns in coded:
+            values = [self._values(node, variables) for node in term]
+            for column in columns:
+                line = next(lines)
+                for node, value, index in zip(term, values, column, strict=True):
+                    line *= value == index if node.text in self.levels else value[:, index]
+        return out.T
+
+    def _values(self, node: Node, variables: Variables) -> Array:
+        if node.text in self.levels:
+            return self._factor_codes(node, variables)
+        value: Column = variables.value(node)
+        if self.widths[node.text] and not isinstance(value, Labels):
+            return value
+        return variables.numbers(node)[:, None]
+
+
+class _Coded(NamedTuple):
+    """A term's columns, each as the level or basis column that it takes from each variable."""
+
+    term: Term
+    columns: list[tuple[int, ...]]
+
+
+def _group_labels(group: GroupTerm, variables: Variables) -> Labels:
+    return combine([variables.labels(node) for node in group.by])

@@ -1,0 +1,185 @@
+"""The grammar of formulas: R's operators and precedence, with `**` for `^` as well."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from priorly.errors import PriorlyError
+
+MOST_CHARACTERS = 200_000
+MOST_NESTING = 30
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?![\w.])
+      | (?P<name>[\w.\u0300-\u036f]+)
+      | `(?P<quoted>[^`]+)`
+      | (?P<text>"[^"]*"|'[^']*')
+      | (?P<symbol>\*\*|\|\||[<>=!]=|[-+*/:^|~(),=<>])
+    )""",
+    re.VERBOSE,
+)
+_LEVELS = (("|", "||"), ("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"), (":",))
+COMPARISONS = _LEVELS[1]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A piece of a formula, with `text` its tidy spelling.
+
+    By `kind`, `value` is a column's name, a number, a text, a function's name, a sign, or for a
+    `chain` the operators between its `parts`. `keywords` names a call's parts, or holds "".
+    """
+
+    kind: str
+    text: str
+    value: object = None
+    parts: tuple["Node", ...] = ()
+    keywords: tuple[str, ...] = ()
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        return self.value if isinstance(self.value, tuple) else ()
+
+    def is_call(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads."""
+        if self.kind == "column":
+            return [str(self.value)]
+        return [name for part in self.parts for name in part.columns()]
+
+
+def column(name: str) -> Node:
+    return Node("column", name, name)
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def parse(formula: str) -> tuple[Node, Node]:
+    """The two sides of a formula."""
+    if not isinstance(formula, str):
+        raise PriorlyError(
+            f"the formula must be text such as 'y ~ x', not {type(formula).__name__}"
+        )
+    parser = _Parser(formula)
+    if not any(token.text == "~" for token in parser.tokens):
+        raise PriorlyError("the formula needs a response, '~' and predictors, as in 'y ~ x'")
+    left = parser.expression()
+    parser.expect("~")
+    return left, parser.to_end()
+
+
+def parse_expression(text: str) -> Node:
+    """One expression in the grammar of formulas."""
+    return _Parser(text).to_end()
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        if len(source) > MOST_CHARACTERS:
+            raise PriorlyError(f"the formula is longer than {MOST_CHARACTERS:,} characters")
+        self._source = source = source.rstrip()
+        self._at = self._depth = position = 0
+        self.tokens: list[_Token] = []
+        while position < len(source):
+            match = _TOKEN.match(source, position)
+            if match is None or match.lastgroup is None:
+                raise self._error(len(source) - len(source[position:].lstrip()))
+            kind = match.lastgroup
+            self.tokens.append(_Token(kind, match[kind], match.start(kind)))
+            position = match.end()
+        self.tokens += [_Token("end", "", len(source))] * 2
+
+    def _error(self, start: int) -> PriorlyError:
+        before, after = self._source[max(start - 30, 0) : start], self._source[start : start + 20]
+        if not after:
+            return PriorlyError(f"the formula ends too soon, after {before!r}")
+        return PriorlyError(
+            f"cannot read the formula at {after!r} (character {start + 1}); "
+            "a column name with spaces or symbols goes in `backticks`"
+        )
+
+    def _take(self, *symbols: str) -> str:
+        token = self.tokens[self._at]
+        if token.kind != "symbol" or token.text not in symbols:
+            return ""
+        self._at += 1
+        return token.text
+
+    def expect(self, symbol: str) -> None:
+        if not self._take(symbol):
+            raise self._error(self.tokens[self._at].start)
+
+    def to_end(self) -> Node:
+        node = self.expression()
+        if self.tokens[self._at].kind != "end":
+            raise self._error(self.tokens[self._at].start)
+        return node
+
+    def expression(self, level: int = 0) -> Node:
+        if level == len(_LEVELS):
+            return self._signed()
+        parts, operators = [self.expression(level + 1)], []
+        while operator := self._take(*_LEVELS[level]):
+            operators.append(operator)
+            parts.append(self.expression(level + 1))
+        return _chain(parts, operators) if operators else parts[0]
+
+    def _signed(self) -> Node:
+        self._depth += 1
+        if self._depth > MOST_NESTING:
+            raise PriorlyError(f"the formula is nested more than {MOST_NESTING} deep")
+        if sign := self._take("-", "+"):
+            operand = self._signed()
+            node = Node("sign", sign + operand.text, sign, (operand,))
+        else:
+            node = self._atom()
+            if power := self._take("^", "**"):
+                node = _chain([node, self._signed()], [power])
+        self._depth -= 1
+        return node
+
+    def _atom(self) -> Node:
+        if self._take("("):
+            inside = self.expression()
+            self.expect(")")
+            return Node("brackets", f"({inside.text})", None, (inside,))
+        kind, text, start = self.tokens[self._at]
+        if kind in ("symbol", "end"):
+            raise self._error(start)
+        self._at += 1
+        if kind == "number":
+            return Node(kind, text, float(text))
+        if kind == "text":
+            return Node(kind, text, text[1:-1])
+        if kind == "name" and self._take("("):
+            return self._call(text)
+        if kind == "name" and text in ("True", "TRUE", "False", "FALSE"):
+            return Node("number", text, float(text[0] == "T"))
+        return Node("rest", text) if kind == "name" and text == "." else column(text)
+
+    def _call(self, function: str) -> Node:
+        parts: list[Node] = []
+        keywords = []
+        while not self._take(")"):
+            if parts:
+                self.expect(",")
+            name, following = self.tokens[self._at : self._at + 2]
+            named = name.kind == "name" and following[:2] == ("symbol", "=")
+            self._at += 2 * named
+            keywords.append(name.text if named else "")
+            parts.append(self.expression())
+        shown = (f"{k}={p.text}" if k else p.text for k, p in zip(keywords, parts, strict=True))
+        text = f"{function}({', '.join(shown)})"
+        return Node("call", text, function.removeprefix("np."), tuple(parts), tuple(keywords))
+
+
+def _chain(parts: list[Node], operators: list[str]) -> Node:
+    text = "".join(o + part.text for o, part in zip(["", *operators], parts, strict=True))
+    return Node("chain", text, tuple(operators), tuple(parts))

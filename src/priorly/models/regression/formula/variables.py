@@ -1,0 +1,174 @@
+"""The values of a formula's variables on the rows of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from priorly.errors import PriorlyError, listing, unknown
+from priorly.io.columns import Column, Labels, as_labels
+from priorly.models.regression.formula import transforms
+from priorly.models.regression.formula.syntax import Node
+from priorly.numerics.arrays import Array, Vector
+
+_OPERATORS = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "**": np.power,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+
+
+class Variables:
+    """Evaluates variables on `columns`. `row_names` label the rows in messages.
+
+    Transforms read their constants from `constants`. With `weights`, they learn any that are not
+    there yet.
+    """
+
+    def __init__(
+        self,
+        columns: dict[str, Column],
+        row_names: Any,
+        constants: dict[str, Array],
+        weights: Vector | None = None,
+    ) -> None:
+        self.row_names = row_names
+        self._columns = columns
+        self._constants = constants
+        self._weights = weights
+        self._known: dict[str, Column] = {}
+
+    def value(self, node: Node) -> Column:
+        """Labels, or finite numbers with one row for each of the table's."""
+        if node.text not in self._known:
+            with np.errstate(all="ignore"):
+                value = self._evaluate(node)
+            if not isinstance(value, Labels):
+                if isinstance(value, str) or np.ndim(value) == 0:
+                    value = np.full(len(self.row_names), self._as_numbers(node, value))
+                self._check_finite(node, value)
+            self._known[node.text] = value
+        return self._known[node.text]
+
+    def numbers(self, node: Node) -> Vector:
+        return self._as_numbers(node, self.value(node))
+
+    def labels(self, node: Node) -> Labels:
+        value = self._columns[node.text] if node.kind == "column" else self.value(node)
+        if not isinstance(value, Labels) and value.ndim != 1:
+            raise PriorlyError(f"{node.text} has several columns, so it cannot label groups")
+        return as_labels(value)
+
+    def _check_finite(self, node: Node, values: Array) -> None:
+        if np.isfinite(values).all():
+            return
+        place = tuple(np.argwhere(~np.isfinite(values))[0])
+        row = self.row_names[place[0]]
+        if node.kind == "column":
+            fault = "missing" if np.isnan(values[place]) else "infinite"
+            raise PriorlyError(f"column {node.text!r} is {fault} in row {row}")
+        raise PriorlyError(
+            f"{node.text} is not a finite number in row {row}: it is {values[place]}"
+        )
+
+    def _as_numbers(self, node: Node, value: Any) -> Any:
+        if isinstance(value, Labels | str):
+            raise PriorlyError(f"{node.text} must hold numbers here, but has {_texts(value)}")
+        if np.ndim(value) > 1:
+            raise PriorlyError(f"{node.text} has several columns, so it must stand on its own")
+        return np.asarray(value, np.float64)
+
+    def _evaluate(self, node: Node) -> Any:
+        if node.kind == "column":
+            return self._columns[node.text]
+        if node.kind in ("number", "text"):
+            return node.value
+        if node.kind == "brackets" or (node.is_call("I") and len(node.parts) == 1):
+            return self._evaluate(node.parts[0])
+        if node.kind == "sign":
+            return self.numbers(node.parts[0]) * (-1 if node.value == "-" else 1)
+        if node.kind == "call":
+            return self._call(node)
+        if node.kind == "rest" or node.operators[0] not in _OPERATORS:
+            raise PriorlyError(f"{node.text} has no meaning inside a function")
+        if node.operators in (("==",), ("!=",)) and node.parts[1].kind == "text":
+            matches = self._matches(*node.parts)
+            return matches if node.operators == ("==",) else ~matches
+        result = self.numbers(node.parts[0])
+        for operator, part in zip(node.operators, node.parts[1:], strict=True):
+            # A plain number as the exponent lets NumPy square exactly, and quickly.
+            right: Any = part.value if part.kind == "number" else self.numbers(part)
+            result = _OPERATORS[operator](result, right).astype(np.float64, copy=False)
+        return result
+
+    def _matches(self, subject: Node, text: Node) -> Array:
+        labels = self.labels(subject)
+        if self._weights is not None and text.value not in labels.levels:
+            raise unknown(f"level of {subject.text}", text.value, labels.levels)
+        if (labels.codes < 0).any():
+            row = self.row_names[labels.codes.argmin()]
+            raise PriorlyError(f"column {subject.text!r} is missing in row {row}")
+        return np.array([level == text.value for level in labels.levels], bool)[labels.codes]
+
+    def _call(self, node: Node) -> Any:
+        function = str(node.value)
+        if function not in transforms.FUNCTIONS:
+            raise unknown("function", function, transforms.FUNCTIONS)
+        if not node.parts or node.keywords[0]:
+            raise PriorlyError(f"{node.text} needs a column as its first argument")
+        if function in transforms.FACTOR_FUNCTIONS:
+            labels, reference = self.labels(node.parts[0]), _options(node, {"ref": None})["ref"]
+            if reference is None or self._weights is None:
+                return labels
+            if reference not in labels.levels:
+                raise unknown(f"level of {node.parts[0].text}", reference, labels.levels)
+            return labels.led_by(reference)
+        x = self.numbers(node.parts[0])
+        if function in transforms.ELEMENTWISE:
+            _options(node, {})
+            return transforms.ELEMENTWISE[function](x)
+        transform = transforms.LEARNED[function]
+        options = _options(node, transform.options)
+        for name, value in options.items():
+            if isinstance(value, str) or value not in range(transforms.MOST_BASIS_COLUMNS + 1):
+                limit = f"{transforms.MOST_BASIS_COLUMNS:,}"
+                raise PriorlyError(f"{name} in {node.text} must be a whole number up to {limit}")
+            options[name] = int(value)
+        if node.text not in self._constants:
+            try:
+                self._constants[node.text] = transform.learn(x, self._weights, **options)
+            except PriorlyError as error:
+                raise PriorlyError(f"in {node.text}, {error}") from None
+        return transform.apply(x, self._constants[node.text], **options)
+
+
+def _options(call: Node, defaults: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a call after its first, by name."""
+    if len(call.parts) - 1 > len(defaults):
+        raise PriorlyError(f"{call.text} has too many arguments")
+    options = dict(defaults)
+    for position, keyword, part in zip(defaults, call.keywords[1:], call.parts[1:], strict=False):
+        if keyword and keyword not in defaults:
+            raise unknown(f"argument of {call.value}", keyword, defaults)
+        if part.kind not in ("number", "text"):
+            raise PriorlyError(f"{part.text} in {call.text} must be a number or a quoted text")
+        options[keyword or position] = part.value
+    return options
+
+
+def _texts(value: Labels | str) -> str:
+    """The labels that keep a column from being numbers."""
+    if isinstance(value, str):
+        return repr(value)
+    words = [
+        level for level in value.levels if not str(level).lstrip("+-").replace(".", "").isdigit()
+    ]
+    return listing(words or value.levels, 3)

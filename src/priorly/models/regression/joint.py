@@ -1,0 +1,95 @@
+"""A regression's data and priors together, as a target for the engines."""
+
+import functools
+import math
+
+import numpy as np
+
+from priorly.distributions.densities import as_prior
+from priorly.inference.target import Target
+from priorly.models.regression.columns import DenseColumns, SparseColumns
+from priorly.models.regression.density import CENTRED, DENSITY, Density, log_density
+from priorly.models.regression.families import Family
+from priorly.models.regression.likelihood import Likelihood
+from priorly.models.regression.parameters import Parameters
+from priorly.models.regression.problem import Data
+from priorly.numerics.arrays import IndexMatrix, Integers, Matrix, floats, indices
+
+
+class Joint:
+    """`goal` is "posterior" for a density over positions, "map" for one over the reported
+    parameters, and "mle" for the likelihood with the group effects' own law and no other prior."""
+
+    def __init__(
+        self, parameters: Parameters, family: Family, data: Data, goal: str = "posterior"
+    ) -> None:
+        self.parameters, self.family, self.goal = parameters, family, goal
+        given, chosen = data.rows.columns, parameters.chosen
+        offset = data.rows.offset + parameters.shift
+        if parameters.known.any():
+            offset = offset + given @ parameters.known - parameters.centres @ parameters.known
+        response, weights = family.kernel_rows(data)
+        kind = DenseColumns if isinstance(given, np.ndarray) else SparseColumns
+        scaling = parameters.centres[chosen], parameters.units[chosen]
+        self.likelihood = Likelihood(
+            family,
+            (response / parameters.unit, weights, offset / parameters.unit),
+            kind(given, chosen, *scaling, parameters.free_intercept),
+            _effect_slots(parameters, data),
+            parameters.n_effects,
+        )
+        free = [parameters.numbers[at] for at in parameters.free]
+        rows = [(*n.bounds, n.location, n.scale, *n.prior.density_arguments) for n in free]
+        self._scalars = floats(rows).reshape(len(free), 7)
+        addresses = [0 if goal == "mle" else as_prior(n.prior.density).address for n in free]
+        self._priors = np.array(addresses, np.int64)
+        self.constant = -float(weights.sum()) * math.log(parameters.unit)
+        """What scaling does to the densities of the responses and of the parameters."""
+        self.constant += sum(math.log(number.scale) for number in free) * (goal == "posterior")
+        rows = [(b.start, len(b.grouping.levels), b.size, b.hyper, 1) for b in parameters.blocks]
+        self._groupings = indices(rows).reshape(len(rows), 5)
+
+    def target(self, centred: list[bool] | None = None, with_data: bool = True) -> Target:
+        groupings = self._groupings.copy()
+        groupings[:, CENTRED] = True if centred is None else centred
+        dimension = self.parameters.dimension
+        cost = with_data * self.likelihood.cost + 3 * dimension + 30 * self._priors.size + 100
+        return Target(dimension, functools.partial(self._context, groupings, with_data), cost)
+
+    def _context(self, groupings: IndexMatrix, with_data: bool) -> Integers:
+        parameters = self.parameters
+        size = max((block.size for block in parameters.blocks), default=0)
+        density = Density(
+            log_density.address,
+            self.likelihood.context() if with_data else np.empty(0, np.int64),
+            self.constant,
+            float(self.goal == "posterior"),
+            parameters.n_effects,
+            self._scalars,
+            self._priors,
+            indices(parameters.slots),
+            parameters.shear,
+            groupings,
+            parameters.template.copy(),
+            np.zeros(parameters.template.size),
+            np.empty(self._priors.size),
+            np.empty(self._priors.size),
+            np.empty(2 * parameters.n_effects + 1),
+            *np.zeros((3, size, size)),
+        )
+        return DENSITY.pack(density)
+
+
+def _effect_slots(parameters: Parameters, data: Data) -> tuple[IndexMatrix, Matrix]:
+    """For each column of each grouping: the effect that each row takes, and its multiplier."""
+    with_slopes, plain, slopes = [], [], []
+    for block, rows in zip(parameters.blocks, data.rows.groups, strict=True):
+        for column, name in enumerate(block.grouping.columns):
+            effects = block.start + rows.codes * block.size + column
+            if name == "Intercept":
+                plain.append(effects)
+            else:
+                with_slopes.append(effects)
+                slopes.append(rows.values[:, column] / block.units[column])
+    count = data.response.size
+    return indices(with_slopes + plain).reshape(-1, count), floats(slopes).reshape(-1, count)

@@ -1,0 +1,100 @@
+"""The ladder of methods for a regression with no closed form: the first that passes its check."""
+
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly.errors import PriorlyError
+from priorly.inference.chains import Plan, Sampled
+from priorly.inference.nuts import Parameterisation, sample_nuts
+from priorly.inference.results import CHAINS, Diagnostics, Draws
+from priorly.inference.whitened import sample_whitened
+from priorly.models.regression import laplace
+from priorly.models.regression.expansion import Expander
+from priorly.models.regression.joint import Joint
+from priorly.numerics.arrays import Matrix, Vector
+
+# Past this, a factorisation for each move costs more than the gradients that it saves NUTS.
+_MOST_FACTOR_NANOSECONDS = 1e9
+_GUESSES = 64
+NOT_CONVERGED = "The search for the mode stopped before it converged: raise max_iter."
+
+
+class Answer(NamedTuple):
+    """`errors` are the standard errors of a point estimate, which is a single draw."""
+
+    draws: Draws
+    diagnostics: Diagnostics
+    iterations: int
+    errors: Draws | None = None
+
+
+def climb(joint: Joint, method: str, plan: Plan, rng: np.random.Generator) -> Answer:
+    """`method` is "auto", "laplace" or "nuts"."""
+    parameters = joint.parameters
+    expander = Expander(joint)
+    if (
+        expander.pattern.cost > _MOST_FACTOR_NANOSECONDS
+        and parameters.blocks
+        and method != "laplace"
+    ):
+        guesses = parameters.start() + 0.1 * rng.standard_normal((_GUESSES, parameters.dimension))
+        return _named(joint, _nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
+
+    rough = method != "laplace" and bool(parameters.blocks)
+    mode = laplace.find_mode(expander, plan, tolerance=0.5 if rough else 0.01)
+    bounded = parameters.has_bounded_coefficients
+    if method == "laplace" and bounded:
+        raise PriorlyError("inference='laplace' needs unbounded priors on the coefficients")
+    if method == "laplace" or (method == "auto" and mode.converged and not (bounded or rough)):
+        corrected = laplace.correct(expander, mode, plan, rng, insist=method == "laplace")
+        if corrected is not None:
+            positions, verdict = corrected
+            if not mode.converged:
+                verdict = replace(verdict, ok=False, advice=NOT_CONVERGED)
+            return Answer(parameters.name(parameters.report(positions)), verdict, mode.iterations)
+
+    tried = []
+    if method == "auto" and not bounded and np.isfinite(mode.hyper.value):
+        tried.append(sample_whitened(mode.model, mode.hyper, expander.over, plan, rng))
+    if not tried or not (tried[0].diagnostics.ok or plan.max_iter):
+        guesses = laplace.draw(mode, _GUESSES, rng)[0]
+        jittered = mode.position + 0.01 * rng.standard_normal(guesses.shape)
+        guesses = np.where(np.isfinite(guesses).all(axis=1, keepdims=True), guesses, jittered)
+        tried.append(_nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
+    return _named(joint, min(tried, key=Sampled.badness))
+
+
+def _nuts(joint: Joint, guesses: Matrix, plan: Plan, rng: np.random.Generator) -> Sampled:
+    """`guesses` are rough draws of the values."""
+    parameters = joint.parameters
+    first = _well_measured(joint, np.median(guesses, axis=0))
+    choices = [first, [not centred for centred in first]] if first else [first]
+    parameterisations = [
+        Parameterisation(
+            joint.target(centred),
+            parameters.encode(guesses, centred),
+            functools.partial(parameters.report, centred=centred),
+        )
+        for centred in choices
+    ]
+    return sample_nuts(parameterisations, plan, rng)
+
+
+def _well_measured(joint: Joint, values: Vector) -> list[bool]:
+    """Whether the data pin down each grouping's effects, which makes them best sampled as they are."""
+    likelihood = joint.likelihood
+    weights = likelihood.linearise(values[None, :]).weights
+    verdicts = []
+    for block in joint.parameters.blocks:
+        information = weights.sum() / len(block.grouping.levels)
+        smallest = values[block.hyper : block.hyper + block.size].min()
+        verdicts.append(bool(information * smallest**2 > 10 and len(block.grouping.levels) > 2))
+    return verdicts
+
+
+def _named(joint: Joint, sampled: Sampled) -> Answer:
+    draws = joint.parameters.name(sampled.draws.reshape(-1, sampled.draws.shape[2]), CHAINS)
+    return Answer(draws, sampled.diagnostics, sampled.iterations)

@@ -1,0 +1,159 @@
+"""Predictions from a fitted regression, with every unknown integrated out."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from priorly import distributions as dist
+from priorly.distributions.base import Distribution
+from priorly.distributions.mixtures import Averaged
+from priorly.distributions.predictive import Predictive
+from priorly.models.regression.exact import ExactPosterior
+from priorly.models.regression.fitting import Fitted
+from priorly.models.regression.problem import Grouping, Rows
+from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.special import special
+from priorly.numerics.threads import slices
+
+# A point estimate is repeated this often where new groups' effects must be integrated out.
+_POINT_REPEATS = 500
+
+
+class ExactPredictor:
+    def __init__(self, posterior: ExactPosterior) -> None:
+        self._posterior = posterior
+
+    def mean(self, rows: Rows, trials: Vector | None = None) -> Vector:
+        coefficients, origin = self._posterior.linear.mean(), self._posterior.origin
+        if origin is None:
+            return rows.columns @ coefficients + rows.offset
+        return (
+            rows.columns @ coefficients[1:]
+            + (coefficients[0] - origin @ coefficients[1:])
+            + rows.offset
+        )
+
+    def predictive(self, rows: Rows, trials: Vector | None = None) -> Predictive:
+        design, linear = self._posterior.design, self._posterior.linear
+
+        def block(part: slice) -> Distribution:
+            means, variances = linear.project(design(rows.columns[part]))
+            noisy = dist.Normal(
+                means + rows.offset[part, None], np.sqrt(variances + linear.sigmas**2)
+            )
+            return Averaged(noisy, linear.weights)
+
+        def draw(rng: np.random.Generator, count: int) -> Matrix:
+            coefficients, sigmas = linear.draw(count, rng)
+            out = sigmas[:, None] * rng.standard_normal((count, rows.offset.size)) + rows.offset
+            for part in slices(rows.offset.size, 4096):
+                out[:, part] += coefficients @ design(rows.columns[part]).T
+            return out
+
+        return Predictive(rows.offset.size, linear.sigmas.size + rows.columns.shape[1], block, draw)
+
+
+class DrawPredictor:
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._family, structure = fitted, fitted.family, fitted.structure
+        self._count = len(next(iter(fitted.draws.values())))
+        if self._count == 1 and structure.groupings:
+            self._count = _POINT_REPEATS
+        self._intercept = self._draws("Intercept") if structure.has_intercept else 0.0
+        self._slopes = np.array([self._draws(name) for name in structure.columns]).reshape(
+            -1, self._count
+        )
+        self._extra = self._draws(self._family.extra) if self._family.extra else None
+
+    def _draws(self, name: str) -> Array:
+        values = self._fitted.draws[name]
+        return np.broadcast_to(values, (self._count, *values.shape[1:]))
+
+    @functools.cached_property
+    def _roots(self) -> list[Array]:
+        """For each grouping, a square root of its covariance in each draw."""
+        return [self._root(grouping) for grouping in self._fitted.structure.groupings]
+
+    def _root(self, grouping: Grouping) -> Array:
+        size = len(grouping.columns)
+        correlations = np.tile(np.eye(size), (self._count, 1, 1))
+        for name, row, column in zip(grouping.cor_names, *np.tril_indices(size, -1), strict=True):
+            correlations[:, row, column] = self._draws(name)
+        values, vectors = np.linalg.eigh(correlations)
+        sds = np.column_stack([self._draws(name) for name in grouping.sd_names])
+        return sds[:, :, None] * vectors * np.sqrt(np.maximum(values, 0.0))[:, None, :]
+
+    @functools.cached_property
+    def _new_effects(self) -> list[Matrix]:
+        """One new level's effects (n_columns, n_draws), the same for every call and label.
+
+        They come from evenly spaced normal scores, which cuts the Monte Carlo error.
+        """
+        rng = np.random.default_rng(self._fitted.seed)
+        scores = special.ndtri((np.arange(self._count) + 0.5) / self._count)
+        scores /= scores.std()
+        noises = (rng.permuted(np.tile(scores, (root.shape[1], 1)), axis=1) for root in self._roots)
+        return [
+            np.einsum("sij,js->is", r, noise) for r, noise in zip(self._roots, noises, strict=True)
+        ]
+
+    def _known_part(self, rows: Rows, draws: Any = slice(None)) -> Matrix:
+        """The linear predictor (n_rows, n_draws), with nothing for levels that the fit has not seen."""
+        eta = rows.columns @ self._slopes[:, draws] + rows.offset[:, None]
+        eta += np.broadcast_to(self._intercept, self._count)[draws]
+        for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
+            known = group.codes < len(grouping.levels)
+            for name, values in zip(grouping.effect_names, group.values.T, strict=True):
+                effects = self._draws(name)[:, np.where(known, group.codes, 0)][draws]
+                eta += (effects * (values * known)).T
+        return eta
+
+    def linear_predictor(self, rows: Rows) -> Matrix:
+        eta = self._known_part(rows)
+        for at, (grouping, group) in enumerate(
+            zip(self._fitted.structure.groupings, rows.groups, strict=True)
+        ):
+            new = group.codes >= len(grouping.levels)
+            if new.any():
+                eta[new] += group.values[new] @ self._new_effects[at]
+        return eta
+
+    def mean(self, rows: Rows, trials: Vector | None = None) -> Vector:
+        return self.predictive(rows, trials).mean()
+
+    def predictive(self, rows: Rows, trials: Vector | None = None) -> Predictive:
+        count = rows.offset.size
+        tries = np.ones(count) if trials is None else trials
+
+        def block(part: slice) -> Distribution:
+            eta = self.linear_predictor(rows.take(part))
+            return Averaged(self._family.distribution(eta, self._extra, tries[part, None]))
+
+        def draw(rng: np.random.Generator, size: int) -> Matrix:
+            chosen = np.resize(rng.permutation(self._count), size)
+            eta = np.empty((count, size))
+            for part in slices(count, 2**20 // max(self._count, size)):
+                eta[part] = self._known_part(rows.take(part), chosen)
+            for at, (grouping, group) in enumerate(
+                zip(self._fitted.structure.groupings, rows.groups, strict=True)
+            ):
+                new = np.flatnonzero(group.codes >= len(grouping.levels))
+                if new.size:
+                    levels = group.codes[new] - len(grouping.levels)
+                    noise = rng.standard_normal((levels.max() + 1, size, len(grouping.columns)))
+                    effects = np.einsum("sij,lsj->lsi", self._roots[at][chosen], noise)
+                    eta[new] += np.einsum("rsi,ri->rs", effects[levels], group.values[new])
+            extra = None if self._extra is None else self._extra[chosen]
+            return self._family.distribution(eta, extra, tries[:, None]).sample(random_state=rng).T
+
+        return Predictive(count, self._count, block, draw, self._family.discrete)
+
+
+def predictor_for(fitted: Fitted) -> ExactPredictor | DrawPredictor:
+    posterior = fitted.posterior
+    return (
+        ExactPredictor(posterior)
+        if isinstance(posterior, ExactPosterior)
+        else DrawPredictor(fitted)
+    )

@@ -1,0 +1,115 @@
+"""The verbs that a regression has, whether it was given a formula or arrays."""
+
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from priorly import distributions as dist
+from priorly.inference.results import Draws
+from priorly.models.base import Estimator
+from priorly.models.regression.exact import ExactPosterior
+from priorly.models.regression.fitting import Fitted, Settings
+from priorly.models.regression.prediction import DrawPredictor, ExactPredictor, predictor_for
+from priorly.models.regression.priors import Priors, correlation_key
+from priorly.numerics.arrays import Vector
+from priorly.report import export
+from priorly.report.tables import LEVELS, describe, summarise_draws, summary_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RegressionVerbs(Estimator):
+    fitted_: Fitted
+    n_rows_: int
+
+    def _settings(self) -> Settings:
+        return Settings(*(getattr(self, name) for name in Settings._fields))
+
+    def _accept_fit(self, fitted: Fitted, **state: Any) -> Self:
+        return self._accept(fitted.diagnostics, fitted_=fitted, **state)
+
+    @property
+    def _fit(self) -> Fitted:
+        self._require_fit()
+        return self.fitted_
+
+    @property
+    def _predictor(self) -> ExactPredictor | DrawPredictor:
+        return _cached_predictor(self._fit)
+
+    @property
+    def posterior_(self) -> Draws | ExactPosterior:
+        """Draws by name; for an exact fit, a distribution that gives draws by name too."""
+        return self._fit.posterior
+
+    @property
+    def priors_(self) -> Priors:
+        """The prior on each parameter, defaults included. It can be passed back as `priors`."""
+        return dict(self._fit.priors)
+
+    @property
+    def family_(self) -> str:
+        return self._fit.family_name
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fit.iterations
+
+    def summary(self, groups: bool = False) -> pd.DataFrame:
+        """One row for each parameter, and with `groups` for each group effect too.
+
+        For a point estimate, `sd` is its standard error, and the quantiles are Wald limits.
+        """
+        fitted = self._fit
+        posterior = fitted.posterior
+        if isinstance(posterior, ExactPosterior):
+            return summary_table(posterior.names, describe(posterior))
+        names = [name for name in posterior if groups or name not in posterior.labels]
+        table = summarise_draws(posterior, names)
+        if fitted.errors is None:
+            return table
+        errors = summarise_draws(fitted.errors, names)["mean"].to_numpy()
+        errors = np.where([self._is_fixed(name) for name in table.index], 0.0, errors)
+        scores = [NormalDist().inv_cdf(level) for level in LEVELS]
+        limits = table[["mean"]].to_numpy() + errors[:, None] * scores
+        limits[:, 1] = table["mean"]
+        groupings = fitted.structure.groupings
+        positive = table.index.isin(
+            [fitted.family.extra, *(n for g in groupings for n in g.sd_names)]
+        )
+        bounded = table.index.isin([name for grouping in groupings for name in grouping.cor_names])
+        limits[positive], limits[bounded] = limits[positive].clip(0), limits[bounded].clip(-1, 1)
+        return summary_table(list(table.index), np.column_stack([table["mean"], errors, limits]))
+
+    def _is_fixed(self, name: str) -> bool:
+        keys = {n: correlation_key(g) for g in self._fit.structure.groupings for n in g.cor_names}
+        return isinstance(self._fit.priors.get(keys.get(name, name)), dist.PointMass)
+
+    def plot(self) -> "Figure":
+        """The posterior of each parameter, with its central 90% shaded."""
+        from priorly.report.plots import plot_marginals
+
+        summary = self.summary()
+
+        def draws(name: str) -> Vector:
+            if self._fit.errors is None:
+                return self._fit.draws[name]
+            return dist.Normal(*summary.loc[name, ["mean", "sd"]]).quantile(
+                np.arange(1, 2000) / 2000
+            )
+
+        return plot_marginals(summary, draws, self._heading()[0])
+
+    def to_arviz(self) -> Any:
+        """The draws, chain by chain, as ArviZ holds them."""
+        return export.to_arviz(self._fit.draws)
+
+
+def _cached_predictor(fitted: Fitted) -> ExactPredictor | DrawPredictor:
+    """Kept beside the fit and not on the estimator, which predicting must leave unchanged."""
+    if "predictor" not in vars(fitted):
+        vars(fitted)["predictor"] = predictor_for(fitted)
+    return vars(fitted)["predictor"]

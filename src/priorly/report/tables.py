@@ -1,0 +1,77 @@
+"""The summary table that every fit has, and its plain-text form."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from priorly.distributions.base import Distribution
+from priorly.inference.results import Draws
+from priorly.numerics.arrays import Array
+from priorly.numerics.threads import slices
+
+COLUMNS = ("mean", "sd", "q05", "q50", "q95")
+LEVELS = np.array([0.05, 0.5, 0.95])
+_MOST_PRINTED_ROWS = 60
+
+
+def summary_table(names: Sequence[str], figures: Array) -> pd.DataFrame:
+    """`figures` has one row for each name, in the order of `COLUMNS`."""
+    index = pd.Index(names, name="parameter")
+    return pd.DataFrame(np.reshape(figures, (len(names), len(COLUMNS))), index, list(COLUMNS))
+
+
+def describe(distribution: Distribution) -> Array:
+    """The summary's figures for each entry of a distribution."""
+    quantiles = [distribution.quantile(level) for level in LEVELS]
+    figures = [distribution.mean(), distribution.std(), *quantiles]
+    return np.column_stack([np.ravel(figure) for figure in figures])
+
+
+def summarise_draws(draws: Draws, names: Iterable[str]) -> pd.DataFrame:
+    rows, figures = [], []
+    for name in names:
+        values = draws[name].reshape(len(draws[name]), -1)
+        rows += draws.entry_names(name)
+        for entries in slices(values.shape[1], 1000):
+            block = values[:, entries].T.copy()
+            # Measured from one draw, a fixed parameter has exactly its value and no spread.
+            origin = block[:, :1].copy()
+            block -= origin
+            sd = block.std(axis=1, ddof=min(len(values) - 1, 1))
+            centres = np.column_stack([block.mean(axis=1), *np.quantile(block, LEVELS, axis=1)])
+            figures.append(np.insert(centres + origin, 1, sd, axis=1))
+    return summary_table(rows, np.vstack(figures))
+
+
+def format_summary(summary: pd.DataFrame, most: int = _MOST_PRINTED_ROWS) -> str:
+    """Each row gets the digits that its own uncertainty deserves."""
+    rest = len(summary) - most
+    shown = summary if rest <= 0 else summary.iloc[np.r_[: most - 10, -10:0]]
+    lines = [["", *COLUMNS]]
+    for name, figures in zip(shown.index, shown[list(COLUMNS)].to_numpy(), strict=True):
+        lines.append([printable(name), *(format_number(x, figures[1]) for x in figures)])
+    widths = [max(len(line[at]) for line in lines) for at in range(len(lines[0]))]
+    text = [
+        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+        for line in lines
+    ]
+    if rest > 0:
+        text.insert(-10, f"... {rest:,} more rows; summary() has them all")
+    return "\n".join(text)
+
+
+def format_number(value: float, sd: float) -> str:
+    """`value`, to the place of the second significant digit of `sd`."""
+    if not (math.isfinite(value) and 0 < sd < math.inf) or value == 0:
+        return f"{value:.6g}"
+    place, size = math.floor(math.log10(sd)) - 1, math.floor(math.log10(abs(value)))
+    if place < -6 or size > 8:
+        return f"{value:.{min(max(size - place, 1), 14)}e}"
+    return f"{value:z.{max(-place, 0)}f}"
+
+
+def printable(text: object) -> str:
+    """Text from the data, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))

@@ -1,0 +1,47 @@
+import numpy as np
+import pandas as pd
+
+from tests.laws.case import Case
+
+
+def table(rng):
+    rows = 120
+    x, group = rng.normal(size=rows), rng.integers(10, size=rows)
+    eta = 0.3 + 0.6 * x + 0.7 * rng.normal(size=10)[group]
+    columns = {
+        "x": x,
+        "f": rng.choice(["a", "b", "c"], rows),
+        "g": [f"g{level}" for level in group],
+        "y": eta + rng.normal(size=rows),
+        "hit": (rng.logistic(size=rows) < eta).astype(int),
+        "count": rng.poisson(np.exp(eta) * rng.gamma(3, 1 / 3, rows)),
+    }
+    return (pd.DataFrame(columns),)
+
+
+def case(label, formula, family, **options):
+    response = formula.split()[0]
+
+    def in_units(factor, rows):
+        own = factor if family == "gaussian" else 1.0
+        return (rows.assign(x=rows.x / factor, y=rows.y * own),), own
+
+    return Case(
+        "Regression",
+        label,
+        table,
+        {"formula": formula, "family": family, **options},
+        answer=lambda model, rows: model.predictive(rows).mean(),
+        predictive=lambda model, rows: (model.predictive(rows), rows[response]),
+        in_units=in_units,
+        capped=None if label == "exact" else {"max_iter": 1},
+    )
+
+
+CASES = [
+    case("exact", "y ~ x * f + ns(x, 2):x", "gaussian"),
+    case("grouped", "y ~ x + (x | g)", "gaussian"),
+    case("bernoulli", "hit ~ x + f + (1 | g)", "bernoulli"),
+    case("counts", "count ~ scale(x) + f", "negative-binomial"),
+    case("nuts", "count ~ x + (1 | g)", "poisson", inference="nuts"),
+]

@@ -1,0 +1,166 @@
+"""Laws that hold for every public estimator."""
+
+import copy
+import hashlib
+import inspect
+import io
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import check_estimator
+
+import priorly as pr
+from priorly.names import ESTIMATORS
+from tests.laws.case import all_cases, has, needs, take, takes_arrays
+
+
+def test_every_public_estimator_has_a_case():
+    assert {case.estimator for case in all_cases()} == set(ESTIMATORS)
+
+
+@pytest.mark.filterwarnings("ignore::priorly.errors.CheckWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if takes_arrays(name)])
+def test_array_estimators_pass_scikit_learns_checks(name):
+    results = check_estimator(getattr(pr, name)())
+    assert sum(result["status"] == "passed" for result in results) > 30
+
+
+def test_fit_passes_its_own_check(case):
+    verdict = case.fitted.diagnostics()
+    assert verdict.ok is True
+    assert verdict.method in str(case.fitted)
+
+
+def test_fit_changes_neither_arguments_nor_data(case):
+    model, data = case.make(), case.sample()
+    arguments = model.get_params()
+    before = pickle.dumps(arguments), copy.deepcopy(data)
+    assert model.fit(*data) is model
+    case.ask(model, data)
+    assert all(value is arguments[name] for name, value in model.get_params().items())
+    assert pickle.dumps(arguments) == before[0]
+    for part, original in zip(data, before[1], strict=True):
+        assert pd.DataFrame(part).equals(pd.DataFrame(original))
+    assert clone(model).get_params().keys() == arguments.keys()
+
+
+def test_results_before_fit_are_refused(case):
+    with pytest.raises(pr.PriorlyError, match="not fitted"):
+        case.make().summary()
+
+
+def test_summary_is_a_table_of_ordered_quantiles(case):
+    summary = case.fitted.summary()
+    assert list(summary.columns[:5]) == ["mean", "sd", "q05", "q50", "q95"]
+    assert len(summary) > 0
+    assert summary.index.is_unique
+    assert np.isfinite(summary.iloc[:, :5].to_numpy(float)).all()
+    assert ((summary.q05 <= summary.q50) & (summary.q50 <= summary.q95) & (summary.sd >= 0)).all()
+
+
+def test_a_rows_answer_ignores_the_rest_of_the_batch(case):
+    data = case.sample()
+    whole = case.ask(case.fitted, data)
+    for rows in ([3], [9, 2, 2, 5]):
+        np.testing.assert_allclose(
+            case.ask(case.fitted, take(data, rows)), whole[rows], 1e-7, 1e-10
+        )
+
+
+@needs(lambda case: "sample_weight" in inspect.signature(case.make().fit).parameters)
+def test_integer_weights_equal_repeated_rows(case):
+    data = case.sample()
+    weights = np.random.default_rng(2).integers(4, size=len(data[0]))
+    weighted = case.make().fit(*data, sample_weight=weights)
+    repeated = case.make().fit(*take(data, np.repeat(np.arange(weights.size), weights)))
+    assert_close(case, weighted, repeated, data, data)
+
+
+@needs(lambda case: case.in_units)
+@pytest.mark.parametrize("factor", [1e6, 1e-6])
+def test_units_change_nothing_else(case, factor):
+    data = case.sample()
+    converted, scale = case.in_units(factor, *data)
+    assert_close(case, case.fitted, case.make().fit(*converted), data, converted, scale)
+
+
+def assert_close(case, model, other, data, other_data, scale=1.0):
+    """To rounding, or for a fit by draws to within their Monte Carlo error."""
+    expected, found = case.ask(model, data), case.ask(other, other_data) / scale
+    tolerance = 1e-6 if model.diagnostics().ess is None else 0.08
+    assert np.sqrt(np.mean((found - expected) ** 2)) <= tolerance * expected.std()
+
+
+@needs(lambda case: case.predictive)
+def test_predictive_is_a_coherent_distribution(case):
+    predictive, observed = case.predictive(case.fitted, *take(case.sample(), np.arange(12)))
+    low, high = predictive.interval(0.8)
+    assert (predictive.cdf(high) >= 0.9 - 1e-9).all()
+    assert (predictive.cdf(low - (1 if predictive.discrete else 0)) <= 0.1 + 1e-9).all()
+    observed = np.asarray(observed, float)
+    step = 0.5 if predictive.discrete else 1e-4 * predictive.std()
+    mass = predictive.cdf(observed + step) - predictive.cdf(observed - step)
+    np.testing.assert_allclose(np.exp(predictive.log_prob(observed)), mass / (2 * step), 1e-5, 1e-9)
+    draws = predictive.sample(20_000, random_state=0)
+    np.testing.assert_array_less(
+        abs(draws.mean(axis=0) - predictive.mean()), 0.05 * predictive.std()
+    )
+    np.testing.assert_allclose(draws.std(axis=0), predictive.std(), 0.08)
+
+
+@needs(lambda case: case.capped)
+def test_a_capped_fit_says_that_it_failed(case):
+    with pytest.warns(pr.CheckWarning):
+        verdict = case.make(**case.capped).fit(*case.sample()).diagnostics()
+    assert verdict.ok is False
+    assert verdict.advice
+
+
+def test_no_rows_are_refused_and_the_old_fit_stays(case):
+    model, data = copy.deepcopy(case.fitted), case.sample()
+    with pytest.raises(pr.PriorlyError):
+        model.fit(*take(data, np.arange(0)))
+    np.testing.assert_array_equal(case.ask(model, data), case.ask(case.fitted, data))
+
+
+def test_pickling_keeps_the_answers(case):
+    data = case.sample()
+    expected = case.ask(case.fitted, data)
+    np.testing.assert_allclose(
+        case.ask(pickle.loads(pickle.dumps(case.fitted)), data), expected, 1e-12
+    )
+
+
+@has("plot")
+def test_plot_draws_something(case):
+    figure = case.fitted.plot()
+    figure.savefig(io.BytesIO(), format="png")
+    assert any(axes.has_data() for axes in figure.axes)
+
+
+def fingerprints():
+    answers = {str(case): case.ask(case.fitted, case.sample()) for case in all_cases()}
+    return [f"{name} {hashlib.sha256(a.tobytes()).hexdigest()}" for name, a in answers.items()]
+
+
+def test_one_seed_gives_one_result_whatever_the_threads_or_hash_seed():
+    threads = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
+    program = "from tests.laws.test_laws import fingerprints; print(*fingerprints(), sep='\\n')"
+    expected = fingerprints()
+    other = subprocess.run(
+        [sys.executable, "-c", program],
+        env=os.environ | threads | {"PYTHONHASHSEED": "7"},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert other.stdout.splitlines() == expected
