@@ -4,13 +4,17 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
 import priorly
-from priorly.cli import fit
 from priorly.cli.output import BAD_INPUT, one_line
 
+# Each is a function or a group of commands, in the file of the same name.
+COMMANDS = (
+    "fit",
+)  # fmt: skip
 _INTERRUPTED = 130
 
 app = App(
@@ -21,7 +25,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-app.command(fit.fit)
+for _name in COMMANDS:
+    app.command(getattr(import_module(f"priorly.cli.{_name}"), _name), name=_name)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
