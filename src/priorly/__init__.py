@@ -8,6 +8,7 @@ from priorly.errors import PriorlyError as PriorlyError
 
 if TYPE_CHECKING:
     from priorly import distributions as distributions
+    from priorly.io.saving import load as load
     from priorly.io.tables import read_table as read_table
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression

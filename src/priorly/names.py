@@ -10,6 +10,7 @@ ESTIMATORS = {
     "Regression": "models.regression.estimator",
 }
 FUNCTIONS = {
+    "load": "io.saving",
     "read_table": "io.tables",
 }
 MODULES = ("distributions",)

@@ -14,6 +14,9 @@ from priorly.cli.output import BAD_INPUT, one_line
 # Each is a function or a group of commands, in the file of the same name.
 COMMANDS = (
     "fit",
+    "predict",
+    "show",
+    "update",
 )  # fmt: skip
 _INTERRUPTED = 130
 
