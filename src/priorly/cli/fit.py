@@ -1,12 +1,13 @@
 """`priorly fit`."""
 
-from pathlib import Path
+from typing import Any
 
-from priorly.cli.output import Json, Plot, Seed, check_outputs, print_fit, write_plot
+from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.questions import QUESTIONS, Questions
 
 
 def fit(
-    data: Path,
+    data: Source,
     formula: str,
     /,
     *,
@@ -16,14 +17,14 @@ def fit(
     inference: str = "auto",
     draws: int = 2000,
     max_iter: int | None = None,
-    json: Json = False,
-    plot: Plot = None,
-    seed: Seed = None,
+    questions: Questions = QUESTIONS,
+    outputs: Outputs = OUTPUTS,
+    reading: Reading = READING,
 ) -> int:
     """Fit a regression to a table, and print its checked posterior.
 
     Args:
-        data: The table.
+        data: The table, or - for standard input.
         formula: As in lme4, such as "y ~ x + f + (1 + x | g)".
         family: gaussian, bernoulli, binomial, poisson or negative-binomial.
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
@@ -32,14 +33,15 @@ def fit(
         draws: The least number of posterior draws.
         max_iter: A cap on the steps of each search and chain.
     """
-    from priorly import Regression, read_table
+    from priorly import Regression
     from priorly.cli.priors import parse_priors
+    from priorly.models.regression.formula.syntax import columns_of
 
-    check_outputs([data], plot=plot)
-    model = Regression(formula, family, parse_priors(prior), inference, draws, max_iter, seed)
-    model.fit(read_table(data), sample_weight=weights)
-    status = print_fit(
-        model, json, rows=model.n_rows_, missing=model.n_missing_, family=model.family_
-    )
-    write_plot(model, plot)
-    return status
+    def work() -> Any:
+        priors = parse_priors(prior)
+        model = Regression(formula, family, priors, inference, draws, max_iter, outputs.seed)
+        columns, rest = columns_of(formula)
+        table = reading.read(data, [*columns, *filter(None, [weights])], rest)
+        return model.fit(table, sample_weight=weights)
+
+    return outputs.run([data], work, answers=questions.answers)

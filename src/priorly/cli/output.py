@@ -1,7 +1,10 @@
 """What commands share: the options that they all have, and how a fit is printed."""
 
+import contextlib
 import json
 import math
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +16,13 @@ DONE, BAD_INPUT, FAILED_CHECK = 0, 2, 3
 
 Json = Annotated[bool, Parameter(help="Print JSON instead of text.", show_default=False)]
 Plot = Annotated[Path | None, Parameter(help="Write a picture here (.png, .svg or .pdf).")]
+Report = Annotated[Path | None, Parameter(help="Write a page about the fit here (.html).")]
+Save = Annotated[Path | None, Parameter(help="Save the model here.")]
+Output = Annotated[Path | None, Parameter(help="Write the table of results here, as CSV.")]
 Seed = Annotated[int | None, Parameter(help="Seed for a repeatable result.")]
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".json", ".jsonl", ".tsv")
 
 
 def one_line(error: Exception) -> str:
@@ -30,6 +37,8 @@ def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
             continue
         if any(_same_file(path, other) for other in taken):
             raise PriorlyError(f"--{option} would overwrite {path}, which this command also uses")
+        if option == "output" and path.suffix.lower() in _NOT_CSV:
+            raise PriorlyError(f"--output writes CSV, so it cannot make {path.name}")
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
             raise PriorlyError(f"cannot write {path}: {cause}")
@@ -39,15 +48,49 @@ def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
 
 
 def _same_file(a: Path, b: Path) -> bool:
+    if str(b) == "-" and a.exists():
+        with contextlib.suppress(OSError, ValueError):
+            return os.path.samestat(a.stat(), os.fstat(sys.stdin.fileno()))
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
 def write_plot(subject: Any, path: Path | None) -> None:
     if path is not None:
-        try:
-            subject.plot().savefig(path)
-        except OSError as error:
-            raise PriorlyError(f"cannot write {path}: {error.strerror}") from None
+        from priorly.io.writing import replacing
+
+        figure = subject.plot()
+        with replacing(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def write_table(table: Any, path: Path | None) -> None:
+    """As CSV without the index, to a file or else to standard output."""
+    from priorly.io.writing import replacing, write_csv
+
+    if path is not None:
+        with replacing(path) as file:
+            write_csv(table, file)
+        return
+    if sys.stdout.isatty():
+        from priorly.report.tables import printable
+
+        table = table.map(lambda x: printable(x) if isinstance(x, str) else x).rename(
+            columns=printable
+        )
+    sys.stdout.flush()
+    write_csv(table, sys.stdout.buffer)
+
+
+def print_tables(tables: dict[str, Any]) -> None:
+    """Summary tables, and series of probabilities."""
+    from priorly.report.tables import format_summary, printable
+
+    for title, table in tables.items():
+        print(f"\n{title.capitalize()}")
+        if table.ndim > 1:
+            print(format_summary(table, len(table)))
+        else:
+            print(*(f"P({printable(name)}) = {x:.3f}" for name, x in table.items()), sep="\n")
 
 
 def print_json(value: Any) -> None:
@@ -61,7 +104,9 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
 
 
 def print_fit(model: Any, as_json: bool, **facts: Any) -> int:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions.base import Distribution, Scalar, count_quantile
-from priorly.numerics.arrays import Array, Vector
+from priorly.numerics.arrays import Array
 from priorly.numerics.special import special
 
 
 class Averaged(Distribution):
-    """The mixture over the last axis of `components`, with the same `weights` throughout."""
+    """The mixture over the last axis of `components`, whose `weights` broadcast against it."""
 
-    def __init__(self, components: Scalar, weights: Vector | None = None) -> None:
+    def __init__(self, components: Scalar, weights: Array | None = None) -> None:
         count = components.shape[-1]
         self.components = components
         self.weights = np.full(count, 1 / count) if weights is None else weights
@@ -26,7 +26,7 @@ class Averaged(Distribution):
 
     def _average(self, values: Array) -> Any:
         # Not a matrix product, whose rounding would depend on the other rows in the call.
-        return np.einsum("...k,k->...", values, self.weights)
+        return np.einsum("...k,...k->...", values, self.weights)
 
     def mean(self) -> Any:
         return self._average(self.components.mean())
@@ -47,18 +47,47 @@ class Averaged(Distribution):
     def _quantile(self, q: Array) -> Array:
         low, high = (np.asarray(bound) for bound in self.components.support)
         high = np.broadcast_to(high, self.components.shape)[..., 0] if high.ndim else high
-        sd = self.std()
-        guess = self.mean() + sd * np.clip(special.ndtri(q), -40, 40)
+        mean, sd, score = self.mean(), self.std(), np.clip(special.ndtri(q), -40, 40)
         if self.discrete:
-            return count_quantile(self.cdf, q, guess, high)
+            # Wilson and Hilferty's quantile of the gamma distribution with the same two moments.
+            spread = sd / np.maximum(3 * mean, 1e-100)
+            guess = mean * np.clip(1 - spread**2 + score * spread, 0, 1e3) ** 3 + 0.5
+            return count_quantile(self._sparing_cdf(q, guess.shape), q, guess, high)
+        guess = mean + sd * score
         inside = np.where((q > 0) & (q < 1), q, 0.5)
-        found = _invert(
-            self.cdf, self.log_prob, inside, np.where(q == inside, guess, self.mean()), sd
-        )
+        found = _invert(self.cdf, self.log_prob, inside, np.where(q == inside, guess, mean), sd)
         return np.select([q == 0, q == 1], [low.min(), high], found)
+
+    def _sparing_cdf(self, q: Array, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+        """Gives 1 where the cdf reaches `q`, and works out only what its earlier answers leave open."""
+        below, above = np.full(shape, -1.0), np.full(shape, math.inf)
+        wanted = np.broadcast_to(q * (1 - 1e-13), shape)
+
+        def reaches(counts: Array) -> Array:
+            unknown = np.asarray((counts > below) & (counts < above))
+            if unknown.any():
+                reached = np.zeros(shape, bool)
+                reached[unknown] = self._entries(unknown).cdf(counts[unknown]) >= wanted[unknown]
+                np.copyto(above, counts, where=reached)
+                np.copyto(below, counts, where=unknown & ~reached)
+            return np.asarray(counts >= above, np.float64)
+
+        return reaches
+
+    def _entries(self, chosen: Array) -> "Averaged":
+        """The mixtures under a mask, against which `shape` broadcasts."""
+        shape = (*chosen.shape, self.components.shape[-1])
+        parameters = {
+            name: np.broadcast_to(value, shape)[chosen]
+            for name, value in self.components.parameters.items()
+        }
+        weights = np.broadcast_to(self.weights, shape)[chosen]
+        return Averaged(type(self.components)(**parameters), weights)
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         """One component serves a whole draw, so the entries of a draw are jointly right."""
+        if self.weights.ndim > 1:
+            return self._quantile(rng.random(size))
         leading = size[: len(size) - len(self.shape)]
         chosen = rng.choice(self.weights.size, leading, p=self.weights)
         parameters: dict[str, Any] = {

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from priorly.distributions.base import Distribution
+from priorly.distributions.base import PROBABILITY, Distribution
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array
 from priorly.numerics.threads import run_threads, slices
 from priorly.progress import Progress
 
 _BLOCK_ENTRIES = 2**17
+# A density this many nats below a typical one belongs to an outlier.
+_FAR = 9.0
 
 
 class Predictive(Distribution):
@@ -54,21 +56,30 @@ class Predictive(Distribution):
     def log_prob(self, x: Any) -> Array:
         return self._collect(lambda block, values: block.log_prob(values), x)
 
+    def interval(self, mass: Any = 0.9) -> tuple[Array, Array]:
+        # Both ends in one pass, since making a block costs as much as asking it.
+        outside = self._per_row((1 - PROBABILITY.check(mass, "an interval's mass")) / 2)
+        low, high = self._quantile(np.stack([outside, 1 - outside]))
+        return low, high
+
     def _quantile(self, q: Array) -> Array:
         return self._collect(lambda block, levels: block.quantile(levels), q)
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return self._draw(rng, size[0] if len(size) > 1 else 1).reshape(size)
 
-    def _collect(self, ask: Callable[[Distribution, Array], Array], argument: Any = 0.0) -> Array:
+    def _per_row(self, argument: Any) -> Array:
         try:
             given = np.asarray(argument, np.float64)
-            given = np.broadcast_to(given, np.broadcast_shapes(given.shape, self.shape))
+            return np.broadcast_to(given, np.broadcast_shapes(given.shape, self.shape))
         except (TypeError, ValueError):
             raise PriorlyError(
                 f"expected a number, or one for each of the {self._n_rows} rows on the last axis; "
                 f"got {type(argument).__name__} of shape {np.shape(argument)}"
             ) from None
+
+    def _collect(self, ask: Callable[[Distribution, Array], Array], argument: Any = 0.0) -> Array:
+        given = self._per_row(argument)
         out = np.empty(given.shape)
 
         def work(rows: slice) -> None:
@@ -79,4 +90,52 @@ class Predictive(Distribution):
         )
         with Progress("Predicting", len(blocks)) as progress:
             run_threads(work, blocks, progress)
+        return out
+
+
+class Piecewise(Distribution):
+    """Rows whose distributions come in `pieces`, each with the positions of its rows.
+
+    The pieces may be approximations that are poor far out in the tails. There `log_prob` asks
+    `exact(rows)` instead, so that an outlier is scored rightly.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        pieces: list[tuple[Array, Distribution]],
+        exact: Callable[[Array], Distribution],
+    ) -> None:
+        self._n_rows, self._pieces, self._exact = n_rows, pieces, exact
+        self.discrete = any(piece.discrete for _, piece in pieces)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._n_rows,)
+
+    def mean(self) -> Array:
+        return self._gather(lambda piece, _: piece.mean())
+
+    def var(self) -> Array:
+        return self._gather(lambda piece, _: piece.var())
+
+    def cdf(self, x: Any) -> Array:
+        return self._gather(lambda piece, values: piece.cdf(values), x)
+
+    def _quantile(self, q: Array) -> Array:
+        return self._gather(lambda piece, levels: piece.quantile(levels), q)
+
+    def log_prob(self, x: Any) -> Array:
+        found = self._gather(lambda piece, values: piece.log_prob(values), x)
+        far = found + np.log(np.maximum(self.std(), 1.0 if self.discrete else 1e-300)) < -_FAR
+        if far.any():
+            values = np.broadcast_to(x, found.shape)[far]
+            found[far] = self._exact(np.nonzero(far)[-1]).log_prob(values)
+        return found
+
+    def _gather(self, ask: Callable[[Distribution, Array], Array], argument: Any = 0.0) -> Array:
+        given = np.broadcast_to(argument, np.broadcast_shapes(np.shape(argument), self.shape))
+        out = np.empty(given.shape)
+        for rows, piece in self._pieces:
+            out[..., rows] = ask(piece, given[..., rows])
         return out

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError, unknown
+from priorly.io.labels import Lookup
 from priorly.numerics.arrays import Array, Integers, Vector
 
 
@@ -19,7 +20,7 @@ class Labels:
     codes: Integers
     levels: list[Any]
 
-    def recode(self, lookup: Mapping[Any, int]) -> Integers:
+    def recode(self, lookup: Mapping[Any, int] | Lookup) -> Integers:
         """The codes that `lookup` gives these labels, and -1 where it has none."""
         return np.array([*(lookup.get(level, -1) for level in self.levels), -1])[self.codes]
 
@@ -51,7 +52,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def select(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
-    available = {str(name): name for name in frame.columns}
+    available = {str(name): name for name in frame.columns.tolist()}
     columns = {}
     for name in dict.fromkeys(names):
         if name not in available:

@@ -1,20 +1,175 @@
 """The one table reader."""
 
-from os import PathLike
+import functools
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from priorly.errors import PriorlyError
+from priorly.errors import PriorlyError, unknown
+from priorly.io import cells
+from priorly.io.dates import ORDERS
+from priorly.io.labels import fold
+from priorly.io.sources import read_cells
 
 
-def read_table(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read a CSV file."""
+def read_table(
+    source: Any,
+    columns: Iterable[str] | None = None,
+    *,
+    text: Collection[str] = (),
+    missing: Collection[str] = (),
+    decimal: str | None = None,
+    dates: str | None = None,
+    ignore_case: bool = False,
+    sheet: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, Excel, Parquet or JSON Lines, gzipped or not, as people really save them.
+
+    What is ambiguous raises an error that names the column, the line and the argument to give.
+
+    Args:
+        source: A path, an open file, or `"-"` for standard input.
+        columns: The columns to read. No other can then cause an error.
+        text: Columns to keep as typed.
+        missing: More spellings of a missing value, such as `"?"` or `"-999"`.
+        decimal: The decimal mark, `"."` or `","`.
+        dates: The order in a date such as 01/02/2024: `"dmy"`, `"mdy"` or `"ymd"`.
+        ignore_case: Give labels that differ only in letter case their commonest spelling.
+        sheet: The sheet of a workbook; by default the first that holds anything.
+        separator: The character between cells.
+        encoding: For text that is not UTF-8, UTF-16 or Windows-1252.
+    """
     try:
-        with open(path, "rb") as file:
-            return pd.read_csv(file)
-    except OSError as error:
-        raise PriorlyError(f"cannot read {path}: {error.strerror}") from None
-    except pd.errors.EmptyDataError:
-        raise PriorlyError(f"{path} is empty") from None
-    except ValueError as error:
-        raise PriorlyError(f"cannot read {path} as a table: {str(error).strip()}") from None
+        file = TableFile(
+            source, sheet, separator, encoding, keep_text=bool(text or missing or decimal)
+        )
+        return file.frame(
+            None if columns is None else _several(columns),
+            text=text, missing=missing, decimal=decimal, dates=dates, ignore_case=ignore_case,
+        )  # fmt: skip
+    except PriorlyError as error:
+        # Messages name the command line's options, which are these arguments.
+        options = "text|missing|decimal|dates|ignore-case|sheet|encoding"
+        message = re.sub(r"--decimal \. or --decimal ,", 'decimal="." or decimal=","', str(error))
+        message = re.sub(rf"--({options})\b", lambda m: f"{m[1].replace('-', '_')}=", message)
+        raise PriorlyError(message) from None
+
+
+def _several(values: Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else [str(value) for value in values]
+
+
+def _name_key(name: str) -> str:
+    return fold(name.replace("_", " "))
+
+
+class TableFile:
+    """A file that has been read, but whose columns have no types yet."""
+
+    def __init__(
+        self,
+        source: Any,
+        sheet: str | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        keep_text: bool = False,
+    ) -> None:
+        self.name = "the file" if hasattr(source, "read") else str(source)
+        self.name = "standard input" if self.name == "-" else self.name
+        try:
+            self._cells = read_cells(source, sheet, separator, encoding, keep_text)
+        except PriorlyError as error:
+            raise PriorlyError(f"cannot read {self.name}: {error}") from None
+        self._columns: dict[str, list[Any]] = {}
+        for at, (name, column) in enumerate(zip(*self._cells[:2], strict=True), 1):
+            name = " ".join(unicodedata.normalize("NFC", name).split())
+            if name or any(
+                text.strip() for text in column.cast(pa.string()).unique().drop_null().to_pylist()
+            ):
+                self._columns.setdefault(name or f"column {at}", []).append(column)
+        self.names = list(self._columns)
+        self.n_rows = len(self._cells.columns[0]) if self._cells.columns else 0
+
+    def find(self, name: str) -> str | None:
+        """The file's own spelling of a column's name, which may differ in case or spacing."""
+        if name in self._columns:
+            return name
+        alike = [own for own in self.names if _name_key(own) == _name_key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def _require(self, name: str) -> str:
+        if (own := self.find(name)) is None:
+            raise unknown("column", name, self.names)
+        return own
+
+    def place(self, row: int) -> str:
+        """Where a row is in the file, for a message."""
+        return self._cells.place(row)
+
+    def as_typed(self) -> pd.DataFrame:
+        """Every column as the file has it."""
+        pairs = [(name, c) for name, columns in self._columns.items() for c in columns]
+        frame = pd.DataFrame({at: column.to_pandas() for at, (_, column) in enumerate(pairs)})
+        return frame.set_axis([name for name, _ in pairs], axis=1)
+
+    def frame(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        rest: bool = False,
+        text: Collection[str] = (),
+        missing: Collection[str] = (),
+        decimal: str | None = None,
+        dates: str | None = None,
+        ignore_case: bool = False,
+        lenient: bool = False,
+    ) -> pd.DataFrame:
+        """The `columns` under the names given here, and with `rest` all the others after them."""
+        if decimal not in (None, ".", ","):
+            raise unknown("decimal mark", decimal, ".,")
+        if dates not in (None, *ORDERS):
+            raise unknown("order of dates", dates, ORDERS)
+        chosen = {name: self._require(name) for name in columns or ()}
+        if rest or columns is None:
+            taken = set(chosen.values())
+            chosen |= {name: name for name in self.names if name not in taken}
+        texts = {self._require(name) for name in _several(text)}
+        marks = functools.cache(self._proven_marks)
+        rules = cells.Rules(
+            self._cells.separator, marks, decimal, dates, _several(missing), ignore_case, lenient
+        )
+        values = {name: self._typed(own, rules, own in texts) for name, own in chosen.items()}
+        return pd.DataFrame(values, pd.RangeIndex(self.n_rows), copy=False)
+
+    def _typed(self, name: str, rules: cells.Rules, as_text: bool) -> Any:
+        column, *others = self._columns[name]
+        if others:
+            raise PriorlyError(f"{self.name} has more than one column named {name!r}; rename one")
+        if not _is_text(column):
+            return column.to_pandas(date_as_object=False)
+        try:
+            return cells.typed(column, rules, as_text)
+        except cells.DoubtError as doubt:
+            raise PriorlyError(
+                f"{self.name}, {self.place(doubt.row)}: column {name!r} has {doubt.fault}; "
+                f"{doubt.way_out}"
+            ) from None
+
+    def _proven_marks(self) -> set[str]:
+        marks: set[str] = set()
+        for column in self._cells.columns:
+            if _is_text(column):
+                marks |= cells.proven_marks(column[:10_000])
+            elif pa.types.is_floating(column.type):
+                marks.add(".")
+        return marks
+
+
+def _is_text(column: Any) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)

@@ -1,28 +1,51 @@
 """Predictions from a fitted regression, with every unknown integrated out."""
 
+import dataclasses
 import functools
 from typing import Any
 
 import numpy as np
 
 from priorly import distributions as dist
-from priorly.distributions.base import Distribution
+from priorly.distributions.base import Distribution, Scalar
 from priorly.distributions.mixtures import Averaged
-from priorly.distributions.predictive import Predictive
+from priorly.distributions.predictive import Piecewise, Predictive
+from priorly.inference.linear import LinearPosterior
+from priorly.models.regression.condensing import Condenser
 from priorly.models.regression.exact import ExactPosterior
 from priorly.models.regression.fitting import Fitted
+from priorly.models.regression.gauss import Sums, gauss_rule
 from priorly.models.regression.problem import Grouping, Rows
-from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.special import special
 from priorly.numerics.threads import slices
 
 # A point estimate is repeated this often where new groups' effects must be integrated out.
 _POINT_REPEATS = 500
+# The SD of log sigma, and the size of a Gauss rule that then stands in for its grid.
+_SIGMA_SIZES = ((0.004, 3), (0.02, 5), (0.06, 9))
+_CONDENSED_WIDTH = 12
 
 
 class ExactPredictor:
     def __init__(self, posterior: ExactPosterior) -> None:
         self._posterior = posterior
+
+    @functools.cached_property
+    def _condensed(self) -> LinearPosterior:
+        linear = self._posterior.linear
+        logs = np.log(linear.sigmas)
+        spread = np.sqrt(linear.weights @ (logs - linear.weights @ logs) ** 2)
+        size = next((size for most, size in _SIGMA_SIZES if spread <= most), logs.size)
+        if size >= logs.size or not (rule := gauss_rule(logs, linear.weights, size)).sound[0]:
+            return linear
+        sigmas = np.exp(rule.mean + rule.sd * rule.nodes[0])
+        return dataclasses.replace(linear, sigmas=sigmas, weights=rule.weights[0])
+
+    def _mixture(self, linear: LinearPosterior, rows: Rows) -> Averaged:
+        means, variances = linear.project(self._posterior.design(rows.columns))
+        noisy = dist.Normal(means + rows.offset[:, None], np.sqrt(variances + linear.sigmas**2))
+        return Averaged(noisy, linear.weights)
 
     def mean(self, rows: Rows, trials: Vector | None = None) -> Vector:
         coefficients, origin = self._posterior.linear.mean(), self._posterior.origin
@@ -38,11 +61,14 @@ class ExactPredictor:
         design, linear = self._posterior.design, self._posterior.linear
 
         def block(part: slice) -> Distribution:
-            means, variances = linear.project(design(rows.columns[part]))
-            noisy = dist.Normal(
-                means + rows.offset[part, None], np.sqrt(variances + linear.sigmas**2)
+            some = rows.take(part)
+            mixture = self._mixture(self._condensed, some)
+            if self._condensed is linear:
+                return mixture
+            whole = [(np.arange(some.offset.size), mixture)]
+            return Piecewise(
+                some.offset.size, [*whole], lambda far: self._mixture(linear, some.take(far))
             )
-            return Averaged(noisy, linear.weights)
 
         def draw(rng: np.random.Generator, count: int) -> Matrix:
             coefficients, sigmas = linear.draw(count, rng)
@@ -51,7 +77,8 @@ class ExactPredictor:
                 out[:, part] += coefficients @ design(rows.columns[part]).T
             return out
 
-        return Predictive(rows.offset.size, linear.sigmas.size + rows.columns.shape[1], block, draw)
+        width = self._condensed.sigmas.size + rows.columns.shape[1] // 2
+        return Predictive(rows.offset.size, width, block, draw)
 
 
 class DrawPredictor:
@@ -119,6 +146,56 @@ class DrawPredictor:
                 eta[new] += group.values[new] @ self._new_effects[at]
         return eta
 
+    def laws(self, rows: Rows, trials: Vector | None = None) -> Scalar:
+        """The response's distribution in each row under each draw, (n_rows, n_draws)."""
+        tries = 1.0 if trials is None else trials[:, None]
+        return self._family.distribution(self.linear_predictor(rows), self._extra, tries)
+
+    def plain(self, rows: Rows, trials: Vector | None = None) -> Distribution:
+        """The mixture over every draw, which `predictive` condenses."""
+
+        def block(part: slice) -> Distribution:
+            return Averaged(self.laws(rows.take(part), None if trials is None else trials[part]))
+
+        return Predictive(
+            rows.offset.size, self._count, block, NotImplemented, self._family.discrete
+        )
+
+    @functools.cached_property
+    def _condenser(self) -> Condenser:
+        """Its table has the slopes, the intercept, then each group effect's levels and a new one."""
+        lines = [self._slopes, np.broadcast_to(self._intercept, (1, self._count))]
+        for grouping, new in zip(self._fitted.structure.groupings, self._new_effects, strict=True):
+            for name, effect in zip(grouping.effect_names, new, strict=True):
+                lines += [self._draws(name).T, effect[None, :]]
+        table = np.empty((sum(map(len, lines)), self._count))
+        return Condenser(self._family, np.concatenate(lines, out=table), self._extra)
+
+    def _sums(self, rows: Rows) -> Sums:
+        count, first = rows.columns.shape
+        lines, factors = [np.full(count, first)], [np.ones(count)]
+        start = first + 1
+        for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
+            for values in group.values.T:
+                lines.append(start + np.minimum(group.codes, len(grouping.levels)))
+                factors.append(values)
+                start += len(grouping.levels) + 1
+        offset = floats(rows.offset)
+        if isinstance(rows.columns, np.ndarray):
+            picks = np.column_stack([np.broadcast_to(np.arange(first), (count, first)), *lines])
+            entries = np.column_stack([rows.columns, *factors]).ravel()
+            return Sums(
+                np.arange(count + 1) * picks.shape[1], picks.ravel(), floats(entries), offset
+            )
+        sparse = rows.columns.tocsr()
+        ends = np.repeat(sparse.indptr[1:], len(lines))
+        return Sums(
+            sparse.indptr + np.arange(count + 1) * len(lines),
+            np.insert(sparse.indices.astype(np.int64), ends, np.column_stack(lines).ravel()),
+            np.insert(floats(sparse.data), ends, np.column_stack(factors).ravel()),
+            offset,
+        )
+
     def mean(self, rows: Rows, trials: Vector | None = None) -> Vector:
         return self.predictive(rows, trials).mean()
 
@@ -127,8 +204,12 @@ class DrawPredictor:
         tries = np.ones(count) if trials is None else trials
 
         def block(part: slice) -> Distribution:
-            eta = self.linear_predictor(rows.take(part))
-            return Averaged(self._family.distribution(eta, self._extra, tries[part, None]))
+            some, their_tries = rows.take(part), tries[part]
+            return self._condenser.mixtures(
+                lambda chosen: self._sums(some.take(chosen)),
+                their_tries,
+                lambda chosen: self.plain(some.take(chosen), their_tries[chosen]),
+            )
 
         def draw(rng: np.random.Generator, size: int) -> Matrix:
             chosen = np.resize(rng.permutation(self._count), size)
@@ -147,7 +228,8 @@ class DrawPredictor:
             extra = None if self._extra is None else self._extra[chosen]
             return self._family.distribution(eta, extra, tries[:, None]).sample(random_state=rng).T
 
-        return Predictive(count, self._count, block, draw, self._family.discrete)
+        width = _CONDENSED_WIDTH + rows.columns.shape[1] // 4
+        return Predictive(count, width, block, draw, self._family.discrete)
 
 
 def predictor_for(fitted: Fitted) -> ExactPredictor | DrawPredictor:

@@ -10,8 +10,10 @@ import numpy as np
 
 from priorly.errors import PriorlyError, listing
 from priorly.io.columns import Column, Labels, as_labels, combine, is_missing, select, take
+from priorly.io.labels import Lookup, loose
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.terms import GroupTerm, Term, Terms, expand
+from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.problem import (
     RESERVED_NAMES,
@@ -22,6 +24,8 @@ from priorly.models.regression.problem import (
     check_size,
 )
 from priorly.numerics.arrays import Array, Matrix, Vector
+
+_FEW_LEVELS = 10
 
 
 class Observed(NamedTuple):
@@ -70,8 +74,7 @@ class Design:
     def learn(self, variables: Variables) -> None:
         """Record levels and widths from the first table."""
         own = set(self.terms.response.columns())
-        products = [*self.terms.fixed, *(term for g in self.terms.groups for term in g.terms)]
-        for node in dict.fromkeys(node for term in products for node in term):
+        for node in self.variables:
             if node.text == self.terms.response.text or (
                 node.kind == "column" and own == {node.text}
             ):
@@ -86,6 +89,7 @@ class Design:
                     f"{node.text!r} has the single level {value.levels[0]!r}; leave it out"
                 )
             else:
+                _check_labels(node, value.levels)
                 self.levels[node.text] = value.levels
         for group in self.terms.groups:
             self.group_levels[group.name] = _group_labels(group, variables).levels
@@ -108,6 +112,38 @@ class Design:
         columns = select(frame, self.terms.predictor_columns())
         return self.rows(Variables(columns, frame.index, self.constants))
 
+    def faults(self, frame: Any) -> Array:
+        """Why each row of a table cannot be predicted, or "" where it can."""
+        faults = np.full(len(frame), "", object)
+        columns = select(frame, self.terms.predictor_columns())
+        variables = Variables(columns, frame.index, self.constants, faults=faults)
+        for node in self.variables:
+            self._values(node, variables)
+        for node in self.terms.offsets:
+            variables.numbers(node)
+        for group in self.terms.groups:
+            _group_labels(group, variables)
+        return faults
+
+    @functools.cached_property
+    def variables(self) -> list[Node]:
+        """The predictors that the terms multiply together."""
+        products = [*self.terms.fixed, *(term for g in self.terms.groups for term in g.terms)]
+        return list(dict.fromkeys(node for term in products for node in term))
+
+    def column_levels(self) -> dict[str, list[Any]]:
+        """The known labels of each table column that is a factor or labels groups."""
+        found = {}
+        for group in self.terms.groups:
+            levels = self.group_levels[group.name]
+            for at, node in enumerate(group.by):
+                own = levels if len(group.by) == 1 else list(dict.fromkeys(x[at] for x in levels))
+                found |= dict.fromkeys(_labelling_column(node), own)
+        for node in self.variables:
+            if node.text in self.levels:
+                found |= dict.fromkeys(_labelling_column(node), self.levels[node.text])
+        return found
+
     def rows(self, variables: Variables) -> Rows:
         offset = np.zeros(len(variables.row_names))
         for node in self.terms.offsets:
@@ -119,10 +155,10 @@ class Design:
         return Rows(self._matrix(self.terms.fixed, variables, skip_intercept=True), offset, groups)
 
     @functools.cached_property
-    def _lookups(self) -> dict[tuple[str, str], dict[Any, int]]:
+    def _lookups(self) -> dict[tuple[str, str], Lookup]:
         tables = {"factor": self.levels, "group": self.group_levels}
         return {
-            (kind, name): {level: code for code, level in enumerate(levels)}
+            (kind, name): Lookup(levels)
             for kind, table in tables.items()
             for name, levels in table.items()
         }
@@ -144,14 +180,17 @@ class Design:
         labels = as_labels(variables.value(node))
         codes = labels.recode(self._lookups["factor", node.text])
         if (codes < 0).any():
-            at = int(codes.argmin())
-            row = variables.row_names[at]
-            if labels.codes[at] < 0:
-                raise PriorlyError(f"column {node.text!r} is missing in row {row}")
-            raise PriorlyError(
-                f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r} in row "
-                f"{row}, which the fit has not seen; it knows {listing(self.levels[node.text])}"
-            )
+            known = listing(self.levels[node.text])
+
+            def describe(at: int) -> str:
+                if labels.codes[at] < 0:
+                    return f"column {node.text!r} is missing"
+                return (
+                    f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r}, "
+                    f"which the fit has not seen; it knows {known}"
+                )
+
+            variables.refuse(codes < 0, describe)
         return codes
 
     def _code(self, terms: tuple[Term, ...]) -> list["_Coded"]:
@@ -244,6 +283,27 @@ class _Coded(NamedTuple):
 
     term: Term
     columns: list[tuple[int, ...]]
+
+
+def _labelling_column(node: Node) -> list[str]:
+    """The column whose values a variable takes as they are, if there is one."""
+    inner = node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) else node
+    return [inner.text] if inner.kind == "column" else []
+
+
+def _check_labels(node: Node, levels: list[Any]) -> None:
+    """Tables that did not come through `read_table` can hold its two commonest slips."""
+    if node.kind != "column":
+        return
+    way_out = f"correct it, or write C({node.text}) to keep the levels as they are"
+    spellings: dict[Any, Any] = {}
+    for level in levels:
+        if (first := spellings.setdefault(loose(level), level)) is not level:
+            raise PriorlyError(f"column {node.text!r} has {level!r} beside {first!r}; {way_out}")
+    words = [level for key, level in spellings.items() if not isinstance(key, int | float)]
+    words = [word for word in words if not str(word).isdigit()]
+    if words and len(levels) - len(words) > max(_FEW_LEVELS, len(words)):
+        raise PriorlyError(f"column {node.text!r} has {listing(words, 3)} among numbers; {way_out}")
 
 
 def _group_labels(group: GroupTerm, variables: Variables) -> Labels:

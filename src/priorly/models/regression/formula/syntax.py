@@ -75,6 +75,16 @@ def parse(formula: str) -> tuple[Node, Node]:
     return left, parser.to_end()
 
 
+def columns_of(formula: str) -> tuple[list[str], bool]:
+    """The columns that a formula names, and whether a `.` in it stands for the others."""
+
+    def has_rest(node: Node) -> bool:
+        return node.kind == "rest" or any(map(has_rest, node.parts))
+
+    left, right = parse(formula)
+    return list(dict.fromkeys(left.columns() + right.columns())), has_rest(right)
+
+
 def parse_expression(text: str) -> Node:
     """One expression in the grammar of formulas."""
     return _Parser(text).to_end()

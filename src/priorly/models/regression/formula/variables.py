@@ -1,11 +1,13 @@
 """The values of a formula's variables on the rows of a table."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.columns import Column, Labels, as_labels
+from priorly.io.labels import Lookup, loose
 from priorly.models.regression.formula import transforms
 from priorly.models.regression.formula.syntax import Node
 from priorly.numerics.arrays import Array, Vector
@@ -30,7 +32,7 @@ class Variables:
     """Evaluates variables on `columns`. `row_names` label the rows in messages.
 
     Transforms read their constants from `constants`. With `weights`, they learn any that are not
-    there yet.
+    there yet. With `faults`, a bad row is described there instead of raising an error.
     """
 
     def __init__(
@@ -39,11 +41,13 @@ class Variables:
         row_names: Any,
         constants: dict[str, Array],
         weights: Vector | None = None,
+        faults: Array | None = None,
     ) -> None:
         self.row_names = row_names
         self._columns = columns
         self._constants = constants
         self._weights = weights
+        self._faults = faults
         self._known: dict[str, Column] = {}
 
     def value(self, node: Node) -> Column:
@@ -54,12 +58,35 @@ class Variables:
             if not isinstance(value, Labels):
                 if isinstance(value, str) or np.ndim(value) == 0:
                     value = np.full(len(self.row_names), self._as_numbers(node, value))
-                self._check_finite(node, value)
+                value = self._finite(node, value)
             self._known[node.text] = value
         return self._known[node.text]
 
     def numbers(self, node: Node) -> Vector:
-        return self._as_numbers(node, self.value(node))
+        value = self.value(node)
+        if isinstance(value, Labels) and self._weights is None:
+            return self._read_numbers(node, value)
+        return self._as_numbers(node, value)
+
+    def refuse(self, rows: Array, describe: Callable[[int], str]) -> None:
+        """`describe(row)` says what is wrong with a row under the mask."""
+        for at in np.flatnonzero(rows if self._faults is None else rows & (self._faults == "")):
+            if self._faults is None:
+                raise PriorlyError(f"in row {self.row_names[at]}, {describe(at)}")
+            self._faults[at] = describe(at)
+
+    def _read_numbers(self, node: Node, labels: Labels) -> Vector:
+        """What was numbers or truths in the fit may be text in a later table."""
+        keys = [loose(level) for level in labels.levels]
+        numbers = np.array([*(k if isinstance(k, int | float) else np.nan for k in keys), np.nan])
+        values = numbers[labels.codes]
+        self.refuse(
+            np.isnan(values) & (labels.codes >= 0),
+            lambda at: (
+                f"{node.text} must hold numbers, but has {labels.levels[labels.codes[at]]!r}"
+            ),
+        )
+        return self._finite(node, values)
 
     def labels(self, node: Node) -> Labels:
         value = self._columns[node.text] if node.kind == "column" else self.value(node)
@@ -67,17 +94,17 @@ class Variables:
             raise PriorlyError(f"{node.text} has several columns, so it cannot label groups")
         return as_labels(value)
 
-    def _check_finite(self, node: Node, values: Array) -> None:
-        if np.isfinite(values).all():
-            return
-        place = tuple(np.argwhere(~np.isfinite(values))[0])
-        row = self.row_names[place[0]]
-        if node.kind == "column":
-            fault = "missing" if np.isnan(values[place]) else "infinite"
-            raise PriorlyError(f"column {node.text!r} is {fault} in row {row}")
-        raise PriorlyError(
-            f"{node.text} is not a finite number in row {row}: it is {values[place]}"
-        )
+    def _finite(self, node: Node, values: Array) -> Array:
+        if (finite := np.isfinite(values)).all():
+            return values
+
+        def describe(at: int) -> str:
+            if node.kind != "column":
+                return f"{node.text} is not a finite number"
+            return f"column {node.text!r} is {'missing' if np.isnan(values[at]) else 'infinite'}"
+
+        self.refuse(~finite.reshape(len(values), -1).all(axis=1), describe)
+        return np.where(finite, values, 1.0)
 
     def _as_numbers(self, node: Node, value: Any) -> Any:
         if isinstance(value, Labels | str):
@@ -111,12 +138,11 @@ class Variables:
 
     def _matches(self, subject: Node, text: Node) -> Array:
         labels = self.labels(subject)
-        if self._weights is not None and text.value not in labels.levels:
+        code = Lookup(labels.levels).get(text.value)
+        if self._weights is not None and code < 0:
             raise unknown(f"level of {subject.text}", text.value, labels.levels)
-        if (labels.codes < 0).any():
-            row = self.row_names[labels.codes.argmin()]
-            raise PriorlyError(f"column {subject.text!r} is missing in row {row}")
-        return np.array([level == text.value for level in labels.levels], bool)[labels.codes]
+        self.refuse(labels.codes < 0, lambda _: f"column {subject.text!r} is missing")
+        return labels.codes == code
 
     def _call(self, node: Node) -> Any:
         function = str(node.value)
@@ -128,9 +154,9 @@ class Variables:
             labels, reference = self.labels(node.parts[0]), _options(node, {"ref": None})["ref"]
             if reference is None or self._weights is None:
                 return labels
-            if reference not in labels.levels:
+            if (code := Lookup(labels.levels).get(reference)) < 0:
                 raise unknown(f"level of {node.parts[0].text}", reference, labels.levels)
-            return labels.led_by(reference)
+            return labels.led_by(labels.levels[code])
         x = self.numbers(node.parts[0])
         if function in transforms.ELEMENTWISE:
             _options(node, {})

@@ -1,0 +1,143 @@
+"""The options that commands share, in groups that a command takes as one argument each."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from priorly.cli.output import (
+    Json,
+    Output,
+    Plot,
+    Report,
+    Save,
+    Seed,
+    check_outputs,
+    print_fit,
+    print_tables,
+    write_plot,
+    write_table,
+)
+
+Source = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+"""A file to read, or `-` for standard input."""
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Views:
+    """For a command that shows a fit."""
+
+    json: Json = False
+    plot: Plot = None
+    report: Report = None
+    output: Output = None
+
+    def run(
+        self,
+        inputs: list[Path],
+        work: Callable[[], Any],
+        table: Callable[[Any], Any] | None = None,
+        facts: Callable[[Any], dict[str, Any]] | None = None,
+        answers: Callable[[Any], dict[str, Any]] | None = None,
+    ) -> int:
+        """Check the paths, call `work` for a fit, write each file, print, and give the exit status.
+
+        `table(fit)` is what `--output` writes, by default the summary. `facts(fit)` adds to the JSON,
+        and `answers(fit)` gives more tables to print, in either form.
+        """
+        save = getattr(self, "save", None)
+        check_outputs(inputs, save=save, plot=self.plot, report=self.report, output=self.output)
+        model = work()
+        # Files come first, so that a reader who closes the pipe early does not lose them.
+        if save is not None:
+            model.save(save)
+        if self.output is not None:
+            write_table(table(model) if table else model.summary().reset_index(), self.output)
+        write_plot(model, self.plot)
+        if self.report is not None:
+            model.report(self.report)
+        tables = answers(model) if answers else {}
+        known = model._facts() | (facts(model) if facts else {})
+        known |= {name: found.T.to_dict() for name, found in tables.items()}
+        status = print_fit(model, self.json, **known)
+        if not self.json:
+            print_tables(tables)
+        return status
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Outputs(Views):
+    """For a command that makes a fit."""
+
+    save: Save = None
+    seed: Seed = None
+
+
+def _option(text: str, **settings: Any) -> Parameter:
+    return Parameter(help=text, show_default=False, **settings)
+
+
+@Parameter(name="*", group="Reading the table")
+@dataclass(frozen=True)
+class Reading:
+    """For a command that reads a table: the ways out of whatever is ambiguous in it."""
+
+    text: Annotated[list[str] | None, _option("A column to keep as typed. Repeat it for more.")] = (
+        None
+    )
+    missing: Annotated[
+        list[str] | None, _option("Another spelling of a missing value.", allow_leading_hyphen=True)
+    ] = None
+    decimal: Annotated[str | None, _option("The decimal mark: . or ,")] = None
+    dates: Annotated[str | None, _option("The order within dates: dmy, mdy or ymd.")] = None
+    ignore_case: Annotated[bool, _option("Join labels that differ only in letter case.")] = False
+    sheet: Annotated[str | None, _option("The sheet of a workbook.")] = None
+    separator: Annotated[str | None, _option("The character between cells, or tab.")] = None
+    encoding: Annotated[str | None, _option("If not UTF-8, UTF-16 or Windows-1252.")] = None
+
+    def read(self, source: Path, columns: Iterable[str] | None = None, rest: bool = False) -> Any:
+        """The `columns`, and with `rest` the others too. Only what is read can stop the command."""
+        return self.frame(self.open(source), columns, rest=rest)
+
+    def open(self, source: Path, keep_text: bool = False) -> Any:
+        from priorly.io.tables import TableFile
+
+        keep_text = keep_text or bool(self.text or self.missing or self.decimal)
+        return TableFile(source, self.sheet, self.separator, self.encoding, keep_text)
+
+    def frame(
+        self, file: Any, columns: Iterable[str] | None, labels: Iterable[str] = (), **rules: Any
+    ) -> Any:
+        return file.frame(
+            columns,
+            text=[*(self.text or ()), *labels],
+            missing=self.missing or (),
+            decimal=self.decimal,
+            dates=self.dates,
+            ignore_case=self.ignore_case,
+            **rules,
+        )
+
+    def for_model(self, file: Any, model: Any, learning: bool, also: Iterable[str] = ()) -> Any:
+        """The columns that a fitted model reads. What was text in its fit is text here too."""
+        from priorly.io.cells import MISSING
+
+        needs = model._inputs(learning)
+        if needs is None:
+            return self.frame(file, None, lenient=not learning)
+        names = [*needs.columns, *(name for name in needs.optional if file.find(name)), *also]
+        levels = {
+            n: x for n, x in needs.levels.items() if n in names and all(type(v) is str for v in x)
+        }
+        frame = self.frame(file, names, levels, lenient=not learning)
+        for name, known in levels.items():
+            frame[name] = frame[name].mask(frame[name].isin(set(MISSING).difference(known)))
+        return frame
+
+
+VIEWS, OUTPUTS, READING = Views(), Outputs(), Reading()
+"""The defaults, for a command's signature."""

@@ -1,0 +1,36 @@
+"""Options that ask more of a fit than its summary."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from priorly.errors import PriorlyError
+
+
+@Parameter(name="*", group="Questions")
+@dataclass(frozen=True)
+class Questions:
+    effects: Annotated[
+        bool, Parameter(help="Each predictor's average effect on the response.", show_default=False)
+    ] = False
+    probability: Annotated[
+        list[str] | None, Parameter(help='Of a statement such as "x > 0". Repeat it for more.')
+    ] = None
+
+    def answers(self, model: Any) -> dict[str, Any]:
+        """A table for each kind of question that was asked."""
+        import pandas as pd
+
+        tables = {}
+        if self.effects:
+            if not hasattr(model, "effects"):
+                raise PriorlyError(f"a {type(model).__name__} has no effects to show")
+            tables["effects"] = model.effects()
+        if self.probability:
+            chances = {statement: model.probability(statement) for statement in self.probability}
+            tables["probabilities"] = pd.Series(chances)
+        return tables
+
+
+QUESTIONS = Questions()

@@ -1,0 +1,42 @@
+"""`priorly update`."""
+
+from pathlib import Path
+from typing import Any
+
+from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+
+
+def update(
+    model: Path,
+    data: Source,
+    /,
+    *,
+    weights: str | None = None,
+    outputs: Outputs = OUTPUTS,
+    reading: Reading = READING,
+) -> int:
+    """Let a saved model learn from more rows. --save names the file for the new model.
+
+    Args:
+        model: A saved model, which is left as it is.
+        data: The further rows, or - for standard input.
+        weights: A column that counts how often each row was seen.
+    """
+    from priorly import PriorlyError, load
+    from priorly.progress import notice
+
+    def work() -> Any:
+        fit = load(model)
+        if outputs.seed is not None and "random_state" in fit.get_params():
+            fit.set_params(random_state=outputs.seed)
+        if not hasattr(fit, "partial_fit"):
+            raise PriorlyError(f"a {type(fit).__name__} cannot be updated; fit it to all the rows")
+        also = [] if weights is None else [weights]
+        fit._learn_table(
+            reading.for_model(reading.open(data, keep_text=True), fit, True, also), weights
+        )
+        if outputs.save is None:
+            notice(f"{model} is unchanged; --save FILE keeps the updated model")
+        return fit
+
+    return outputs.run([model, data], work)

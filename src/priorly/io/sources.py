@@ -1,0 +1,146 @@
+"""From a file of any supported kind to its cells, still as they were typed."""
+
+import gzip
+import io
+import json
+import sys
+import zipfile
+import zlib
+from typing import Any
+
+import pyarrow as pa
+
+from priorly.errors import PriorlyError, unknown
+from priorly.io.delimited import read_delimited
+from priorly.io.grid import Cells, cells_of_rows, check_shape
+from priorly.progress import notice
+
+MOST_UNPACKED_BYTES = 2**32
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+_ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
+
+
+def read_cells(
+    source: Any, sheet: str | None, separator: str | None, encoding: str | None, keep_text: bool
+) -> Cells:
+    """The kind of file is told from its first bytes, so neither a name nor a pipe can mislead."""
+    data = _read_bytes(source)
+    if data.startswith((_ZIP, _OLD_EXCEL)):
+        return _read_workbook(data, sheet)
+    if sheet is not None:
+        raise PriorlyError("it is not a workbook, so it has no sheets")
+    if data.startswith(b"PAR1") and b"\0" in data[:4096]:
+        return _read_parquet(data)
+    data = _as_utf8(data, encoding)
+    if data[:4096].lstrip().startswith(b'{"') or data[:4096].lstrip().startswith(b'{ "'):
+        return _read_json_lines(data)
+    return read_delimited(data, separator, keep_text)
+
+
+def _read_bytes(source: Any) -> bytes:
+    try:
+        if hasattr(source, "read"):
+            data = source.read()
+            data = data.encode() if isinstance(data, str) else data
+        elif str(source) == "-":
+            data = sys.stdin.buffer.read()
+        else:
+            with open(source, "rb") as file:
+                data = file.read()
+        if not data.startswith(_GZIP):
+            return data
+        # Measured first, so that a small file cannot fill the memory before it is refused.
+        with gzip.open(io.BytesIO(data)) as packed:
+            if len(data) * 1032 > MOST_UNPACKED_BYTES:
+                _check_unpacked(packed.seek(MOST_UNPACKED_BYTES + 1))
+                packed.seek(0)
+            return packed.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise PriorlyError(getattr(error, "strerror", None) or str(error)) from None
+
+
+def _check_unpacked(size: int) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise PriorlyError(f"it unpacks to more than {MOST_UNPACKED_BYTES:,} bytes")
+
+
+def _as_utf8(data: bytes, encoding: str | None) -> bytes:
+    if encoding is not None:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff").encode()
+        except (LookupError, UnicodeError) as error:
+            raise PriorlyError(f"it is not {encoding} text: {error}") from None
+    if data.isascii() and b"\0" not in data[:4096]:
+        return data
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise PriorlyError(
+            "it is not UTF-8, UTF-16 or Western Windows text; name its encoding, "
+            "as in --encoding cp1251"
+        )
+    return str(match).removeprefix("\ufeff").encode()
+
+
+def _read_parquet(data: bytes) -> Cells:
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise PriorlyError(f"it is not a whole Parquet file: {error}") from None
+    return Cells(table.column_names, table.columns, lambda row: f"row {row + 1}")
+
+
+def _read_workbook(data: bytes, name: str | None) -> Cells:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if data.startswith(_ZIP):
+            _check_unpacked(sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if name is not None and name not in book.sheet_names:
+            raise unknown("sheet", name, book.sheet_names)
+        sheets = map(book.get_sheet_by_name, book.sheet_names if name is None else [name])
+        sheet = next((sheet for sheet in sheets if sheet.height), None)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise PriorlyError(f"it is not a whole Excel workbook: {error}") from None
+    if sheet is None or sheet.start is None:
+        raise PriorlyError("it is empty")
+    if name is None and len(book.sheet_names) > 1:
+        notice(f"reading the sheet {sheet.name!r}; --sheet chooses another")
+    rows = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
+    return cells_of_rows(list(enumerate(rows, sheet.start[0] + 1)), unit="row")
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return "" if cell is None else str(cell)
+
+
+def _read_json_lines(data: bytes) -> Cells:
+    records, lines = [], []
+    names: dict[str, Any] = {}
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+    for number, line in enumerate(data.splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            record = decode(line.decode())
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise PriorlyError(f"line {number} is not one JSON object, as JSON Lines needs")
+        records.append(record)
+        lines.append(number)
+        names |= record
+        check_shape(len(records), len(names))
+    try:
+        columns = [pa.array([_cell_text(r.get(n)) for r in records], pa.string()) for n in names]
+    except UnicodeError as error:
+        raise PriorlyError(f"it holds text that is not Unicode: {error}") from None
+    return Cells(list(names), columns, lambda row: f"line {lines[row]}")

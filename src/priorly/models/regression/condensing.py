@@ -1,0 +1,97 @@
+"""A row's predictive as a mixture of a few components, in place of one for each draw.
+
+A response depends on the draws only through its row's linear predictor and the family's own
+parameter, so a Gauss rule in each stands in for them. A row takes the smallest rule whose
+neighbouring components overlap well, and keeps every draw if none does.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from priorly.distributions.base import Distribution, Scalar
+from priorly.distributions.mixtures import Averaged
+from priorly.distributions.predictive import Piecewise
+from priorly.models.regression.families import Family
+from priorly.models.regression.gauss import Rules, Sums, gauss_rule, gauss_rules
+from priorly.numerics.arrays import Array, Matrix, Vector
+
+# A rule's size, and the widest gap between neighbours that it allows: in the components' own SDs,
+# and in the linear predictor under a curved link.
+_TIERS = ((3, 0.7, 0.8), (6, 1.1, 1.4), (12, 1.4, 2.0), (24, 1.7, 2.2))
+# The SD of the log of the family's parameter, and the size of the rule that serves up to it.
+_EXTRA_SIZES = ((0.06, 2), (0.2, 3), (0.6, 5), (np.inf, 8))
+_MOST_CORRELATION = 0.6
+_LEAST_DRAWS = 100
+_SLIGHT_WEIGHT = 0.002
+
+
+class Condenser:
+    """`table` has the draws of every term of the linear predictor, one term on each line."""
+
+    def __init__(self, family: Family, table: Matrix, extra: Array | None) -> None:
+        self._family, self._table = family, table
+        count = table.shape[1]
+        self._shares = np.full(count, 1 / count)
+        self._scores = np.zeros(count)
+        self._nodes, self._weights = np.zeros(1), np.ones(1)
+        self._extra = None if extra is None else extra[:1]
+        self._applies = count >= _LEAST_DRAWS
+        if extra is not None and (extra.ndim > 1 or not (extra > 0).all()):
+            self._applies = False
+        elif extra is not None and self._applies and np.ptp(logs := np.log(extra)) > 1e-9:
+            size = next(size for most, size in _EXTRA_SIZES if logs.std() <= most)
+            rule = gauss_rule(logs, self._shares, size)
+            self._applies = bool(rule.sound[0])
+            self._scores = (logs - rule.mean) / rule.sd
+            self._nodes, self._weights = rule.nodes[0], rule.weights[0]
+            self._extra = np.exp(rule.mean + rule.sd * self._nodes)
+
+    def mixtures(
+        self, sums: Callable[[Array], Sums], trials: Vector, plain: Callable[[Array], Distribution]
+    ) -> Distribution:
+        """`sums` gives the linear predictors of some rows, and `plain` their mixture over every draw."""
+        left = np.arange(trials.size)
+        pieces: list[tuple[Array, Distribution]] = []
+        for size, most_gap, most_step in _TIERS if self._applies else ():
+            rules = gauss_rules(self._table, sums(left), size, self._shares, self._scores)
+            good = self._suffices(rules, trials[left], most_gap, most_step)
+            if good.any():
+                kept = Rules(*(part[good] for part in rules))
+                pieces.append((left[good], self._mixture(kept, trials[left[good]])))
+            if not (left := left[~good]).size:
+                break
+        if left.size:
+            pieces.append((left, plain(left)))
+        return Piecewise(trials.size, pieces, plain)
+
+    def _law(self, eta: Matrix, extra: Array | None, trials: Vector) -> Scalar:
+        return self._family.distribution(eta, extra, trials[:, None])
+
+    def _suffices(self, rules: Rules, trials: Vector, most_gap: float, most_step: float) -> Array:
+        sound = rules.sound & (np.abs(rules.slope) < _MOST_CORRELATION)
+        eta = rules.mean[:, None] + rules.sd[:, None] * np.where(sound[:, None], rules.nodes, 0.0)
+        typical = None if self._extra is None else self._extra[[self._weights.argmax()]]
+        law = self._law(eta, typical, trials)
+        means, sds = law.mean(), law.std()
+        gaps = np.abs(means[:, :-1] - means[:, 1:])
+        close = (gaps <= most_gap * (sds[:, 1:] + sds[:, :-1]) / 2) & (sds[:, 1:] < np.inf)
+        if self._family.link != "identity":
+            close &= eta[:, :-1] - eta[:, 1:] <= most_step
+        slight = np.maximum(rules.weights[:, 1:], rules.weights[:, :-1]) < _SLIGHT_WEIGHT
+        return sound & (close | slight).all(axis=1)
+
+    def _mixture(self, rules: Rules, trials: Vector) -> Averaged:
+        z, weights, extra = rules.nodes, rules.weights, self._extra
+        if extra is not None and extra.size > 1:
+            # The linear predictor's mean and variance are each linear in the parameter's score.
+            u, slope = self._nodes, rules.slope[:, None]
+            tilt = rules.bend[:, None] - slope**2 * np.mean(self._scores**3)
+            variances = np.maximum(1 - slope**2 + tilt * u, 0.1)
+            variances *= (1 - slope**2) / (variances * self._weights).sum(axis=1, keepdims=True)
+            z = (slope * u)[:, :, None] + np.sqrt(variances)[:, :, None] * z[:, None, :]
+            weights = self._weights[:, None] * weights[:, None, :]
+            z, weights = z.reshape(len(z), -1), weights.reshape(len(z), -1)
+            extra = np.repeat(extra, rules.nodes.shape[1])
+        eta = rules.mean[:, None] + rules.sd[:, None] * z
+        return Averaged(self._law(eta, extra, trials), weights)
