@@ -92,10 +92,10 @@ def test_units_change_nothing_else(case, factor):
     assert_close(case, case.fitted, case.make().fit(*converted), data, converted, scale)
 
 
-def assert_close(case, model, other, data, other_data, scale=1.0):
+def assert_close(case, model, other, data, other_data, scale=1.0, sampled=0.08):
     """To rounding, or for a fit by draws to within their Monte Carlo error."""
     expected, found = case.ask(model, data), case.ask(other, other_data) / scale
-    tolerance = 1e-6 if model.diagnostics().ess is None else 0.08
+    tolerance = 1e-6 if model.diagnostics().ess is None else sampled
     assert np.sqrt(np.mean((found - expected) ** 2)) <= tolerance * expected.std()
 
 
@@ -164,3 +164,15 @@ def test_one_seed_gives_one_result_whatever_the_threads_or_hash_seed():
         check=True,
     )
     assert other.stdout.splitlines() == expected
+
+
+@needs(lambda case: hasattr(case.make(), "partial_fit"))
+def test_updates_agree_with_one_fit(case):
+    data = case.sample()
+    first, second = (take(data, np.arange(len(data[0]))[start::2]) for start in (0, 1))
+    streamed = case.make().partial_fit(*first)
+    frozen = {"priors": streamed.priors_} if hasattr(streamed, "priors_") else {}
+    streamed.partial_fit(*second)
+    assert streamed.diagnostics().ok
+    whole = case.make(**frozen).fit(*data)
+    assert_close(case, streamed, whole, data, data, sampled=0.15)

@@ -53,6 +53,10 @@ class Scatter:
         count, mean, between = _pool(np.array([self.count, other.count]), [self.mean, other.mean])
         return Scatter(count, mean, _compress(np.vstack([self.root, other.root, between])))
 
+    def discounted(self, factor: float) -> "Scatter":
+        """As if every row's weight were multiplied by `factor`."""
+        return Scatter(self.count * factor, self.mean, self.root * factor**0.5)
+
     @property
     def sd(self) -> Vector:
         """Of each column, dividing by the count; exactly zero where only rounding varies."""

@@ -47,7 +47,9 @@ def smooth(log_ratios: Matrix) -> tuple[Matrix, Vector]:
     weights = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
     pareto_k = np.full(len(weights), math.inf)
     if length >= 5:
-        largest = np.argsort(weights, axis=1)[:, -length - 1 :]
+        largest = np.argpartition(weights, -length - 1, axis=1)[:, -length - 1 :]
+        order = np.argsort(np.take_along_axis(weights, largest, axis=1), axis=1)
+        largest = np.take_along_axis(largest, order, axis=1)
         tail = np.take_along_axis(weights, largest, axis=1)
         cutoff, excess = tail[:, :1], tail[:, 1:] - tail[:, :1]
         with np.errstate(all="ignore"):
@@ -76,3 +78,13 @@ def _fit_pareto(excess: Matrix) -> tuple[Matrix, Matrix]:
     best = (grid * belief).sum(axis=1, keepdims=True) / belief.sum(axis=1, keepdims=True)
     shape = np.log1p(-best * excess).mean(axis=1, keepdims=True)
     return (length * shape + 5) / (length + 10), -shape / best
+
+
+def leave_out(log_likelihoods: Matrix) -> tuple[Vector, Vector]:
+    """Each row's leave-one-out log score and Pareto k, from (n_rows, n_draws) log-likelihoods."""
+    log_likelihoods = np.maximum(log_likelihoods, -1e300)
+    weights, pareto_k = smooth(-log_likelihoods)
+    peak = log_likelihoods.max(axis=1)
+    with np.errstate(divide="ignore"):
+        scores = np.log(np.einsum("ij,ij->i", weights, np.exp(log_likelihoods - peak[:, None])))
+    return peak + scores, pareto_k

@@ -14,9 +14,15 @@ import numpy as np
 from priorly.inference.target import Target, evaluate, pieces
 from priorly.numerics.arrays import Integers, Matrix, Vector, floats
 from priorly.numerics.jit import inner, kernel
-from priorly.numerics.sparse_cholesky import SparseCholesky, factor, solve, solve_transposed
+from priorly.numerics.sparse_cholesky import (
+    SparseCholesky,
+    factor,
+    multiply_transposed,
+    solve,
+    solve_transposed,
+)
 from priorly.numerics.threads import run_threads
-from priorly.numerics.vector import LOG_2PI, dot
+from priorly.numerics.vector import LOG_2PI, add_scaled, dot
 
 
 class Conditional(NamedTuple):
@@ -56,17 +62,30 @@ class LatentModel:
         """Room for L and then L⁻¹b."""
         return np.empty(self.pattern.length + self.n_latent)
 
+    def trailing_spread(self, hyper: Vector, count: int) -> Matrix:
+        """A square root of the covariance, given θ, of the last `count` entries of x."""
+        system = self.new_system()
+        self.condition(hyper[None, :], system=system)
+        return np.linalg.inv(self.pattern.trailing_factor(system, count)).T
+
     def condition(
-        self, hypers: Matrix, whitened: Matrix | None = None, system: Vector | None = None
+        self,
+        hypers: Matrix,
+        whitened: Matrix | None = None,
+        system: Vector | None = None,
+        inverse: bool = False,
     ) -> Conditional:
-        """At each row of `hypers`, and of `whitened` if x is wanted. `system` gets the last L."""
+        """At each row of `hypers`, and of `whitened` if x is wanted. `system` gets the last L.
+
+        With `inverse`, `whitened` holds values of x, and their z comes back.
+        """
         hypers = floats(hypers)
         latents = np.empty((len(hypers), 0)) if whitened is None else np.array(whitened, order="C")
         figures = np.empty((len(hypers), 2))
 
         def work(rows: slice) -> None:
             room = self.new_system() if system is None else system
-            given = self.expansion(), self.pattern.pack(), room, self.n_latent
+            given = self.expansion(), self.pattern.pack(), room, self.n_latent, inverse
             _condition_rows(*given, hypers[rows], latents[rows], figures[rows])
 
         whole = [slice(None)]
@@ -97,12 +116,20 @@ def place(pattern: Integers, system: Vector, whitened: Vector, out: Vector) -> N
     solve_transposed(pattern, system, out)
 
 
+@inner
+def whiten(pattern: Integers, system: Vector, x: Vector) -> None:
+    """x becomes its z."""
+    multiply_transposed(pattern, system, x)
+    add_scaled(x, -1.0, system[system.size - x.size :])
+
+
 @kernel
 def _condition_rows(
     expansion: Integers,
     pattern: Integers,
     system: Vector,
     size: int,
+    inverse: bool,
     hypers: Matrix,
     latents: Matrix,
     figures: Matrix,
@@ -115,5 +142,7 @@ def _condition_rows(
         if changed:
             log_marginal, log_determinant = factor_at(expansion, pattern, hypers[row], system, size)
         figures[row, 0], figures[row, 1] = log_marginal, log_determinant
-        if latents.shape[1]:
+        if inverse:
+            whiten(pattern, system, latents[row])
+        elif latents.shape[1]:
             place(pattern, system, latents[row], latents[row])

@@ -35,6 +35,26 @@ class Proposal:
         mixing = np.linalg.cholesky(correlation)
         return cls(centre, np.minimum(scale, widest), np.zeros(scale.size), mixing)
 
+    @classmethod
+    def of_draws(cls, draws: Matrix) -> "Proposal":
+        size = draws.shape[1]
+        rough = cls(draws.mean(axis=0), draws.std(axis=0), np.zeros(size), np.eye(size))
+        return rough.refit(draws, len(draws) / 2)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Matrix:
+        white = rng.standard_normal((count, self.centre.size))
+        v = (white * np.sqrt(DOF / rng.chisquare(DOF, (count, 1)))) @ self.mixing.T
+        return self.centre + self.scale * (v + self.skew * (np.hypot(1, v) - 1))
+
+    def log_prob(self, hypers: Matrix) -> Vector:
+        white, size = self.whiten(hypers), self.centre.size
+        v = white @ self.mixing.T
+        slopes = self.scale * self.mixing.diagonal() * (1 + self.skew * v / np.hypot(1, v))
+        constant = math.lgamma((DOF + size) / 2) - math.lgamma(DOF / 2)
+        constant -= size / 2 * math.log(DOF * math.pi)
+        tail = (DOF + size) / 2 * np.log1p(np.square(white).sum(axis=1) / DOF)
+        return constant - tail - np.log(slopes).sum(axis=1)
+
     def refit(self, draws: Matrix, effective: float) -> "Proposal":
         """Moved towards draws (n_draws, n_hyper) as far as their effective number deserves."""
         size = self.centre.size

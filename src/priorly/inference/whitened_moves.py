@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.inference.latent import LatentModel, factor_at, place
+from priorly.inference.latent import LatentModel, factor_at, place, whiten
 from priorly.inference.proposal import DOF, Proposal, realise
 from priorly.inference.target import DIVERGENT_ENERGY, evaluate
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.jit import inner, kernel
 from priorly.numerics.random import fill_normal, gamma, new_stream, normal, uniform
 from priorly.numerics.records import Layout
-from priorly.numerics.sparse_cholesky import multiply_transposed, solve
-from priorly.numerics.vector import add_scaled, copy, dot
+from priorly.numerics.sparse_cholesky import solve
+from priorly.numerics.vector import copy, dot
 
 MOST_STEPS = 128
 
@@ -119,8 +119,7 @@ def _move_hyper(packed: Integers, stride: float) -> float:
     log_density, log_determinant = factor_at(chain.expansion, chain.pattern, hyper, system, size)
     if stride == 0.0:
         copy(chain.z, chain.position)
-        multiply_transposed(chain.pattern, system, chain.z)
-        add_scaled(chain.z, -1.0, system[system.size - size :])
+        whiten(chain.pattern, system, chain.z)
     if not chain.exact:
         place(chain.pattern, system, chain.z, chain.candidate)
         log_density = evaluate(chain.target, chain.candidate, hyper[:0]) - log_determinant

@@ -1,5 +1,6 @@
 """What every estimator shares: its arguments, its printed form, and its verdict on itself."""
 
+import hashlib
 import html
 import inspect
 import numbers
@@ -53,11 +54,11 @@ class Estimator:
         if not self.__sklearn_is_fitted__():
             raise self._not_fitted_error(f"this {type(self).__name__} is not fitted yet: call fit")
 
-    def _accept(self, diagnostics: Diagnostics, **state: Any) -> Self:
+    def _accept(self, diagnostics: Diagnostics, /, **state: Any) -> Self:
         """Replace all learned state, then warn if the answer failed its check."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(state, diagnostics_=diagnostics)
+        vars(self).update(state | {"diagnostics_": diagnostics})
         if not diagnostics.ok:
             warnings.warn(str(diagnostics), CheckWarning, stacklevel=3)
         return self
@@ -115,3 +116,15 @@ def check_weights(sample_weight: Any, n_rows: int) -> Vector | None:
     if not weights.any():
         raise PriorlyError("every sample_weight is zero, so there is nothing to fit")
     return weights
+
+
+def digest_rows(*arrays: Any) -> str:
+    """A fingerprint of numeric arrays, by which fits to the same rows know each other.
+
+    An array that is None is passed over.
+    """
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update((np.ascontiguousarray(array, np.float64) + 0.0).data)
+    return digest.hexdigest()[:32]

@@ -35,13 +35,16 @@ def case(label, formula, family, **options):
         predictive=lambda model, rows: (model.predictive(rows), rows[response]),
         in_units=in_units,
         capped=None if label == "exact" else {"max_iter": 1},
+        exempt={"updates_agree_with_one_fit": "groups have no sound update"}
+        if "|" in formula
+        else {},
     )
 
 
 CASES = [
-    case("exact", "y ~ x * f + ns(x, 2):x", "gaussian"),
+    case("exact", "y ~ x * f + I(x**2)", "gaussian"),
     case("grouped", "y ~ x + (x | g)", "gaussian"),
     case("bernoulli", "hit ~ x + f + (1 | g)", "bernoulli"),
-    case("counts", "count ~ scale(x) + f", "negative-binomial"),
+    case("counts", "count ~ x + f", "negative-binomial"),
     case("nuts", "count ~ x + (1 | g)", "poisson", inference="nuts"),
 ]

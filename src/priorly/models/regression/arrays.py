@@ -8,7 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from priorly.distributions.base import NON_NEGATIVE, REAL
 from priorly.distributions.predictive import Predictive
-from priorly.errors import PriorlyError, listing
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
 from priorly.models.base import check_weights
 from priorly.models.regression.exact import ExactPosterior
@@ -33,6 +33,7 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         draws: int = DEFAULT_DRAWS,
         max_iter: int | None = None,
         random_state: Any = None,
+        forgetting: float = 1.0,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.priors = priors
@@ -40,25 +41,42 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         self.draws = draws
         self.max_iter = max_iter
         self.random_state = random_state
+        self.forgetting = forgetting
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+    def _encode(self, y: Array, classes: Any) -> tuple[Vector, dict[str, Any]]:
         """The response as numbers, and any state that describes it."""
         return REAL.check(y, "y"), {}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit_first(X, y, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows: exactly for an exact fit, otherwise from a Gaussian summary."""
+        return self._fit_more(X, y, sample_weight)
+
+    def _fit_more(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        if not self.__sklearn_is_fitted__():
+            return self._fit_first(X, y, sample_weight, classes)
+        X, y = self._validate(X, y=y, accept_sparse="csr")
+        response, _ = self._encode(y, getattr(self, "classes_", None))
+        return self._accept_update(
+            Data(_rows(X), response, None, check_weights(sample_weight, len(y)))
+        )
+
+    def _fit_first(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         (X, y), state = self._validate_for_fit(X, y, accept_sparse="csr")
-        response, labels = self._encode(y)
+        response, labels = self._encode(y, classes)
         names = state.get("feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
         columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in names]
         data = Data(_rows(X), response, None, check_weights(sample_weight, response.size))
         structure = Structure(columns, bool(self.fit_intercept))
         fitted = fit_regression(structure, FAMILIES[self._family_name], data, self._settings())
-        return self._accept_fit(fitted, n_rows_=response.size, **state, **labels)
+        return self._accept_fit(fitted, data, **state, **labels)
 
     def _means(self) -> Vector:
         """Of the intercept, or zero, and then of the coefficients."""
@@ -110,7 +128,7 @@ class PoissonRegression(RegressorMixin, ArrayRegression):
         tags.target_tags.positive_only = True
         return tags
 
-    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+    def _encode(self, y: Array, classes: Any) -> tuple[Vector, dict[str, Any]]:
         return NON_NEGATIVE.check(y, "y"), {}
 
 
@@ -125,17 +143,26 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _encode(self, y: Array) -> tuple[Vector, dict[str, Any]]:
+    def _encode(self, y: Array, classes: Any) -> tuple[Vector, dict[str, Any]]:
         with own_errors():
             check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes = np.unique(y if classes is None else classes)
         if classes.size > 2:
             raise PriorlyError(
                 f"Only binary classification is supported. y has {listing(classes.tolist())}"
             )
         if classes.size < 2:
             raise PriorlyError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
-        return codes.astype(np.float64), {"classes_": classes}
+        strange = ~np.isin(y, classes)
+        if strange.any():
+            raise unknown("class", y[strange].tolist()[0], classes.tolist())
+        return (y == classes[1]).astype(np.float64), {"classes_": classes}
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Learn from more rows, approximately. `classes` is needed if the first rows lack one."""
+        if classes is not None and set(classes) != set(getattr(self, "classes_", classes)):
+            raise PriorlyError(f"classes={classes!r} is not the same as on the first call")
+        return self._fit_more(X, y, sample_weight, classes)
 
     @property
     def coef_(self) -> Array:

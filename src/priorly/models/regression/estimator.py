@@ -6,9 +6,9 @@ import numpy as np
 
 from priorly.distributions.base import COUNT
 from priorly.distributions.predictive import Predictive
-from priorly.errors import PriorlyError
+from priorly.errors import PriorlyError, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
-from priorly.io.columns import as_frame, select
+from priorly.io.columns import as_frame, as_labels, select
 from priorly.models.base import check_weights
 from priorly.models.regression.families import FAMILIES, Family, family_for, family_named
 from priorly.models.regression.fitting import fit_regression
@@ -16,6 +16,7 @@ from priorly.models.regression.formula.design import Design
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.problem import Data, Rows
+from priorly.models.regression.updating import check_updatable
 from priorly.models.regression.verbs import RegressionVerbs
 from priorly.numerics.arrays import Array, Matrix, Vector
 
@@ -28,11 +29,13 @@ class Regression(RegressionVerbs):
         family: `"gaussian"`, `"bernoulli"`, `"binomial"`, `"poisson"` or `"negative-binomial"`.
             `"auto"` chooses from the response, and the printed fit says which.
         priors: Distributions by parameter name, or for `"coefficients"`, `"sd"` or `"cor"`.
+            `"empirical"`, alone or for `"coefficients"`, learns their scale from the evidence.
         inference: `"auto"` takes the fastest method that passes its check. `"mle"`, `"map"`,
             `"laplace"` and `"nuts"` force one.
         draws: The least number of posterior draws; samplers take more if their check needs it.
         max_iter: A cap on the steps of each search, and of each chain's warm-up and sampling.
         random_state: The seed.
+        forgetting: For a drifting stream, what each row multiplies all earlier rows' weights by.
 
     Attributes:
         n_rows_: The rows that were used.
@@ -53,6 +56,7 @@ class Regression(RegressionVerbs):
         draws: int = DEFAULT_DRAWS,
         max_iter: int | None = None,
         random_state: Any = None,
+        forgetting: float = 1.0,
     ) -> None:
         self.formula = formula
         self.family = family
@@ -61,29 +65,54 @@ class Regression(RegressionVerbs):
         self.draws = draws
         self.max_iter = max_iter
         self.random_state = random_state
+        self.forgetting = forgetting
 
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats."""
-        frame = as_frame(table)
-        if len(frame) == 0:
-            raise PriorlyError("the table has no rows")
-        names = [str(name) for name in frame.columns]
-        if isinstance(sample_weight, str):
-            names = [name for name in names if name != sample_weight]
-            sample_weight = select(frame, [sample_weight])[sample_weight]
-        weights = check_weights(sample_weight, len(frame))
-        design = Design(self.formula, names)
+        frame, weights = _table_and_weights(table, sample_weight)
+        own = sample_weight if isinstance(sample_weight, str) else None
+        design = Design(self.formula, [str(name) for name in frame.columns if str(name) != own])
         variables, kept, missing = design.observe(frame, weights)
         family, response, trials, classes = self._read_response(design.terms.response, variables)
         design.learn(variables)
-        structure = design.structure
-        data = Data(
-            design.rows(variables), response, trials, None if weights is None else weights[kept]
-        )
+        structure, weights = design.structure, None if weights is None else weights[kept]
+        data = Data(design.rows(variables), response, trials, weights)
         fitted = fit_regression(structure, family, data, self._settings())
-        state = {"design_": design, "n_rows_": response.size, "n_missing_": missing}
         labels = {} if classes is None else {"classes_": _label_array(classes)}
-        return self._accept_fit(fitted, **state, **labels)
+        return self._accept_fit(
+            fitted, data, np.flatnonzero(~kept), design_=design, n_missing_=missing, **labels
+        )
+
+    def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows, without the old ones. Priors, levels and bases stay as first fitted.
+
+        The update is exact for an exact fit, and approximate for other models without groups,
+        whose diagnostics then say so. A model with groups is refused.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(table, sample_weight)
+        check_updatable(self._fit)
+        frame, weights = _table_and_weights(table, sample_weight)
+        variables, kept, missing = self.design_.observe(frame, weights)
+        rows, weights = (
+            self.design_.new_rows(frame[kept]),
+            None if weights is None else weights[kept],
+        )
+        data = Data(rows, *self._read_further_response(variables), weights)
+        return self._accept_update(data, n_missing_=self.n_missing_ + missing)
+
+    def _read_further_response(self, variables: Variables) -> tuple[Vector, Vector | None]:
+        node = self.design_.terms.response
+        if node.is_call("cbind"):
+            return _hits_and_trials(node, variables)
+        values = variables.value(node)
+        if self.family_ != "bernoulli":
+            return self._fit.family.read(values, f"the response {node.text!r}")[0], None
+        labels, classes = as_labels(values), self.classes_.tolist()
+        for level in labels.levels:
+            if level not in classes:
+                raise unknown(f"class of {node.text}", level, classes)
+        return labels.recode({label: at for at, label in enumerate(classes)}).astype(float), None
 
     def _read_response(
         self, node: Node, variables: Variables
@@ -147,6 +176,15 @@ class Regression(RegressionVerbs):
             counts[0] += f" ({self.n_missing_:,} more left out for missing values)"
         counts += [f"{len(x):,} levels of {name}" for name, x in self.design_.group_levels.items()]
         return [" ".join(self.design_.formula.split()), f"{model}; {', '.join(counts)}"]
+
+
+def _table_and_weights(table: Any, sample_weight: Any) -> tuple[Any, Vector | None]:
+    frame = as_frame(table)
+    if len(frame) == 0:
+        raise PriorlyError("the table has no rows")
+    if isinstance(sample_weight, str):
+        sample_weight = select(frame, [sample_weight])[sample_weight]
+    return frame, check_weights(sample_weight, len(frame))
 
 
 def _label_array(labels: list[Any]) -> Array:

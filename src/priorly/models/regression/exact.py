@@ -122,6 +122,30 @@ def exact_posterior(
     return ExactPosterior([*structure.coefficients, "sigma"], linear, origin, n_draws, seed)
 
 
+def learn_prior_scale(
+    structure: Structure, priors: Priors, names: list[str], scatter: Scatter
+) -> Priors:
+    """With the priors of `names` all scaled by the factor that maximises the evidence."""
+    from scipy.optimize import minimize_scalar
+
+    def scaled(log_factor: float) -> Priors:
+        return priors | {
+            name: dist.Normal(0.0, math.exp(log_factor) * priors[name].sd) for name in names
+        }
+
+    def loss(log_factor: float) -> float:
+        return -exact_posterior(structure, scaled(log_factor), scatter, 1, 0).linear.log_evidence
+
+    if not names:
+        raise PriorlyError("the empirical prior applies to no coefficient of this model")
+    # Below the data's own resolution every scale is as good as zero, so the search stops there.
+    sds = dict(zip(structure.columns, scatter.sd, strict=False))
+    reach = max(priors[name].sd * sds[name] for name in names) / (scatter.sd[-1] or 1.0) or 1.0
+    grid = np.arange(-4 - 0.5 * math.log(scatter.count), 6, 1.5) - math.log(reach)
+    best = min(grid, key=loss)
+    return scaled(minimize_scalar(loss, bounds=(best - 1.5, best + 1.5), options={"xatol": 1e-4}).x)
+
+
 def _equivalent_rows(scatter: Scatter, origin: Vector | None) -> Matrix:
     """A few rows with the data's cross-products. With an `origin` they begin with an intercept."""
     weight = math.sqrt(scatter.count)

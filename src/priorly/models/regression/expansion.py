@@ -17,7 +17,6 @@ from priorly.numerics.vector import LOG_2PI
 PINNED_PRECISION = 1e24
 # Averaging over more draws than this much arithmetic allows adds little.
 _AVERAGING_NANOSECONDS = 1.5e6
-_FEWEST_AVERAGED = 16
 
 
 class Expander:
@@ -64,11 +63,12 @@ class Expander:
         )
         self.exact = joint.family.name == "gaussian" and self.normal_priors
 
-    def over(self, positions: Matrix) -> LatentModel:
+    def over(self, positions: Matrix, fewest: int = 16) -> LatentModel:
         """Averaged over as many of the positions as is cheap."""
-        most = max(_AVERAGING_NANOSECONDS / self.joint.likelihood.cost, _FEWEST_AVERAGED)
+        most = max(_AVERAGING_NANOSECONDS / self.joint.likelihood.cost, fewest)
+        most = 1 if self.exact else most
         chosen = np.linspace(0, len(positions) - 1, min(int(most), len(positions))).astype(int)
-        return self.at(self.joint.parameters.decode(positions[chosen]))
+        return self.at(self.joint.parameters.decode(positions[chosen], hypers_only=True))
 
     def at(self, values: Matrix, pinned: Vector | None = None) -> LatentModel:
         """Averaged over rows of values. `pinned` holds the coefficients where it says."""

@@ -13,6 +13,7 @@ from priorly.models.regression import family_kernels
 from priorly.models.regression.problem import Data
 from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.records import Callback
+from priorly.numerics.special import special
 
 _BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
 
@@ -59,6 +60,10 @@ class Family:
     def kernel_rows(self, data: Data) -> tuple[Vector, Vector]:
         """The responses and weights as the kernel takes them."""
         return data.response, data.shares
+
+    def log_constant(self, data: Data) -> float:
+        """The part of the log-likelihood that the kernel leaves out."""
+        return 0.0
 
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         raise NotImplementedError
@@ -110,6 +115,10 @@ class Binomial(Bernoulli):
         trials = np.ones(1) if data.trials is None else data.trials
         return data.response / np.maximum(trials, 1.0), data.shares * trials
 
+    def log_constant(self, data: Data) -> float:
+        ways = dist.Binomial(data.trials, 0.5).log_prob(data.response)
+        return float(data.shares @ (ways + math.log(2) * np.asarray(data.trials)))
+
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         return dist.Binomial(trials, logit=eta)
 
@@ -122,6 +131,9 @@ class Poisson(Family):
         exposure = data.shares @ np.exp(data.rows.offset - top)
         total = float(data.shares @ data.response)
         return Scale(math.log(max(total, 0.5) / exposure) - top, 1.0, total / data.shares.sum())
+
+    def log_constant(self, data: Data) -> float:
+        return -float(data.shares @ special.gammaln(data.response + 1))
 
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         return dist.Poisson(_rate(eta))

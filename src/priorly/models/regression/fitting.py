@@ -1,6 +1,8 @@
 """From a regression's arrays and settings to its fitted state."""
 
-from dataclasses import dataclass
+import numbers
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,20 +10,17 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter, column_moments
 from priorly.errors import PriorlyError, unknown
-from priorly.inference.chains import Plan
-from priorly.inference.results import Diagnostics, Draws
+from priorly.inference.chains import DEFAULT_DRAWS, Plan
+from priorly.inference.results import Diagnostics
 from priorly.models.base import check_count
-from priorly.models.regression import ladder, point
-from priorly.models.regression.exact import (
-    ExactPosterior,
-    exact_posterior,
-    has_closed_form,
-    least_squares,
-)
-from priorly.models.regression.families import FAMILIES, Family, Scale
+from priorly.models.regression import exact, ladder, point
+from priorly.models.regression.expansion import Expander
+from priorly.models.regression.families import Family, Scale
+from priorly.models.regression.fitted import Fitted as Fitted
+from priorly.models.regression.fitted import GaussianSummary, KeptData
 from priorly.models.regression.joint import Joint
 from priorly.models.regression.parameters import Parameters
-from priorly.models.regression.priors import Priors, Spread, resolve
+from priorly.models.regression.priors import Priors, Spread, left_at_default, resolve
 from priorly.models.regression.problem import Data, Structure
 from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
@@ -29,16 +28,18 @@ from priorly.progress import Progress
 
 METHODS = ("auto", "mle", "map", "laplace", "nuts")
 MOST_DRAWS = 1_000_000
+_ONLY_EXACT = "{} needs the exact fit: the gaussian family, no groups, and normal priors"
 
 
 class Settings(NamedTuple):
     """An estimator's arguments that bear on the fit."""
 
-    priors: Any
-    inference: str
-    draws: int
-    max_iter: int | None
-    random_state: Any
+    priors: Any = None
+    inference: str = "auto"
+    draws: int = DEFAULT_DRAWS
+    max_iter: int | None = None
+    random_state: Any = None
+    forgetting: float = 1.0
 
     def check(self) -> None:
         if self.inference not in METHODS:
@@ -46,79 +47,123 @@ class Settings(NamedTuple):
         check_count(self.draws, "draws", 8, MOST_DRAWS)
         if self.max_iter is not None:
             check_count(self.max_iter, "max_iter")
-        given = self.priors.values() if isinstance(self.priors, dict) else []
-        if self.inference == "mle" and not all(isinstance(p, dist.PointMass) for p in given):
+        if not (isinstance(self.forgetting, numbers.Real) and 0 < float(self.forgetting) <= 1):
+            raise PriorlyError(f"forgetting must be above 0 and at most 1, not {self.forgetting!r}")
+        given = self.given_priors.values() if isinstance(self.given_priors, Mapping) else []
+        informed = self.empirical or not all(isinstance(p, dist.PointMass) for p in given)
+        if self.inference == "mle" and informed:
             raise PriorlyError("inference='mle' uses no priors but PointMass; use inference='map'")
 
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """All that a fitted regression knows. `errors` are a point estimate's standard errors."""
-
-    structure: Structure
-    family_name: str
-    priors: Priors
-    posterior: Draws | ExactPosterior
-    diagnostics: Diagnostics
-    iterations: int
-    seed: int
-    errors: Draws | None = None
+    @property
+    def empirical(self) -> bool:
+        """Whether the scale of the coefficients' priors is to be learned from the evidence."""
+        asked = self.priors.get("coefficients") if isinstance(self.priors, Mapping) else self.priors
+        return isinstance(asked, str) and asked == "empirical"
 
     @property
-    def family(self) -> Family:
-        return FAMILIES[self.family_name]
-
-    @property
-    def draws(self) -> Draws:
-        return self.posterior if isinstance(self.posterior, Draws) else self.posterior.draws
+    def given_priors(self) -> Any:
+        if not self.empirical:
+            return self.priors
+        named = self.priors.items() if isinstance(self.priors, Mapping) else []
+        return {name: prior for name, prior in named if name != "coefficients"}
 
 
 def fit_regression(structure: Structure, family: Family, data: Data, settings: Settings) -> Fitted:
     settings.check()
     rng = generator(settings.random_state)
     seed = int(rng.integers(2**63))
-    answer = None
-    if (
-        family.name == "gaussian"
-        and not structure.groupings
-        and settings.inference in ("auto", "mle")
-    ):
-        scatter = Scatter.of(data.rows.columns, data.response - data.rows.offset, data.weights)
-        scale = Scale.of_response(scatter.mean[-1], scatter.sd[-1])
-        priors = resolve(
-            settings.priors, structure, family, scale, Spread.of_scatter(structure, scatter), []
-        )
-        if settings.inference == "auto" and has_closed_form(structure, priors):
-            posterior = exact_posterior(structure, priors, scatter, settings.draws, seed)
-            return Fitted(
-                structure, family.name, priors, posterior, Diagnostics(True, "exact"), 1, seed
+    fitted = None
+    if family.name == "gaussian" and not structure.groupings:
+        fitted = _fit_exactly(structure, family, data, settings, seed)
+    if fitted is None:
+        if settings.empirical or settings.forgetting != 1:
+            raise PriorlyError(
+                _ONLY_EXACT.format("an empirical prior" if settings.empirical else "forgetting")
             )
-        if settings.inference == "mle" and not settings.priors:
-            answer = least_squares(structure, scatter)
-    if answer is None:
         with single_threaded_blas(), Progress("Fitting") as progress, np.errstate(over="ignore"):
-            joint = build_joint(
-                structure, family, data.merged(), settings.priors, settings.inference
-            )
-            parameters = joint.parameters
-            priors = parameters.priors
-            if parameters.dimension == 0:
-                raise PriorlyError(
-                    "every parameter is fixed by a PointMass, so there is nothing to fit"
-                )
-            plan = Plan(
-                parameters.report, settings.draws, settings.max_iter, len(parameters.free), progress
-            )
-            if joint.goal == "posterior":
-                answer = ladder.climb(joint, settings.inference, plan, rng)
-            else:
-                answer = point.estimate(joint, plan)
+            fitted = _fit_by_engine(structure, family, data, settings, seed, rng, progress)
     if settings.inference == "mle":
-        priors = {
-            name: prior for name, prior in priors.items() if isinstance(prior, dist.PointMass)
-        }
-    draws, diagnostics, iterations, errors = answer
-    return Fitted(structure, family.name, priors, draws, diagnostics, iterations, seed, errors)
+        fixed = {name: p for name, p in fitted.priors.items() if isinstance(p, dist.PointMass)}
+        fitted = replace(fitted, priors=fixed, defaults=[])
+    return replace(fitted, data=KeptData.of(data) if settings.forgetting == 1 else None)
+
+
+def gaussian_statistics(data: Data, forgetting: float) -> Scatter:
+    """With `forgetting`, a row's weight is multiplied by it once for each row that follows."""
+    weights = data.weights
+    if forgetting != 1:
+        later = data.shares.sum() - np.cumsum(data.shares)
+        weights = forgetting**later * (1 - forgetting**data.shares) / (1 - forgetting)
+    return Scatter.of(data.rows.columns, data.response - data.rows.offset, weights)
+
+
+def _fit_exactly(
+    structure: Structure, family: Family, data: Data, settings: Settings, seed: int
+) -> Fitted | None:
+    if settings.inference != "auto" and (settings.inference != "mle" or settings.priors):
+        return None
+    scatter = gaussian_statistics(data, settings.forgetting)
+    scales = (
+        Scale.of_response(scatter.mean[-1], scatter.sd[-1]),
+        Spread.of_scatter(structure, scatter),
+    )
+    priors = resolve(settings.given_priors, structure, family, *scales, [])
+    if not exact.has_closed_form(structure, priors):
+        return None
+    defaults = left_at_default(settings.given_priors, structure, priors)
+    return from_scatter(structure, priors, defaults, scatter, settings, seed)
+
+
+def from_scatter(
+    structure: Structure,
+    priors: Priors,
+    defaults: list[str],
+    scatter: Scatter,
+    settings: Settings,
+    seed: int,
+) -> Fitted:
+    if settings.inference == "mle":
+        draws, verdict, _, errors = exact.least_squares(structure, scatter)
+        return Fitted(
+            structure, "gaussian", priors, defaults, draws, verdict, 1, seed, errors, scatter
+        )
+    verdict = Diagnostics(True, "exact")
+    if settings.empirical:
+        priors = exact.learn_prior_scale(structure, priors, defaults, scatter)
+        verdict = Diagnostics(True, "exact, given the prior scale that maximises the evidence")
+    posterior = exact.exact_posterior(structure, priors, scatter, settings.draws, seed)
+    return Fitted(
+        structure, "gaussian", priors, defaults, posterior, verdict, 1, seed, None, scatter
+    )
+
+
+def _fit_by_engine(
+    structure: Structure,
+    family: Family,
+    data: Data,
+    settings: Settings,
+    seed: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Fitted:
+    joint = build_joint(structure, family, data.merged(), settings.priors, settings.inference)
+    parameters, priors = joint.parameters, joint.parameters.priors
+    if parameters.dimension == 0:
+        raise PriorlyError("every parameter is fixed by a PointMass, so there is nothing to fit")
+    plan = Plan(
+        parameters.report, settings.draws, settings.max_iter, len(parameters.free), progress
+    )
+    expander, summary = Expander(joint), None
+    if joint.goal != "posterior":
+        answer = point.estimate(expander, plan)
+    else:
+        answer = ladder.climb(expander, settings.inference, plan, rng)
+        if answer.diagnostics.ok and not (parameters.blocks or parameters.has_bounded_coefficients):
+            summary = GaussianSummary(*ladder.summarise(expander, answer.draws))
+    defaults = left_at_default(settings.priors, structure, priors)
+    return Fitted(
+        structure, family.name, priors, defaults, *answer[:3], seed, answer.errors, None, summary
+    )
 
 
 def build_joint(structure: Structure, family: Family, data: Data, given: Any, method: str) -> Joint:

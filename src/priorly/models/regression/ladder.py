@@ -31,10 +31,9 @@ class Answer(NamedTuple):
     errors: Draws | None = None
 
 
-def climb(joint: Joint, method: str, plan: Plan, rng: np.random.Generator) -> Answer:
+def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator) -> Answer:
     """`method` is "auto", "laplace" or "nuts"."""
-    parameters = joint.parameters
-    expander = Expander(joint)
+    joint, parameters = expander.joint, expander.joint.parameters
     if (
         expander.pattern.cost > _MOST_FACTOR_NANOSECONDS
         and parameters.blocks
@@ -65,6 +64,23 @@ def climb(joint: Joint, method: str, plan: Plan, rng: np.random.Generator) -> An
         guesses = np.where(np.isfinite(guesses).all(axis=1, keepdims=True), guesses, jittered)
         tried.append(_nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
     return _named(joint, min(tried, key=Sampled.badness))
+
+
+def summarise(expander: Expander, draws: Draws) -> tuple[Vector, Matrix]:
+    """The mean, and a root of the covariance, of the coefficients of a model without groups.
+
+    They come from the expansion averaged over the draws, which has far less Monte Carlo error than
+    the draws' own moments: over many updates that error would pile up.
+    """
+    parameters = expander.joint.parameters
+    size, some = parameters.n_latent, np.arange(len(next(iter(draws.values()))))[::8]
+    positions = parameters.encode(parameters.values_of(draws, some))
+    model, hyper = expander.over(positions, fewest=2), positions[:, size:].mean(axis=0)
+    centre = model.condition(hyper[None, :], np.zeros((1, size))).latents[0]
+    points = centre + np.vstack([np.zeros(size), model.trailing_spread(hyper, size).T])
+    named = parameters.name(parameters.report(np.hstack([points, np.tile(hyper, (size + 1, 1))])))
+    reported = np.array([named[name] for name in parameters.structure.coefficients])
+    return reported[:, 0], reported[:, 1:] - reported[:, :1]
 
 
 def _nuts(joint: Joint, guesses: Matrix, plan: Plan, rng: np.random.Generator) -> Sampled:

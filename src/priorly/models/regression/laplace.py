@@ -63,7 +63,7 @@ def newton_step(expander: Expander, model: LatentModel, position: Vector) -> tup
     def density(positions: Matrix) -> Vector:
         if parameters.has_bounded_coefficients:
             # The expansion ignores the bounds, and only serves to start NUTS.
-            positions = parameters.encode(parameters.decode(positions, hypers_only=True))
+            positions = parameters.with_bounds(positions)
         return model.target.values(positions)
 
     here, there = density(np.array([position, position + step]))

@@ -187,6 +187,10 @@ class Parameters:
             positions[:, self.n_effects + k] = unconstrain(inside, *self.bounds[k])
         return positions
 
+    def with_bounds(self, positions: Matrix) -> Matrix:
+        """True positions, from ones whose coefficients are values that may break their bounds."""
+        return self.encode(self.decode(positions, hypers_only=True))
+
     def _constrained(self, hypers_only: bool) -> list[int]:
         first = self.n_coefficients if hypers_only else 0
         return [k for k in range(first, len(self.free)) if self.bounds[k] != (-math.inf, math.inf)]
@@ -214,6 +218,27 @@ class Parameters:
             values[:, self.n_effects] += self.shift - self.centres @ self.known - moved
         values[:, self.n_effects : self.dimension] = values[:, self.slots]
         return values[:, : self.dimension]
+
+    def values_of(self, draws: Draws, chosen: Array) -> Matrix:
+        """The values behind some of a fit's draws: the inverse of `report` and `name`."""
+        values = np.tile(self.template, (len(chosen), 1))
+        for at in self.free:
+            number = self.numbers[at]
+            values[:, self.n_effects + at] = draws[number.name][chosen] / number.scale
+        if self.free_intercept:
+            columns = zip(self.structure.columns, self.centres, strict=True)
+            moved = sum(centre * draws[name][chosen] for name, centre in columns)
+            values[:, self.n_effects] = (
+                draws["Intercept"][chosen] + moved - self.shift
+            ) / self.unit
+        for block in self.blocks:
+            effects = np.stack(
+                [draws[name][chosen] for name in block.grouping.effect_names], axis=2
+            )
+            values[:, block.effects] = (effects * block.units / self.unit).reshape(len(chosen), -1)
+            factors = np.linalg.cholesky(block.grouping.correlations(draws)[chosen])
+            values[:, block.partials] = partial_correlations(factors)
+        return values
 
     def name(self, reported: Matrix, chains: int = 1) -> Draws:
         """Reported draws by name, fixed parameters included."""

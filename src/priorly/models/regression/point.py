@@ -6,12 +6,10 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.inference.chains import Plan
-from priorly.inference.latent import LatentModel
 from priorly.inference.newton import Local, Mode, from_gradients, from_values, maximise
 from priorly.inference.results import Diagnostics
 from priorly.models.regression import laplace
 from priorly.models.regression.expansion import Expander
-from priorly.models.regression.joint import Joint
 from priorly.models.regression.ladder import NOT_CONVERGED, Answer
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.vector import LOG_2PI
@@ -26,9 +24,8 @@ NO_ESTIMATE = (
 _WIDEST_ERROR = 1e3
 
 
-def estimate(joint: Joint, plan: Plan) -> Answer:
-    parameters = joint.parameters
-    expander = Expander(joint)
+def estimate(expander: Expander, plan: Plan) -> Answer:
+    joint, parameters = expander.joint, expander.joint.parameters
     start = laplace.find_mode(expander, plan, tolerance=1e-3 if parameters.blocks else 1e-12)
     if not np.isfinite(start.model.condition(start.position[None, parameters.n_latent :])[0]).all():
         raise PriorlyError(NO_ESTIMATE.format("columns are collinear, or separate the responses"))
@@ -39,12 +36,10 @@ def estimate(joint: Joint, plan: Plan) -> Answer:
             )
         mode = _Marginal(expander, start.position).maximise(plan.max_iter or 100)
     elif parameters.dimension == parameters.n_latent and expander.normal_priors:
-        spread = _coefficient_spread(start.model, start.hyper.position, parameters.n_coefficients)
+        spread = start.model.trailing_spread(start.hyper.position, parameters.n_coefficients)
         mode = Mode(start.position, 0.0, spread, start.converged, start.iterations)
     else:
-        position = parameters.encode(parameters.decode(start.position[None, :], hypers_only=True))[
-            0
-        ]
+        position = parameters.with_bounds(start.position[None, :])[0]
         mode = maximise(from_gradients(joint.target()), position, plan.max_iter or 200, 1e-10, 2.0)
     widest = np.abs(mode.spread[: parameters.n_coefficients]).max(initial=0.0)
     if joint.goal == "mle" and not joint.family.has_units and widest > _WIDEST_ERROR:
@@ -66,13 +61,6 @@ def estimate(joint: Joint, plan: Plan) -> Answer:
     return Answer(draws, verdict, max(mode.iterations, 1), parameters.name(errors))
 
 
-def _coefficient_spread(model: LatentModel, hyper: Vector, count: int) -> Matrix:
-    """A square root of the coefficients' covariance given θ."""
-    system = model.new_system()
-    model.condition(hyper[None, :], system=system)
-    return np.linalg.inv(model.pattern.trailing_factor(system, count)).T
-
-
 class _Marginal:
     """The objective with the group effects integrated out by Laplace's method at their mode."""
 
@@ -91,7 +79,7 @@ class _Marginal:
         mode = maximise(profile, self._position[size:], max_iter, 1e-7, longest_step=1.0)
         self._at(mode.position)
         spread = np.zeros((count + mode.position.size,) * 2)
-        spread[:count, :count] = _coefficient_spread(self._model, mode.position, count)
+        spread[:count, :count] = self._model.trailing_spread(mode.position, count)
         spread[count:, count:] = mode.spread
         if not self._model.exact and mode.converged:
             mode = self._refine(spread / np.maximum(np.linalg.norm(spread, axis=0), 1.0), max_iter)

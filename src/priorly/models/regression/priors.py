@@ -130,6 +130,13 @@ def resolve(
     return priors
 
 
+def left_at_default(given: Any, structure: Structure, priors: Priors) -> list[str]:
+    """The columns whose coefficients the user gave no prior."""
+    kinds = {"coefficients": structure.columns, "sd": [], "cor": []}
+    chosen = {name for name, _ in _assign(given, priors, kinds)}
+    return [name for name in structure.columns if name not in chosen]
+
+
 def correlation_key(grouping: Grouping) -> str:
     return f"cor({','.join(grouping.columns)}|{grouping.name})"
 

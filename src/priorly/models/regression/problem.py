@@ -1,5 +1,6 @@
 """A regression as arrays, whether it came from a formula or from a matrix."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,6 +47,14 @@ class Grouping:
         """In the order of a lower triangle, row by row."""
         pairs = ((a, b) for at, b in enumerate(self.columns) for a in self.columns[:at])
         return [f"cor({a},{b}|{self.name})" for a, b in pairs]
+
+    def correlations(self, draws: Mapping[str, Array]) -> Array:
+        """The correlation matrix in each draw."""
+        size = len(self.columns)
+        matrices = np.tile(np.eye(size), (len(draws[self.sd_names[0]]), 1, 1))
+        for name, row, column in zip(self.cor_names, *np.tril_indices(size, -1), strict=True):
+            matrices[:, row, column] = matrices[:, column, row] = draws[name]
+        return matrices
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.inference.results import Draws
-from priorly.models.base import Estimator
+from priorly.distributions.base import POSITIVE
+from priorly.inference.results import Draws, Evidence, Loo
+from priorly.models.base import Estimator, digest_rows
+from priorly.models.regression.evidence import evidence
 from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.fitting import Fitted, Settings
+from priorly.models.regression.fitted import Fitted
+from priorly.models.regression.fitting import Settings
+from priorly.models.regression.leave_one_out import leave_one_out
 from priorly.models.regression.prediction import DrawPredictor, ExactPredictor, predictor_for
 from priorly.models.regression.priors import Priors, correlation_key
+from priorly.models.regression.problem import Data
+from priorly.models.regression.updating import update
 from priorly.numerics.arrays import Vector
 from priorly.report import export
 from priorly.report.tables import LEVELS, describe, summarise_draws, summary_table
@@ -24,12 +30,24 @@ if TYPE_CHECKING:
 class RegressionVerbs(Estimator):
     fitted_: Fitted
     n_rows_: int
+    data_digest_: str
 
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, name) for name in Settings._fields))
 
-    def _accept_fit(self, fitted: Fitted, **state: Any) -> Self:
-        return self._accept(fitted.diagnostics, fitted_=fitted, **state)
+    def _accept_fit(self, fitted: Fitted, data: Data, left_out: Any = None, **state: Any) -> Self:
+        """`left_out` holds the positions of any rows of the table that are not in `data`."""
+        digest = digest_rows(data.response, data.trials, data.weights, left_out)
+        counted = {"n_rows_": data.response.size, "data_digest_": digest}
+        return self._accept(fitted.diagnostics, fitted_=fitted, **counted, **state)
+
+    def _accept_update(self, data: Data, **changes: Any) -> Self:
+        fitted = update(self._fit, data, self._settings())
+        earlier = np.frombuffer(self.data_digest_.encode(), np.uint8)
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        state |= changes | {"fitted_": fitted, "n_rows_": self.n_rows_ + data.response.size}
+        state["data_digest_"] = digest_rows(earlier, data.response, data.trials, data.weights)
+        return self._accept(fitted.diagnostics, **state)
 
     @property
     def _fit(self) -> Fitted:
@@ -87,6 +105,18 @@ class RegressionVerbs(Estimator):
     def _is_fixed(self, name: str) -> bool:
         keys = {n: correlation_key(g) for g in self._fit.structure.groupings for n in g.cor_names}
         return isinstance(self._fit.priors.get(keys.get(name, name)), dist.PointMass)
+
+    def evidence(self, widen: float = 1.0) -> Evidence:
+        """The log probability of the responses, exactly or by bridge sampling.
+
+        `widen` multiplies the SDs of the coefficients' default priors, on which the evidence
+        depends far more than the posterior does.
+        """
+        return evidence(self._fit, float(POSITIVE.check(widen, "widen")))
+
+    def loo(self) -> Loo:
+        """The leave-one-out log score, with each row's share and Pareto k."""
+        return leave_one_out(self._fit)
 
     def plot(self) -> "Figure":
         """The posterior of each parameter, with its central 90% shaded."""

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import priorly as pr
+from priorly import distributions as dist
+from priorly.cli.main import main
+
+PENGUINS = str(Path(__file__).parents[2] / "examples" / "data" / "penguins.csv")
+FORMULA = "body_mass_g ~ flipper_length_mm + (1 | species)"
+
+
+def test_json_equals_the_library_and_the_plot_is_written(capsys, tmp_path):
+    options = [
+        "--json",
+        "--seed",
+        "3",
+        "--prior",
+        "sd=HalfNormal(sd=500)",
+        "--plot",
+        str(tmp_path / "p.png"),
+    ]
+    assert main(["fit", PENGUINS, FORMULA, *options]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    fit = pr.Regression(FORMULA, priors={"sd": dist.HalfNormal(500)}, random_state=3)
+    assert printed["summary"] == fit.fit(pr.read_table(PENGUINS)).summary().to_dict("index")
+    assert (printed["rows"], printed["missing"], printed["diagnostics"]["ok"]) == (342, 2, True)
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failed_check_prints_the_fit_and_exits_with_3(capsys):
+    assert main(["fit", PENGUINS, FORMULA, "--max-iter", "5"]) == 3
+    assert "CHECKS FAILED" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv", "y ~ x"], "absent.csv"),
+        ([PENGUINS, "body_mass ~ sex"], "did you mean 'body_mass_g'"),
+        ([PENGUINS, FORMULA, "--prior", "sd=Norml(0, 1)"], "did you mean 'Normal'"),
+        ([PENGUINS, FORMULA, "--prior", "sd=HalfNormal(1, 2, 3)"], "HalfNormal takes"),
+        ([PENGUINS, FORMULA, "--prior", "sd"], "cannot read the prior"),
+        ([PENGUINS, FORMULA, "--plot", PENGUINS], "would overwrite"),
+        ([PENGUINS, FORMULA, "--seed", "x"], "--seed"),
+    ],
+)
+def test_bad_input_is_one_line_and_status_2(capsys, arguments, message):
+    assert main(["fit", *arguments]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
+@pytest.mark.parametrize(
+    ("program", "heavy"),
+    [
+        ("from priorly.cli.main import main; main(['--help'])", {"numpy"}),
+        ("import priorly; priorly.Regression", {"sklearn", "scipy.stats", "matplotlib"}),
+    ],
+)
+def test_light_paths_import_nothing_heavy(program, heavy):
+    command = [sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"]
+    assert not heavy & set(subprocess.check_output(command, text=True).split())

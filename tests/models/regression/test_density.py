@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from priorly import distributions as dist
+from priorly.models.regression.families import FAMILIES
+from priorly.models.regression.fitting import build_joint
+from priorly.models.regression.problem import Data, Grouping, GroupRows, Rows, Structure
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson", "negative-binomial"])
+@pytest.mark.parametrize("centred", [[True, False], [False, True]])
+def test_the_gradient_matches_differences(rng, family, centred):
+    rows = 700
+    X = rng.normal(1, 1, size=(rows, 6))
+    groupings = [
+        Grouping("g", ["Intercept", "a", "b"], [0, 1, 2]),
+        Grouping("h", ["Intercept"], list("wxyz")),
+    ]
+    groups = [
+        GroupRows(rng.integers(3, size=rows), np.column_stack([np.ones(rows), X[:, :2]])),
+        GroupRows(rng.integers(4, size=rows), np.ones((rows, 1))),
+    ]
+    data = Data(
+        Rows(X, rng.normal(size=rows), groups),
+        rng.integers(2, size=rows) * 1.0,
+        None,
+        rng.random(rows),
+    )
+    priors = {
+        "Intercept": dist.StudentT(3),
+        "a": dist.Uniform(-1, 2),
+        "b": dist.PointMass(0.3),
+        "c": dist.Gamma(2),
+    }
+    joint = build_joint(
+        Structure(list("abcdef"), True, groupings), FAMILIES[family], data, priors, "auto"
+    )
+    target = joint.target(centred)
+    position, steps = 0.3 * rng.normal(size=target.dimension), 1e-6 * np.eye(target.dimension)
+    differences = (target.values(position + steps) - target.values(position - steps)) / 2e-6
+    np.testing.assert_allclose(target.gradients(position[None, :])[1][0], differences, 1e-5, 1e-4)
