@@ -35,7 +35,7 @@ class Convergence(NamedTuple):
 
 
 def measure(draws: Array) -> Convergence:
-    """Of draws (n_chains, n_draws, n_parameters). A parameter that never moves gets no credit."""
+    """Of draws (n_chains, n_draws, n_parameters). A parameter that is stuck, or not finite, fails."""
     chains, length, count = draws.shape
     half = length // 2
     out = np.tile([0.0, 0.0, math.inf], (count, 1))
@@ -51,6 +51,7 @@ def measure(draws: Array) -> Convergence:
         values[:, :, 1] = draws[:, -half:, columns].transpose(2, 0, 1)
         values = values.reshape(-1, total)
         # With its index in the last bits of each number, a plain sort does the work of argsort.
+        values[~np.isfinite(values.sum(axis=1))] = 0.0
         keys = values - values[:, :1]
         order = keys.view(np.int64)
         order &= ~mask
@@ -150,8 +151,6 @@ def _measure_rows(
         draws, order = values[row], orders[row]
         for i in range(total):
             ordered[i] = draws[np.uint64(order[i])]
-        if not math.isfinite(ordered[0] + ordered[total - 1]):
-            continue
         _score(ordered, order, scores, series)
         out[row, 0], rhat = _effective_size(series, chains)
 

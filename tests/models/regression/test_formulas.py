@@ -44,8 +44,8 @@ def test_parameter_names(table):
         *(f"C(g, ref='s')[{level}]" for level in "pqrt"), "I(x^2):h[u]", "I(x^2):h[v]",
     ]  # fmt: skip
     assert names("y ~ . - g - flag - sigma - f", table) == ["Intercept", "x", "größe (cm)", "h[v]"]
-    assert names("y ~ 0 + (x | g) + (x || f/h)", table) == [
-        "sd(Intercept|g)", "sd(x|g)", "cor(Intercept,x|g)",
+    assert names("y ~ (x | g) + (x || f/h)", table) == [
+        "Intercept", "sd(Intercept|g)", "sd(x|g)", "cor(Intercept,x|g)",
         "sd(Intercept|f)", "sd(x|f)", "sd(Intercept|f:h)", "sd(x|f:h)",
     ]  # fmt: skip
 

@@ -24,6 +24,7 @@ class Expander:
 
     def __init__(self, joint: Joint) -> None:
         self.joint = joint
+        self.latest: LatentModel | None = None
         parameters, effects = joint.parameters, joint.likelihood.effects
         size, count = parameters.n_latent, parameters.n_coefficients
         self._pairs = [(a, b) for a in range(len(effects)) for b in range(a + 1)]
@@ -63,9 +64,9 @@ class Expander:
         )
         self.exact = joint.family.name == "gaussian" and self.normal_priors
 
-    def over(self, positions: Matrix, fewest: int = 16) -> LatentModel:
+    def over(self, positions: Matrix) -> LatentModel:
         """Averaged over as many of the positions as is cheap."""
-        most = max(_AVERAGING_NANOSECONDS / self.joint.likelihood.cost, fewest)
+        most = max(_AVERAGING_NANOSECONDS / self.joint.likelihood.cost, 16)
         most = 1 if self.exact else most
         chosen = np.linspace(0, len(positions) - 1, min(int(most), len(positions))).astype(int)
         return self.at(self.joint.parameters.decode(positions[chosen], hypers_only=True))
@@ -100,7 +101,8 @@ class Expander:
                 Expansion(expand.address, prior.context(), *fields, *scaling, *priors)
             )
 
-        return LatentModel(joint.target(), context, self.pattern, self.exact)
+        self.latest = LatentModel(joint.target(), context, self.pattern, self.exact)
+        return self.latest
 
     def _curvature_power(self, values: Matrix) -> float:
         """How the likelihood's curvature grows with the family's own parameter."""

@@ -48,6 +48,18 @@ class Joint:
         self.constant += sum(math.log(number.scale) for number in free) * (goal == "posterior")
         rows = [(b.start, len(b.grouping.levels), b.size, b.hyper, 1) for b in parameters.blocks]
         self._groupings = indices(rows).reshape(len(rows), 5)
+        self._data = data
+
+    @functools.cached_property
+    def thinned(self) -> "Joint | None":
+        """For many rows and no groups: the same model on an eighth of them, to find the mode."""
+        parameters, data = self.parameters, self._data
+        if parameters.blocks or data.response.size < 20_000 + 400 * parameters.dimension:
+            return None
+        # At random, since every eighth row may follow a pattern in the table.
+        rows = np.flatnonzero(np.random.default_rng(0).random(data.response.size) < 1 / 8)
+        some = data.take(rows)
+        return Joint(parameters, self.family, some._replace(weights=8 * some.shares), "posterior")
 
     def target(self, centred: list[bool] | None = None, with_data: bool = True) -> Target:
         groupings = self._groupings.copy()

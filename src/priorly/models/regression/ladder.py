@@ -43,7 +43,7 @@ def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator)
         return _named(joint, _nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
 
     rough = method != "laplace" and bool(parameters.blocks)
-    mode = laplace.find_mode(expander, plan, tolerance=0.5 if rough else 0.01)
+    mode = laplace.find_mode(expander, plan, tolerance=0.5 if rough or joint.thinned else 0.01)
     bounded = parameters.has_bounded_coefficients
     if method == "laplace" and bounded:
         raise PriorlyError("inference='laplace' needs unbounded priors on the coefficients")
@@ -75,7 +75,11 @@ def summarise(expander: Expander, draws: Draws) -> tuple[Vector, Matrix]:
     parameters = expander.joint.parameters
     size, some = parameters.n_latent, np.arange(len(next(iter(draws.values()))))[::8]
     positions = parameters.encode(parameters.values_of(draws, some))
-    model, hyper = expander.over(positions, fewest=2), positions[:, size:].mean(axis=0)
+    # With many rows the posterior is narrow, and averaging adds nothing to the last expansion.
+    model = (
+        expander.latest if expander.joint.thinned and expander.latest else expander.over(positions)
+    )
+    hyper = positions[:, size:].mean(axis=0)
     centre = model.condition(hyper[None, :], np.zeros((1, size))).latents[0]
     points = centre + np.vstack([np.zeros(size), model.trailing_spread(hyper, size).T])
     named = parameters.name(parameters.report(np.hstack([points, np.tile(hyper, (size + 1, 1))])))

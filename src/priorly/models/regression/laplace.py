@@ -11,12 +11,11 @@ from priorly.inference.latent import LatentModel
 from priorly.inference.newton import Mode, from_values, maximise
 from priorly.inference.results import Diagnostics, judge_weights
 from priorly.models.regression.expansion import Expander
+from priorly.models.regression.mirrored import score_pairs
 from priorly.numerics.arrays import Matrix, Vector
 
 HYPER_STEP = 2e-3
 _PILOT_PAIRS = 64
-# Auto mode keeps a corrected Laplace fit only if this share of its draws count.
-_LEAST_EFFICIENCY = 0.6
 _LONGEST_SINGLE_PRECISION_STEP = 30.0
 
 
@@ -30,12 +29,12 @@ class Laplace(NamedTuple):
     iterations: int
 
 
-def find_mode(
-    expander: Expander, plan: Plan, tolerance: float, start: Vector | None = None
-) -> Laplace:
+def find_mode(expander: Expander, plan: Plan, tolerance: float) -> Laplace:
     """Alternate a Newton step in x with a climb of the expansion's marginal density in θ."""
     parameters = expander.joint.parameters
-    position, size = parameters.start() if start is None else start, parameters.n_latent
+    position, size = parameters.start(), parameters.n_latent
+    if expander.joint.thinned is not None:
+        position = find_mode(Expander(expander.joint.thinned), plan, 1.0).position
     steps = plan.max_iter or (12 if parameters.blocks else 100)
     plan.progress.restart("Finding the mode")
     iterations = 0
@@ -117,13 +116,15 @@ def correct(
 
     Where the weights fail their check, the draws are left as the Laplace fit gave them.
     """
+    # Unevenness in the weights matters more, the fewer the dimensions that it is spread over.
+    allowed = min(0.05 + 0.01 * laplace.position.size, 0.5)
     if expander.joint.parameters.blocks:
         positions, log_proposal = draw(laplace, plan.draws, rng)
         log_ratios = laplace.model.target.values(positions) - log_proposal
     else:
         pairs = -(-plan.draws // 2)
         positions, log_ratios = _weigh_pairs(expander, laplace, min(_PILOT_PAIRS, pairs), plan, rng)
-        if not insist and not log_ratios.var() < -2 * math.log(_LEAST_EFFICIENCY):
+        if not insist and not log_ratios.var() < 2 * allowed:
             return None
         if pairs > _PILOT_PAIRS:
             more = _weigh_pairs(expander, laplace, pairs - _PILOT_PAIRS, plan, rng)
@@ -131,7 +132,7 @@ def correct(
     weights = weigh(log_ratios)
     chosen, ess = weights.resample(rng)
     verdict = judge_weights("Laplace, corrected by importance sampling", ess, weights.pareto_k)
-    if not insist and not (verdict.ok and ess > _LEAST_EFFICIENCY * chosen.size):
+    if not insist and not (verdict.ok and weights.ess > chosen.size * math.exp(-allowed)):
         return None
     if not verdict.ok:
         return positions, judge_weights("Laplace", ess, weights.pareto_k)
@@ -155,8 +156,8 @@ def _weigh_pairs(
     positions = np.vstack([centre + steps, centre - steps])
     if np.abs(steps).max() < _LONGEST_SINGLE_PRECISION_STEP:
         extras = joint.parameters.decode(positions)[:, model.n_latent :]
-        scores = joint.likelihood.in_pairs(
-            latents[0], steps[:, : model.n_latent], extras, plan.progress
+        scores = score_pairs(
+            joint.likelihood, latents[0], steps[:, : model.n_latent], extras, plan.progress
         )
         log_densities = scores.ravel() + joint.target(with_data=False).values(positions)
     else:

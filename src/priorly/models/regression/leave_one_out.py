@@ -19,6 +19,7 @@ from priorly.progress import Progress
 
 _BLOCK_ENTRIES = 2**17
 _INTEGRATED_DRAWS = 1000
+_MOST_INFLUENCE = 0.2
 _GRID = np.linspace(-1, 1, 21)
 _LARGEST_INTEGRATED_GROUP = 100
 
@@ -82,27 +83,28 @@ class _Smoothed:
         self._count = len(next(iter(fitted.draws.values())))
 
     def run(self, progress: Progress) -> tuple[Vector, Vector]:
-        def score(rows: slice) -> tuple[Vector, Vector]:
+        def score(rows: slice) -> tuple[Vector, Vector, Vector]:
             part = self._data.take(rows)
             eta = self._predictor.linear_predictor(part.rows)
-            return leave_out(self._log_likelihood(part, eta, slice(None)))
+            values = self._log_likelihood(part, eta, slice(None))
+            return *leave_out(values), np.maximum(values, -1e100).var(axis=1)
 
         blocks = slices(self._data.response.size, _BLOCK_ENTRIES // self._count)
         progress.restart("Leaving rows out", len(blocks))
         parts = zip(*map_threads(score, blocks, progress), strict=True)
-        scores, pareto_k = (np.concatenate(part) for part in parts)
+        scores, pareto_k, influence = (np.concatenate(part) for part in parts)
         groupings = self._fitted.structure.groupings
         usable = [at for at, grouping in enumerate(groupings) if "Intercept" in grouping.columns]
         if usable:
             finest = max(usable, key=lambda at: len(groupings[at].levels))
-            hard = np.flatnonzero(~(pareto_k < MOST_PARETO_K)).tolist()
+            # An estimate of k often misses the heavy tail of a row that is alone in its group.
+            hard = np.flatnonzero(
+                ~(pareto_k < MOST_PARETO_K) | (influence > _MOST_INFLUENCE)
+            ).tolist()
             progress.restart("Integrating out group effects", len(hard))
-            for row, found in zip(
-                hard,
-                map_threads(lambda r: self._integrated(finest, r), hard, progress),
-                strict=True,
-            ):
-                if found[1] < pareto_k[row]:
+            integrated = map_threads(lambda row: self._integrated(finest, row), hard, progress)
+            for row, found in zip(hard, integrated, strict=True):
+                if found[1] < max(pareto_k[row], MOST_PARETO_K):
                     scores[row], pareto_k[row] = found
         return scores, pareto_k
 

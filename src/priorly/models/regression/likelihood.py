@@ -14,15 +14,13 @@ from priorly.inference.target import TARGET, Target
 from priorly.models.regression.columns import DenseColumns, SparseColumns
 from priorly.models.regression.families import Family
 from priorly.models.regression.family_kernels import BLOCK, FAMILY
-from priorly.numerics.arrays import Array, IndexMatrix, Indices, Integers, Matrix, Vector, floats
+from priorly.numerics.arrays import IndexMatrix, Indices, Integers, Matrix, Vector, floats
 from priorly.numerics.jit import inner, kernel
 from priorly.numerics.records import Layout
-from priorly.numerics.threads import map_threads, run_threads, slices
+from priorly.numerics.threads import run_threads, slices
 from priorly.numerics.vector import add_scaled, copy, dot
-from priorly.progress import Progress
 
 _call_family = FAMILY.call
-_PAIRS_AT_ONCE = 256
 
 
 class _Rows(NamedTuple):
@@ -47,7 +45,7 @@ class _Rows(NamedTuple):
 
 
 _LAYOUT = Layout(_Rows)
-_unpack = _LAYOUT.unpack
+unpack_rows = _LAYOUT.unpack
 
 
 class Linearised(NamedTuple):
@@ -93,42 +91,20 @@ class Likelihood:
         def work(rows: slice) -> None:
             _accumulate(self.context(), values, rows.start, rows.stop, out)
 
-        run_threads(work, self._pieces(len(values) * self.cost, 2e7))
+        run_threads(work, self.pieces(len(values) * self.cost, 2e7))
         eta, scores, weights = out / len(values)
         eta -= self.offset
         weights = np.maximum(weights, 0.0)
         return Linearised(eta, scores + weights * eta, weights)
 
-    def in_pairs(self, centre: Vector, steps: Matrix, extras: Matrix, progress: Progress) -> Matrix:
-        """At coefficients `centre` plus, then minus, each step: (2, n_steps). No group effects.
-
-        One matrix product serves both signs. It runs in single precision, since its errors are
-        relative to the steps, which are small, and they cancel over the rows.
-        """
-        single, extras = steps.astype(np.float32), floats(extras)
-
-        def work(piece: slice) -> Matrix:
-            totals, context = np.zeros((2, len(steps))), self.context()
-            for start in range(piece.start, piece.stop, BLOCK):
-                rows = slice(start, min(start + BLOCK, piece.stop))
-                eta = self.columns.times(centre[None, :], rows)[0] + self.offset[rows]
-                for pairs in slices(len(steps), _PAIRS_AT_ONCE):
-                    shifts = self.columns.times(single[pairs], rows)
-                    _score_pairs(context, start, eta, shifts, extras, pairs.start, totals)
-            return totals
-
-        pieces = self._pieces(len(steps) * self.cost, 5e7)
-        progress.restart("Weighing draws", len(pieces))
-        return np.sum(list(map_threads(work, pieces, progress)), axis=0)
-
-    def _pieces(self, cost: float, longest: float) -> list[slice]:
+    def pieces(self, cost: float, longest: float) -> list[slice]:
         count = 1 if cost < 5e5 else 2 * (int(cost / (2 * longest)) + 1)
         return slices(self.n_rows, max(-(-self.n_rows // count), 64))
 
 
 @inner
 def _predict(packed: Integers, values: Vector, start: int, eta: Vector) -> None:
-    rows = _unpack(packed)
+    rows = unpack_rows(packed)
     coefficients, lines = values[rows.n_effects :], rows.lines
     copy(eta, rows.offset[start:])
     grouped = lines.shape[0] & ~3
@@ -163,7 +139,7 @@ def _predict(packed: Integers, values: Vector, start: int, eta: Vector) -> None:
 
 @inner
 def _pull_back(packed: Integers, score: Vector, start: int, gradient: Vector) -> None:
-    rows = _unpack(packed)
+    rows = unpack_rows(packed)
     by_coefficient = gradient[rows.n_effects :]
     for j in range(rows.lines.shape[0]):
         by_coefficient[j] += dot(score, rows.lines[j, start:])
@@ -186,10 +162,10 @@ def _pull_back(packed: Integers, score: Vector, start: int, gradient: Vector) ->
 
 
 @inner
-def _score(
+def score_block(
     packed: Integers, start: int, eta: Vector, extra: Vector, score: Vector, by_extra: Vector
 ) -> float:
-    rows = _unpack(packed)
+    rows = unpack_rows(packed)
     given = eta, rows.response[start:], rows.weights[start:], extra
     return _call_family(rows.family, (*given, score, rows.curvature, by_extra))
 
@@ -197,7 +173,7 @@ def _score(
 @TARGET.implement
 def _log_likelihood(packed: Integers, values: Vector, gradient: Vector) -> float:
     """Adds to the gradient, which the caller has begun."""
-    rows = _unpack(packed)
+    rows = unpack_rows(packed)
     first_extra = values.size - rows.n_extra
     by_extra = gradient[first_extra:] if gradient.size else rows.spare
     total = 0.0
@@ -205,7 +181,7 @@ def _log_likelihood(packed: Integers, values: Vector, gradient: Vector) -> float
         eta = rows.eta[: rows.response.size - start]
         score = rows.score[: eta.size if gradient.size else 0]
         _predict(packed, values, start, eta)
-        total += _score(packed, start, eta, values[first_extra:], score, by_extra)
+        total += score_block(packed, start, eta, values[first_extra:], score, by_extra)
         if gradient.size:
             _pull_back(packed, score, start, gradient)
     return total
@@ -213,36 +189,14 @@ def _log_likelihood(packed: Integers, values: Vector, gradient: Vector) -> float
 
 @kernel
 def _accumulate(packed: Integers, values: Matrix, first: int, stop: int, out: Matrix) -> None:
-    rows = _unpack(packed)
+    rows = unpack_rows(packed)
     for start in range(first, stop, BLOCK):
         eta = rows.eta[: stop - start]
         end = start + eta.size
         for draw in range(values.shape[0]):
             _predict(packed, values[draw], start, eta)
             extra = values[draw, values.shape[1] - rows.n_extra :]
-            _score(packed, start, eta, extra, rows.score[: eta.size], rows.spare)
+            score_block(packed, start, eta, extra, rows.score[: eta.size], rows.spare)
             add_scaled(out[0, start:end], 1.0, eta)
             add_scaled(out[1, start:end], 1.0, rows.score)
             add_scaled(out[2, start:end], 1.0, rows.curvature)
-
-
-@kernel
-def _score_pairs(
-    packed: Integers,
-    start: int,
-    centre: Vector,
-    shifts: Array,
-    extras: Array,
-    first: int,
-    totals: Matrix,
-) -> None:
-    rows = _unpack(packed)
-    eta = rows.eta[: centre.size]
-    for pair in range(shifts.shape[0]):
-        shift = shifts[pair]
-        for side in range(2):
-            sign = 1.0 - 2.0 * side
-            for i in range(eta.size):
-                eta[i] = centre[i] + sign * shift[i]
-            extra = extras[side * totals.shape[1] + first + pair]
-            totals[side, first + pair] += _score(packed, start, eta, extra, eta[:0], rows.spare)
