@@ -34,7 +34,9 @@ class Part:
 
     def build(self, fields: dict[str, Any]) -> Any:
         arguments = inspect.signature(self.kind).parameters if self.omit else {}
-        absent = {name: None for name in self.omit if arguments[name].default is inspect._empty}
+        absent = {
+            name: None for name in self.omit if arguments[name].default is inspect.Parameter.empty
+        }
         check_shapes(fields, self.shapes)
         return self.kind(**{k: v for k, v in fields.items() if k not in self.omit}, **absent)
 

@@ -4,18 +4,32 @@ import hashlib
 import html
 import inspect
 import numbers
+import os
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from priorly.distributions.scatter import Scatter
 from priorly.errors import CheckWarning, NotFittedError, PriorlyError, unknown
-from priorly.inference.results import Diagnostics
-from priorly.numerics.arrays import Vector, floats
+from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
+from priorly.io.parts import Part
+from priorly.numerics.arrays import Array, Vector, floats
 from priorly.report.tables import format_summary, printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from priorly.report.page import Section
+
+
+class Inputs(NamedTuple):
+    """The columns that a fitted model reads from a table, and the labels that it knows in them."""
+
+    columns: Sequence[str]
+    optional: Sequence[str] = ()
+    levels: Mapping[str, Sequence[Any]] = {}
 
 
 class Estimator:
@@ -26,6 +40,17 @@ class Estimator:
 
     _not_fitted_error: type[Exception] = NotFittedError
     diagnostics_: Diagnostics
+
+    # For saving, as docs/saving.md describes. `_parts` and `_shapes` add to those of the bases.
+    _parts: ClassVar[Mapping[str, Any]] = {
+        "Diagnostics": Diagnostics,
+        "Draws": Draws,
+        "Evidence": Evidence,
+        "Loo": Loo,
+        "Scatter": Part(Scatter, shapes={"mean": "n", "root": "rank n"}),
+    }
+    _shapes: ClassVar[Mapping[str, str]] = {}
+    _unsaved: ClassVar[tuple[str, ...]] = ()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -46,6 +71,70 @@ class Estimator:
         """Which method ran, whether its answer can be trusted, and what to do if not."""
         self._require_fit()
         return self.diagnostics_
+
+    def probability(self, statement: str) -> float:
+        """The posterior probability of a statement such as `"x > 0"` or `"0 < a - b < 1"`."""
+        from priorly.report.statements import probability
+
+        return probability(statement, self._draws())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for `priorly.load`. If the write fails, an older file stays whole."""
+        from priorly.io.saving import save
+
+        self._require_fit()
+        save(self, path)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page about the fit."""
+        from priorly.report.page import write_page
+
+        diagnostics = self.diagnostics()
+        write_page(path, self._heading(), diagnostics, self._sections())
+
+    def _draws(self) -> Draws:
+        """Posterior draws by name, for `probability`."""
+        self._require_fit()
+        draws = getattr(self, "posterior_", None)
+        if not isinstance(draws, Draws):
+            raise PriorlyError(f"a {type(self).__name__} has no draws by name; use its posterior_")
+        return draws
+
+    def _sections(self) -> list["Section"]:
+        """The body of the report."""
+        from priorly.report.page import standard_sections
+
+        return standard_sections(self)
+
+    def _check_loaded(self) -> None:
+        """Raise an error if state from a file could send a kernel out of bounds."""
+
+    def _facts(self) -> dict[str, Any]:
+        """What a command's JSON holds beside the summary and the diagnostics."""
+        return {"rows": self.n_rows_} if hasattr(self, "n_rows_") else {}
+
+    def _inputs(self, learning: bool) -> Inputs | None:
+        """The columns that predicting, or else learning, takes from a file. None means all."""
+        names = getattr(self, "feature_names_in_", None)
+        return None if names is None or learning else Inputs(list(names))
+
+    def _faults(self, frame: Any) -> Array:
+        """Why each row of a table cannot be predicted, or "" where it can."""
+        return np.full(len(frame), "", object)
+
+    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+        """The columns that `priorly predict` adds to a table."""
+        from priorly.report.predictions import from_verbs
+
+        return from_verbs(self, frame, mass)
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        """`partial_fit` on a table, for `priorly update`."""
+        raise PriorlyError(f"a {type(self).__name__} is updated from Python, with partial_fit")
+
+    def _attach(self, frame: Any) -> None:
+        """Take rows for the report's checks, for `priorly show`."""
+        raise PriorlyError(f"a {type(self).__name__} is shown without a table")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "diagnostics_" in vars(self)

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from priorly.errors import NotFittedError, PriorlyError
+from priorly.errors import NotFittedError, PriorlyError, listing
 from priorly.models.base import Estimator
+from priorly.numerics.arrays import Array
 
 
 class ArrayNotFittedError(NotFittedError, exceptions.NotFittedError):
@@ -37,6 +39,37 @@ class ArrayEstimator(Estimator, BaseEstimator):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": self._repr_html_()}
+
+    def _faults(self, frame: Any) -> Array:
+        faults = super()._faults(frame)
+        gaps_are_fine = self.__sklearn_tags__().input_tags.allow_nan
+        for name, column in frame.items():
+            numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+            bad = ~np.isfinite(numbers) & (column.notna().to_numpy() | (not gaps_are_fine))
+            faults[bad] = f"column {name!r} has no number"
+        return faults
+
+    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+        return super()._predictions(self._as_fitted(frame), mass)
+
+    def _as_fitted(self, frame: Any) -> Any:
+        numbers = frame.astype(float)
+        return numbers if hasattr(self, "feature_names_in_") else numbers.to_numpy()
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        """The response, if the model takes one, is the one column that is not a feature."""
+        options = {} if weights is None else {"sample_weight": frame.pop(weights)}
+        features = list(getattr(self, "feature_names_in_", frame.columns[: self.n_features_in_]))
+        others = [name for name in frame.columns if name not in features]
+        supervised = self.__sklearn_tags__().target_tags.required
+        if set(features) - set(frame.columns) or (supervised and len(others) != 1):
+            raise PriorlyError(
+                f"the table needs the columns {listing(features)}"
+                + ", and one more for the response" * supervised
+            )
+        with own_errors():
+            responses = [frame[others[0]]] if supervised else []
+            self.partial_fit(self._as_fitted(frame[features]), *responses, **options)
 
     def _validate_for_fit(self, *arrays: Any, **rules: Any) -> tuple[Any, dict[str, Any]]:
         """The checked arrays, and the state that describes their columns, for `_accept`."""

@@ -10,7 +10,6 @@ from priorly.distributions.base import Distribution
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 MASSES = (0.5, 0.8, 0.9, 0.95)
-PANEL = (3.6, 2.5)
 _RARE = 0.005
 _SHOWN_SIMULATIONS = 40
 
@@ -79,7 +78,7 @@ class PredictiveCheck(_Printed):
 
     def plot(self) -> Any:
         """The distribution of the data, over those of some simulations."""
-        from priorly.report.plots import FILL, INK, literal, new_figure
+        from priorly.report.plots import FILL, INK, PANEL, literal, new_figure
 
         figure, (axes,) = new_figure(panel=PANEL)
         shown = self.simulated[:_SHOWN_SIMULATIONS]
@@ -160,7 +159,7 @@ class Calibration(_Printed):
 
     def plot(self) -> Any:
         """Observed against expected, with two standard errors."""
-        from priorly.report.plots import INK, MUTED, new_figure
+        from priorly.report.plots import INK, MUTED, PANEL, new_figure
 
         figure, (axes,) = new_figure(panel=PANEL)
         expected, observed, errors = (self.table[n] for n in ("expected", "observed", "std_error"))

@@ -10,6 +10,7 @@ from priorly.distributions.base import NON_NEGATIVE, REAL
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
+from priorly.io.parts import require
 from priorly.models.base import check_weights
 from priorly.models.regression.exact import ExactPosterior
 from priorly.models.regression.families import FAMILIES
@@ -77,6 +78,12 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         structure = Structure(columns, bool(self.fit_intercept))
         fitted = fit_regression(structure, FAMILIES[self._family_name], data, self._settings())
         return self._accept_fit(fitted, data, **state, **labels)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        structure = self.fitted_.structure
+        agrees = len(structure.columns) == self.n_features_in_ and not structure.groupings
+        require(agrees and self.family_ == self._family_name, "its fit is of another model")
 
     def _means(self) -> Vector:
         """Of the intercept, or zero, and then of the coefficients."""

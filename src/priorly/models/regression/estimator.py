@@ -1,27 +1,31 @@
 """`Regression`: a formula and a table in, a checked posterior out."""
 
-from typing import Any, Self
+from dataclasses import astuple
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from priorly.distributions.base import COUNT
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
 from priorly.io.columns import as_frame, as_labels, select
-from priorly.models.base import check_weights
+from priorly.io.labels import Lookup
+from priorly.io.parts import require
+from priorly.models.base import Inputs, check_weights
 from priorly.models.regression.families import FAMILIES, Family, family_for, family_named
 from priorly.models.regression.fitting import fit_regression
 from priorly.models.regression.formula.design import Design
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.problem import Data, Rows
+from priorly.models.regression.understanding import KeptTable, Understanding
 from priorly.models.regression.updating import check_updatable
-from priorly.models.regression.verbs import RegressionVerbs
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 
-class Regression(RegressionVerbs):
+class Regression(Understanding):
     """Bayesian regression from a formula, with any number of group terms.
 
     Args:
@@ -43,9 +47,8 @@ class Regression(RegressionVerbs):
         classes_: The two values of a Bernoulli response; the model is of the second.
     """
 
-    design_: Design
     n_missing_: int
-    classes_: Array
+    _parts: ClassVar = {"Design": Design}
 
     def __init__(
         self,
@@ -79,9 +82,12 @@ class Regression(RegressionVerbs):
         data = Data(design.rows(variables), response, trials, weights)
         fitted = fit_regression(structure, family, data, self._settings())
         labels = {} if classes is None else {"classes_": _label_array(classes)}
-        return self._accept_fit(
-            fitted, data, np.flatnonzero(~kept), design_=design, n_missing_=missing, **labels
-        )
+        state = {
+            "design_": design,
+            "n_missing_": missing,
+            "table_": KeptTable.of(frame, kept, weights),
+        }
+        return self._accept_fit(fitted, data, np.flatnonzero(~kept), **state, **labels)
 
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, without the old ones. Priors, levels and bases stay as first fitted.
@@ -92,14 +98,16 @@ class Regression(RegressionVerbs):
         if not self.__sklearn_is_fitted__():
             return self.fit(table, sample_weight)
         check_updatable(self._fit)
-        frame, weights = _table_and_weights(table, sample_weight)
+        data, missing = self._further_data(*_table_and_weights(table, sample_weight))
+        return self._accept_update(data, n_missing_=self.n_missing_ + missing, table_=None)
+
+    def _further_data(self, frame: Any, weights: Vector | None) -> tuple[Data, int]:
         variables, kept, missing = self.design_.observe(frame, weights)
         rows, weights = (
             self.design_.new_rows(frame[kept]),
             None if weights is None else weights[kept],
         )
-        data = Data(rows, *self._read_further_response(variables), weights)
-        return self._accept_update(data, n_missing_=self.n_missing_ + missing)
+        return Data(rows, *self._read_further_response(variables), weights), missing
 
     def _read_further_response(self, variables: Variables) -> tuple[Vector, Vector | None]:
         node = self.design_.terms.response
@@ -109,10 +117,11 @@ class Regression(RegressionVerbs):
         if self.family_ != "bernoulli":
             return self._fit.family.read(values, f"the response {node.text!r}")[0], None
         labels, classes = as_labels(values), self.classes_.tolist()
+        lookup = Lookup(classes)
         for level in labels.levels:
-            if level not in classes:
+            if lookup.get(level) < 0:
                 raise unknown(f"class of {node.text}", level, classes)
-        return labels.recode({label: at for at, label in enumerate(classes)}).astype(float), None
+        return labels.recode(lookup).astype(float), None
 
     def _read_response(
         self, node: Node, variables: Variables
@@ -163,6 +172,48 @@ class Regression(RegressionVerbs):
         chance = self._predictor.mean(self.design_.new_rows(as_frame(table)))
         return np.column_stack([1 - chance, chance])
 
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        require(
+            astuple(self.design_.structure) == astuple(self.fitted_.structure),
+            "its formula and its fit disagree",
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"missing": self.n_missing_}
+
+    def _inputs(self, learning: bool) -> Inputs:
+        terms, levels = self.design_.terms, self.design_.column_levels()
+        response = terms.response.columns()
+        if not learning:
+            return Inputs(terms.predictor_columns(), _trial_columns(terms.response), levels)
+        if self.family_ == "bernoulli" and terms.response.kind == "column":
+            levels[terms.response.text] = self.classes_.tolist()
+        return Inputs([*response, *terms.predictor_columns()], (), levels)
+
+    def _faults(self, frame: Any) -> Array:
+        faults = self.design_.faults(frame)
+        if self._has_trials(frame):
+            for name in _trial_columns(self.design_.terms.response):
+                counts = pd.to_numeric(frame[name], errors="coerce").to_numpy(
+                    float, na_value=np.nan
+                )
+                faults[~COUNT.holds(counts)] = f"column {name!r} has no count"
+        return faults
+
+    def _has_trials(self, frame: Any) -> bool:
+        names = _trial_columns(self.design_.terms.response)
+        return bool(names) and all(n in frame and frame[n].notna().any() for n in names)
+
+    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+        if self.family_ == "binomial" and not self._has_trials(frame):
+            hit = self.design_.terms.response.parts[0].text
+            return {f"p({hit})": self.predict_proba(frame)[:, 1]}
+        return super()._predictions(frame, mass)
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        self.partial_fit(frame, weights)
+
     def _heading(self) -> list[str]:
         family = self._fit.family
         model = f"{family.name} family"
@@ -201,10 +252,18 @@ def _hits_and_trials(node: Node, variables: Variables) -> tuple[Vector, Vector]:
     return hits.copy(), hits + misses
 
 
+def _trials_node(node: Node) -> Node:
+    hits, misses = node.parts
+    return misses.parts[0] if misses.operators == ("-",) and misses.parts[1] == hits else node
+
+
+def _trial_columns(response: Node) -> list[str]:
+    return _trials_node(response).columns() if response.is_call("cbind") else []
+
+
 def _trials(node: Node, frame: Any) -> Vector | None:
     """From `n` alone in `cbind(hits, n - hits)`, or else from both columns; None without them."""
-    hits, misses = node.parts
-    whole = misses.parts[0] if misses.operators == ("-",) and misses.parts[1] == hits else node
+    whole = _trials_node(node)
     if not set(whole.columns()) <= {str(name) for name in frame.columns}:
         return None
     variables = Variables(select(frame, whole.columns()), frame.index, {})

@@ -25,6 +25,7 @@ _POINT_REPEATS = 500
 # The SD of log sigma, and the size of a Gauss rule that then stands in for its grid.
 _SIGMA_SIZES = ((0.004, 3), (0.02, 5), (0.06, 9))
 _CONDENSED_WIDTH = 12
+_MOST_LOG_COUNT = 30.0
 
 
 class ExactPredictor:
@@ -67,7 +68,7 @@ class ExactPredictor:
                 return mixture
             whole = [(np.arange(some.offset.size), mixture)]
             return Piecewise(
-                some.offset.size, [*whole], lambda far: self._mixture(linear, some.take(far))
+                some.offset.size, whole, lambda far: self._mixture(linear, some.take(far))
             )
 
         def draw(rng: np.random.Generator, count: int) -> Matrix:
@@ -226,6 +227,9 @@ class DrawPredictor:
                     effects = np.einsum("sij,lsj->lsi", self._roots[at][chosen], noise)
                     eta[new] += np.einsum("rsi,ri->rs", effects[levels], group.values[new])
             extra = None if self._extra is None else self._extra[chosen]
+            if self._family.link == "log" and self._family.discrete:
+                # A vague prior can give rates whose counts no integer would hold.
+                eta = np.minimum(eta, _MOST_LOG_COUNT)
             return self._family.distribution(eta, extra, tries[:, None]).sample(random_state=rng).T
 
         width = _CONDENSED_WIDTH + rows.columns.shape[1] // 4

@@ -14,6 +14,7 @@ from priorly.models.regression.evidence import evidence
 from priorly.models.regression.exact import ExactPosterior
 from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.fitting import Settings
+from priorly.models.regression.integrity import PARTS, check_fitted
 from priorly.models.regression.leave_one_out import leave_one_out
 from priorly.models.regression.prediction import DrawPredictor, ExactPredictor, predictor_for
 from priorly.models.regression.priors import Priors, correlation_key
@@ -31,6 +32,7 @@ class RegressionVerbs(Estimator):
     fitted_: Fitted
     n_rows_: int
     data_digest_: str
+    _parts = PARTS
 
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, name) for name in Settings._fields))
@@ -48,6 +50,15 @@ class RegressionVerbs(Estimator):
         state |= changes | {"fitted_": fitted, "n_rows_": self.n_rows_ + data.response.size}
         state["data_digest_"] = digest_rows(earlier, data.response, data.trials, data.weights)
         return self._accept(fitted.diagnostics, **state)
+
+    def _check_loaded(self) -> None:
+        check_fitted(self.fitted_)
+
+    def _draws(self) -> Draws:
+        return self._fit.draws
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {"family": self.family_}
 
     @property
     def _fit(self) -> Fitted:

@@ -52,9 +52,9 @@ class Design:
     def terms(self) -> Terms:
         return expand(self.formula, self.table_columns)
 
-    def observe(self, frame: Any, weights: Vector | None) -> Observed:
+    def observe(self, frame: Any, weights: Vector | None, responses: bool = True) -> Observed:
         """The rows of a table that have a response, every predictor and some weight."""
-        names = [*self.terms.response.columns(), *self.terms.predictor_columns()]
+        names = [*self.terms.response.columns() * responses, *self.terms.predictor_columns()]
         columns = select(frame, names)
         gaps = {name: is_missing(values) for name, values in columns.items()}
         missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
@@ -180,17 +180,14 @@ class Design:
         labels = as_labels(variables.value(node))
         codes = labels.recode(self._lookups["factor", node.text])
         if (codes < 0).any():
-            known = listing(self.levels[node.text])
-
-            def describe(at: int) -> str:
-                if labels.codes[at] < 0:
-                    return f"column {node.text!r} is missing"
-                return (
-                    f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r}, "
-                    f"which the fit has not seen; it knows {known}"
-                )
-
-            variables.refuse(codes < 0, describe)
+            variables.refuse(labels.codes < 0, lambda _: f"column {node.text!r} is missing")
+            variables.refuse(
+                codes < 0,
+                lambda at: (
+                    f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r}"
+                ),
+                f", which the fit has not seen; it knows {listing(self.levels[node.text])}",
+            )
         return codes
 
     def _code(self, terms: tuple[Term, ...]) -> list["_Coded"]:

@@ -68,12 +68,12 @@ class Variables:
             return self._read_numbers(node, value)
         return self._as_numbers(node, value)
 
-    def refuse(self, rows: Array, describe: Callable[[int], str]) -> None:
+    def refuse(self, rows: Array, describe: Callable[[int], str], hint: str = "") -> None:
         """`describe(row)` says what is wrong with a row under the mask."""
         for at in np.flatnonzero(rows if self._faults is None else rows & (self._faults == "")):
             if self._faults is None:
-                raise PriorlyError(f"in row {self.row_names[at]}, {describe(at)}")
-            self._faults[at] = describe(at)
+                raise PriorlyError(f"{describe(at)} in row {self.row_names[at]}{hint}")
+            self._faults[at] = describe(at) + hint.partition(";")[0]
 
     def _read_numbers(self, node: Node, labels: Labels) -> Vector:
         """What was numbers or truths in the fit may be text in a later table."""
