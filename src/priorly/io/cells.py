@@ -25,8 +25,9 @@ _PROSE_LENGTH = 30
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
-    grouped = rf"[1-9][0-9]{{0,2}}([{thousands}{_SPACERS}][0-9]{{3}})+|[1-9][0-9]?(\{thousands}[0-9]{{2}})+\{thousands}[0-9]{{3}}"
-    digits = rf"({grouped}|[0-9]+)(\{decimal}[0-9]*)?|\{decimal}[0-9]+"
+    western = rf"[1-9][0-9]{{0,2}}([{thousands}{_SPACERS}][0-9]{{3}})+"
+    indian = r"[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" if thousands == "," else western
+    digits = rf"({western}|{indian}|[0-9]+)(\{decimal}[0-9]*)?|\{decimal}[0-9]+"
     return rf"(?i)^[+-]?(({digits})(e[+-]?[0-9]+)?|inf|infinity)$"
 
 
@@ -60,9 +61,16 @@ def _matches(texts: Any, pattern: str) -> Array:
     return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def _bare(texts: Any) -> Any:
+    """With plain minus signs, and without the currency sign if there is just one."""
+    texts = pc.replace_substring(texts, "−", "-")
+    signs = sum(bool(pc.any(pc.match_substring(texts, sign)).as_py()) for sign in "$€£¥")
+    return pc.replace_substring_regex(texts, _CURRENCY, r"\1") if signs == 1 else texts
+
+
 def proven_marks(column: Any) -> set[str]:
     """The decimal mark of a column of numbers that only one mark can read."""
-    texts = pc.utf8_trim_whitespace(column)
+    texts = _bare(pc.utf8_trim_whitespace(column))
     point, comma = (_matches(texts, pattern) for pattern in _NUMBERS.values())
     if 2 * (point | comma).sum() < (~pc.is_in(texts, pa.array(MISSING)).to_numpy(False)).sum():
         return set()
@@ -139,9 +147,7 @@ class _Distinct:
         return DoubtError(int((self.codes == at).argmax()), f"{shown} {fault}", way_out)
 
     def _numbers(self) -> Any:
-        texts = pc.replace_substring(self.texts, "−", "-")
-        if sum(pc.any(pc.match_substring(texts, sign)).as_py() for sign in "$€£¥") == 1:
-            texts = pc.replace_substring_regex(texts, _CURRENCY, r"\1")
+        texts = _bare(self.texts)
         fits = {mark: _matches(texts, pattern) for mark, pattern in _NUMBERS.items()}
         either = fits["."] | fits[","]
         if _matches(texts, _IDENTIFIER).any() and not _matches(texts, "[.,]")[either].any():

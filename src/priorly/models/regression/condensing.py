@@ -50,7 +50,7 @@ class Condenser:
     def mixtures(
         self, sums: Callable[[Array], Sums], trials: Vector, plain: Callable[[Array], Distribution]
     ) -> Distribution:
-        """`sums` gives the linear predictors of some rows, and `plain` their mixture over every draw."""
+        """`sums` gives some rows' linear predictors, and `plain` their mixture over every draw."""
         left = np.arange(trials.size)
         pieces: list[tuple[Array, Distribution]] = []
         for size, most_gap, most_step in _TIERS if self._applies else ():

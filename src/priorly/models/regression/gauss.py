@@ -119,7 +119,7 @@ def _rules(
 
 @inner
 def _solve(centres: Vector, norms: Vector, nodes: Vector, weights: Vector) -> None:
-    """The last polynomial's roots from the top down, by Newton's method with those found divided out."""
+    """The last polynomial's roots from the top down, by Newton's method with deflation."""
     x = 0.0
     for k in range(nodes.size):
         x = max(x, centres[k] + norms[k] + norms[k + 1])

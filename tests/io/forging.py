@@ -1,0 +1,11 @@
+"""Changing a saved file as someone who knows the format would: with a fresh checksum."""
+
+from priorly.io.archive import read_archive, write_archive
+
+
+def forge(source, target, change):
+    """`change(tree, arrays)` edits them in place."""
+    tree, arrays = read_archive(source)
+    change(tree, arrays)
+    write_archive(target, tree, arrays)
+    return target
