@@ -52,6 +52,7 @@ FORMS = {
     "typed": TYPED.encode(),
     "title": f"Survey, spring\nby Ann\n\n{CLEAN}".encode(),
     "padded title": f"Survey;;;;;\nExported:;today;;;;\n;;;;;\n{GERMAN}".encode(),
+    "totals": f"{CLEAN}Total,,58023.625,1248,,\n".encode(),
     "json lines": EXPECTED.to_json(orient="records", lines=True, date_format="iso").encode(),
 }
 
@@ -126,6 +127,8 @@ def test_a_slip_far_down_a_large_file_is_found(rng):
 def test_what_only_looks_doubtful():
     assert read("x\n1,5\n2,25\n")["x"].tolist() == [1.5, 2.25]
     assert read("x\n0\n1\n2\n3+\n")["x"].tolist() == ["0", "1", "2", "3+"]
+    assert len(read("k,x\na,1\nb,2\nTotal,9\n")) == 3
+    assert read("x\n-5\n10\n0\n")["x"].tolist() == [-5, 10, 0]
     assert read("x\nNone\nSome\n")["x"].tolist() == ["None", "Some"]
     assert read(",x\n0,a\n1,b\n").columns.tolist() == ["column 1", "x"]
     assert read("t\n2024-01-15T10:00:00+02:00\n15 Jan 2024 8:00 AM\n")["t"].nunique() == 1

@@ -77,7 +77,7 @@ class Averaged(Distribution):
     def _entries(self, chosen: Array) -> "Averaged":
         """The mixtures under a mask, against which `shape` broadcasts."""
         shape = (*chosen.shape, self.components.shape[-1])
-        parameters = {
+        parameters: dict[str, Any] = {
             name: np.broadcast_to(value, shape)[chosen]
             for name, value in self.components.parameters.items()
         }

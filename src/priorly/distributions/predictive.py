@@ -1,6 +1,6 @@
 """One distribution for each of many rows, worked out a block at a time so that memory stays small."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ class Piecewise(Distribution):
     def __init__(
         self,
         n_rows: int,
-        pieces: list[tuple[Array, Distribution]],
+        pieces: Sequence[tuple[Array, Distribution]],
         exact: Callable[[Array], Distribution],
     ) -> None:
         self._n_rows, self._pieces, self._exact = n_rows, pieces, exact

@@ -92,7 +92,8 @@ def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
     gaps = pa.array(["", *rules.missing, *(() if as_text else MISSING)], texts.type)
     known = ~pc.is_in(texts, gaps).to_numpy(zero_copy_only=False)
-    codes = np.where(known, np.cumsum(known) - 1, -1)[encoded.indices.to_numpy()]
+    codes = encoded.indices.to_numpy()
+    codes = codes if known.all() else np.where(known, np.cumsum(known) - 1, -1)[codes]
     texts = texts.filter(known)
     if as_text:
         return _spread(texts.to_pandas(), codes)
@@ -108,21 +109,29 @@ def _plain_integers(column: Any) -> Array | None:
         numbers = column.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    padded = pc.and_(pc.starts_with(column, "0"), pc.greater(pc.binary_length(column), 1))
-    large = max(abs(bound) for bound in pc.min_max(numbers).as_py().values()) >= 10**18
-    return None if large or pc.any(padded).as_py() else np.array(numbers)
+    values = np.require(numbers.to_numpy(), requirements="W")
+    low, high = int(values.min()), int(values.max())
+    if max(-low, high) >= 10**18:
+        return None
+    # Any character beyond those that the numbers need is a leading zero, or a hexadecimal's x.
+    sizes = np.abs(values) if low < 0 else values
+    powers = (10**k for k in range(1, len(str(max(-low, high)))))
+    needed = values.size + sum(np.count_nonzero(sizes >= power) for power in powers)
+    needed += np.count_nonzero(values < 0)
+    return values if pc.sum(pc.binary_length(column)).as_py() == needed else None
 
 
 def _spread(values: Any, codes: Array) -> Any:
     """Distinct values to their rows. Gaps make floats of integers, unless that would round them."""
     series = pd.Series(values)
-    if (codes < 0).any():
+    if gaps := bool((codes < 0).any()):
         if series.dtype == bool:
             series = series.astype("boolean")
         elif series.dtype.kind == "i" and series.abs().max() > 2**53:
             series = series.astype("Int64")
-    values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-    return pd.api.extensions.take(values, codes, allow_fill=True)
+    if isinstance(series.dtype, np.dtype):
+        return pd.api.extensions.take(series.to_numpy(), codes, allow_fill=gaps)
+    return series.array.take(codes, allow_fill=gaps)
 
 
 class _Distinct:
@@ -130,7 +139,7 @@ class _Distinct:
 
     def __init__(self, texts: Any, codes: Array, rules: Rules) -> None:
         self.texts, self.codes, self.rules = texts, codes, rules
-        self.counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+        self.counts = np.bincount(np.add(codes, 1, dtype=np.intp), minlength=len(texts) + 1)[1:]
 
     def values(self) -> Any:
         lower = pc.utf8_lower(self.texts)

@@ -82,10 +82,12 @@ def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
     from pyarrow import csv as arrow
 
     head = list(itertools.islice(_rows(data, separator), SAMPLE_ROWS))
-    quoted = b'"' in data
+    # Often only the header has quotes, and then this stretch is short.
+    quotes = data[max(data.find(b'"') - 2, 0) : data.rfind(b'"') + 1]
+    quoted = b"\n" in quotes
     if len(head) < 3 or not separator.isascii():
         return None
-    if quoted and (data.count(b'"') % 2 or f'{separator} "'.encode() in data):
+    if quotes.count(b'"') % 2 or f'{separator} "'.encode() in quotes:
         return None
     sample = cells_of_rows(head, separator)
     start = find_header([row for _, row in head]) + 1

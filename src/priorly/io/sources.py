@@ -104,7 +104,8 @@ def _read_workbook(data: bytes, name: str | None) -> Cells:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
             raise unknown("sheet", name, book.sheet_names)
-        sheets = map(book.get_sheet_by_name, book.sheet_names if name is None else [name])
+        names = book.sheet_names if name is None else [name]
+        sheets = (book.get_sheet_by_name(own, load_merged_cells=False) for own in names)
         sheet = next((sheet for sheet in sheets if sheet.height), None)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise PriorlyError(f"it is not a whole Excel workbook: {error}") from None

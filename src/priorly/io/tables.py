@@ -1,9 +1,11 @@
 """The one table reader."""
 
+import contextlib
 import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pandas as pd
@@ -14,6 +16,10 @@ from priorly.io import cells
 from priorly.io.dates import ORDERS
 from priorly.io.labels import fold
 from priorly.io.sources import read_cells
+from priorly.progress import notice
+
+_MANY_ROWS = 50_000
+_TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|totale")
 
 
 def read_table(
@@ -86,6 +92,7 @@ class TableFile:
             self._cells = read_cells(source, sheet, separator, encoding, keep_text)
         except PriorlyError as error:
             raise PriorlyError(f"cannot read {self.name}: {error}") from None
+        self._drop_totals()
         self._columns: dict[str, list[Any]] = {}
         for at, (name, column) in enumerate(zip(*self._cells[:2], strict=True), 1):
             name = " ".join(unicodedata.normalize("NFC", name).split())
@@ -95,6 +102,26 @@ class TableFile:
                 self._columns.setdefault(name or f"column {at}", []).append(column)
         self.names = list(self._columns)
         self.n_rows = len(self._cells.columns[0]) if self._cells.columns else 0
+
+    def _drop_totals(self) -> None:
+        """A last row that is called a total, and does hold the sum of a column, is no observation."""
+        columns = self._cells.columns
+        if not columns or len(columns[0]) < 3:
+            return
+        if not any(_TOTALS.fullmatch(fold(str(column[-1].as_py()))) for column in columns):
+            return
+        rules = cells.Rules(self._cells.separator, self._proven_marks, None, None, (), False, True)
+        for column in columns:
+            with contextlib.suppress(cells.DoubtError):
+                values = pd.Series(
+                    cells.typed(column, rules) if _is_text(column) else column.to_pandas()
+                )
+                if values.dtype.kind in "if" and abs(
+                    values[:-1].sum() - values.iloc[-1]
+                ) < 1e-3 * abs(values.iloc[-1]):
+                    notice(f"{self.name}, {self.place(len(values) - 1)}: left out a row of totals")
+                    self._cells = self._cells._replace(columns=[c[:-1] for c in columns])
+                    return
 
     def find(self, name: str) -> str | None:
         """The file's own spelling of a column's name, which may differ in case or spacing."""
@@ -144,7 +171,10 @@ class TableFile:
         rules = cells.Rules(
             self._cells.separator, marks, decimal, dates, _several(missing), ignore_case, lenient
         )
-        values = {name: self._typed(own, rules, own in texts) for name, own in chosen.items()}
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each: Any = pool.map if self.n_rows > _MANY_ROWS else map
+            found = each(lambda own: self._typed(own, rules, own in texts), chosen.values())
+            values = dict(zip(chosen, found, strict=True))
         return pd.DataFrame(values, pd.RangeIndex(self.n_rows), copy=False)
 
     def _typed(self, name: str, rules: cells.Rules, as_text: bool) -> Any:

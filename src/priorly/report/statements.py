@@ -44,8 +44,8 @@ def probability(statement: str, draws: Draws) -> float:
 
     def evaluate(node: Any) -> Any:
         match node:
-            case ast.Constant(value=int() | float()):
-                return float(node.value)
+            case ast.Constant(value=int(number) | float(number)):
+                return float(number)
             case ast.Name() if node.id in values:
                 return values[node.id]
             case ast.Name() | ast.Subscript() | ast.Attribute():
@@ -62,8 +62,8 @@ def probability(statement: str, draws: Draws) -> float:
                     raise PriorlyError(f"{statement!r} is undefined in some of the draws")
                 tests = (_OPERATIONS[type(o)](*sides[at : at + 2]) for at, o in enumerate(node.ops))
                 return functools.reduce(np.logical_and, tests)
-            case ast.Call(func=ast.Name(), args=[argument], keywords=[]):
-                return _FUNCTIONS[node.func.id](evaluate(argument))
+            case ast.Call(func=ast.Name(id=function), args=[argument], keywords=[]):
+                return _FUNCTIONS[function](evaluate(argument))
         raise KeyError(node)
 
     try:

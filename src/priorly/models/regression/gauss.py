@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.numerics.arrays import Integers, Matrix, Vector, floats
+from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.jit import inner, kernel
 from priorly.numerics.vector import add_scaled, dot, fill
 
@@ -30,7 +30,7 @@ class Rules(NamedTuple):
     bend: Vector  # the mean of z² u
 
     @property
-    def sound(self) -> Vector:
+    def sound(self) -> Array:
         """False where rounding has spoilt the rule, as too few distinct draws do."""
         return np.abs(self.weights.sum(axis=1) - 1) < 1e-9
 

@@ -133,7 +133,7 @@ class Design:
 
     def column_levels(self) -> dict[str, list[Any]]:
         """The known labels of each table column that is a factor or labels groups."""
-        found = {}
+        found: dict[str, list[Any]] = {}
         for group in self.terms.groups:
             levels = self.group_levels[group.name]
             for at, node in enumerate(group.by):

@@ -70,7 +70,8 @@ class Variables:
 
     def refuse(self, rows: Array, describe: Callable[[int], str], hint: str = "") -> None:
         """`describe(row)` says what is wrong with a row under the mask."""
-        for at in np.flatnonzero(rows if self._faults is None else rows & (self._faults == "")):
+        fresh = rows if self._faults is None else rows & (self._faults == "")
+        for at in np.flatnonzero(fresh).tolist():
             if self._faults is None:
                 raise PriorlyError(f"{describe(at)} in row {self.row_names[at]}{hint}")
             self._faults[at] = describe(at) + hint.partition(";")[0]
@@ -103,7 +104,7 @@ class Variables:
                 return f"{node.text} is not a finite number"
             return f"column {node.text!r} is {'missing' if np.isnan(values[at]) else 'infinite'}"
 
-        self.refuse(~finite.reshape(len(values), -1).all(axis=1), describe)
+        self.refuse(np.asarray(~finite.reshape(len(values), -1).all(axis=1)), describe)
         return np.where(finite, values, 1.0)
 
     def _as_numbers(self, node: Node, value: Any) -> Any:
