@@ -1,5 +1,6 @@
 """One distribution for each of many rows, worked out a block at a time so that memory stays small."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from priorly.numerics.threads import run_threads, slices
 from priorly.progress import Progress
 
 _BLOCK_ENTRIES = 2**17
+_MOST_KEPT_ENTRIES = 3e7
 # A density this many nats below a typical one belongs to an outlier.
 _FAR = 9.0
 
@@ -21,6 +23,7 @@ class Predictive(Distribution):
 
     `block(rows)` gives the distributions of a slice of the rows, using about `width` numbers a
     row. `draw(rng, count)` gives joint draws (count, n_rows), which keep what the rows share.
+    Blocks that say how many numbers they hold, as `entries`, are kept for later calls while few.
     """
 
     def __init__(
@@ -33,6 +36,8 @@ class Predictive(Distribution):
     ) -> None:
         self._n_rows, self._width, self._block, self._draw = n_rows, width, block, draw
         self.discrete = discrete
+        self._kept: dict[tuple[int, int], Distribution] = {}
+        self._room = _MOST_KEPT_ENTRIES
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +73,14 @@ class Predictive(Distribution):
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return self._draw(rng, size[0] if len(size) > 1 else 1).reshape(size)
 
+    def _kept_block(self, rows: slice) -> Distribution:
+        if (block := self._kept.get((rows.start, rows.stop))) is None:
+            block = self._block(rows)
+            if (entries := getattr(block, "entries", math.inf)) <= self._room:
+                self._kept[rows.start, rows.stop] = block
+                self._room -= entries
+        return block
+
     def _per_row(self, argument: Any) -> Array:
         try:
             given = np.asarray(argument, np.float64)
@@ -83,11 +96,11 @@ class Predictive(Distribution):
         out = np.empty(given.shape)
 
         def work(rows: slice) -> None:
-            out[..., rows] = ask(self._block(rows), given[..., rows])
+            out[..., rows] = ask(self._kept_block(rows), given[..., rows])
 
-        blocks = slices(
-            self._n_rows, _BLOCK_ENTRIES * self._n_rows // max(self._width * out.size, 1)
-        )
+        # A mean and an interval cut the rows alike, so that they share their blocks.
+        depth = max(out.size // max(self._n_rows, 1), 2)
+        blocks = slices(self._n_rows, _BLOCK_ENTRIES // (self._width * depth))
         with Progress("Predicting", len(blocks)) as progress:
             run_threads(work, blocks, progress)
         return out
@@ -107,6 +120,9 @@ class Piecewise(Distribution):
         exact: Callable[[Array], Distribution],
     ) -> None:
         self._n_rows, self._pieces, self._exact = n_rows, pieces, exact
+        self.entries = sum(
+            8 * rows.size + 2 * np.size(getattr(p, "weights", ())) for rows, p in pieces
+        )
         self.discrete = any(piece.discrete for _, piece in pieces)
 
     @property

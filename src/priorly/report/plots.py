@@ -96,6 +96,7 @@ def plot_curve(curve: pd.DataFrame, response: str) -> Figure:
         places = -np.arange(len(curve))
         axes.hlines(places, low, high, color=FILL, linewidth=5)
         axes.plot(mean, places, "o", color=INK, markersize=4)
+        axes.locator_params(axis="x", nbins=5)
         axes.set_yticks(places, [literal(level, 18) for level in curve.index])
         axes.set(xlabel=literal(response, 40), ylabel=name, ylim=(0.4 - len(curve), 0.6))
     return figure

@@ -72,49 +72,86 @@ def _rules(
     z, size = scratch[0], nodes.shape[1]
     centres, norms = recurrence[0], recurrence[1]
     for row in range(offset.size):
-        fill(z, 0.0)
-        for at in range(starts[row], starts[row + 1]):
-            if factors[at] != 0.0:
-                add_scaled(z, factors[at], table[lines[at]])
+        first, last = starts[row], starts[row + 1]
+        _add_lines(z, table, lines[first:last], factors[first:last])
         mean = dot(z, shares)
-        before, current = scratch[1], scratch[2]
-        variance = slope = bend = 0.0
+        second = third = fourth = fifth = slope = bend = 0.0
         for s in range(z.size):
-            z[s] -= mean
-            weighted = shares[s] * z[s]
-            variance += weighted * z[s]
-            slope += weighted * companion[s]
-            bend += weighted * z[s] * companion[s]
-        sd = math.sqrt(variance)
+            gap = z[s] - mean
+            once = shares[s] * gap
+            twice = once * gap
+            thrice = twice * gap
+            second += twice
+            third += thrice
+            fourth += thrice * gap
+            fifth += thrice * gap * gap
+            slope += once * companion[s]
+            bend += twice * companion[s]
+        sd = math.sqrt(second)
         moments[0, row] = mean + offset[row]
         if sd <= 1e-13 * abs(mean):
             moments[1, row] = moments[2, row] = moments[3, row] = 0.0
             fill(nodes[row], 0.0)
             fill(weights[row], 1.0 / size)
             continue
-        moments[1, row], moments[2, row], moments[3, row] = sd, slope / sd, bend / variance
-        # Stieltjes's procedure: the recurrence of the polynomials orthonormal over the draws.
-        scale, centre = 1.0 / sd, 0.0
-        for s in range(z.size):
-            z[s] *= scale
-            before[s] = roots[s]
-            current[s] = roots[s] * z[s]
-            centre += current[s] * current[s] * z[s]
-        centres[0], centres[1], norms[0], norms[1] = 0.0, centre, 0.0, 1.0
-        square = 1.0
-        for k in range(1, size - 1):
-            # Kept monic, so that one pass gives the next polynomial and both of its sums.
-            total = centre = 0.0
-            shift, back = centres[k], norms[k] * norms[k]
+        moments[1, row], moments[2, row], moments[3, row] = sd, slope / sd, bend / second
+        # The recurrence of the polynomials orthonormal over the draws. Moments give its start.
+        skew, kurtosis = third / (second * sd), fourth / (second * second)
+        centres[0], centres[1], norms[0], norms[1] = 0.0, skew, 0.0, 1.0
+        if size == 3:
+            square = kurtosis - skew * skew - 1.0
+            centres[2] = (
+                fifth / (second * second * sd) - skew * (2 * kurtosis - skew * skew)
+            ) / square
+            norms[2] = math.sqrt(square)
+        elif size > 3:
+            before, current, scale = scratch[1], scratch[2], 1.0 / sd
             for s in range(z.size):
-                following = (z[s] - shift) * current[s] - back * before[s]
-                before[s] = following
-                total += following * following
-                centre += following * following * z[s]
-            centres[k + 1], norms[k + 1] = centre / total, math.sqrt(total / square)
-            before, current, square = current, before, total
+                z[s] = (z[s] - mean) * scale
+                before[s] = roots[s]
+                current[s] = roots[s] * z[s]
+            _recur(z, before, current, centres[:size], norms)
         norms[size] = 1.0
         _solve(centres, norms, nodes[row], weights[row])
+
+
+@inner
+def _add_lines(out: Vector, table: Matrix, lines: Integers, factors: Vector) -> None:
+    """Three lines to a pass, since writing `out` is what takes the time. Zeros are skipped."""
+    fill(out, 0.0)
+    a = b = -1
+    for c in range(lines.size):
+        if factors[c] == 0.0:
+            continue
+        if b < 0:
+            a, b = (c, -1) if a < 0 else (a, c)
+            continue
+        x, y, z = table[lines[a]], table[lines[b]], table[lines[c]]
+        p, q, r = factors[a], factors[b], factors[c]
+        for s in range(out.size):
+            out[s] += p * x[s] + q * y[s] + r * z[s]
+        a = b = -1
+    if a >= 0:
+        add_scaled(out, factors[a], table[lines[a]])
+    if b >= 0:
+        add_scaled(out, factors[b], table[lines[b]])
+
+
+@inner
+def _recur(z: Vector, before: Vector, current: Vector, centres: Vector, norms: Vector) -> None:
+    """Stieltjes's procedure, kept monic so that one pass gives a polynomial and both its sums."""
+    square = 1.0
+    for k in range(1, centres.size - 1):
+        total = centre = 0.0
+        shift, back = centres[k], norms[k] * norms[k]
+        for s in range(z.size):
+            following = (z[s] - shift) * current[s] - back * before[s]
+            before[s] = current[s]
+            current[s] = following
+            total += following * following
+            centre += following * following * z[s]
+        centres[k + 1], norms[k + 1] = centre / total, math.sqrt(total / square)
+        square = total
 
 
 @inner

@@ -199,15 +199,16 @@ class Understanding(RegressionVerbs):
             figures.append(
                 (self.prior_check().plot(), "The data beside simulations from the priors")
             )
-        figures.append((calibration.plot(), "Observed rates against predicted ones"))
         simulated = (
             "Data simulated from the fit should look like the real data: p_above, the share of "
             "simulations above the observed figure, should not be near 0 or 1."
         )
         stated = "Stated probabilities against observed rates, on the rows that were given."
-        # On its own rows, a model with groups has intervals that are bound to look too wide.
-        concern = "" if self._fit.structure.groupings else calibration.concern
+        rates, picture = calibration.summary(), (calibration.plot(), "Rates against predictions")
+        # On its own rows a model with groups is bound to look too cautious, which is no fault.
+        cautious = self.family_ == "bernoulli" or (rates["observed"] >= rates["expected"]).any()
+        concern = "" if self._fit.structure.groupings and cautious else calibration.concern
         return [
             Section("Predictive checks", simulated, check.summary(), figures, check.concern),
-            Section("Calibration", stated, calibration.summary(), concern=concern),
+            Section("Calibration", stated, rates, [picture], concern),
         ]
