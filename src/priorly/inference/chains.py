@@ -123,9 +123,13 @@ def sample(chains: Sequence[Chain], method: str, plan: Plan, patience: int) -> S
         divergences += advance_all(chains, block, plan.progress, thin, plan.report)
         count, iterations = count + more, iterations + more * thin
         plan.progress.restart("Checking")
-        figures = measure(kept[:, :count])
+        last = bool(divergences) or iterations + thin > limit
+        figures = measure(kept[:, :count, -(plan.headline or 0) :])
+        # The many other parameters are measured only once the headline ones would pass.
+        if figures.rhat.size < width and (last or _shortfall(figures, plan) <= 1):
+            figures = measure(kept[:, :count])
         shortfall = _shortfall(figures, plan)
-        if shortfall <= 1 or divergences or iterations + thin > limit:
+        if shortfall <= 1 or last:
             verdict = judge_chains(method, figures.worst_ess, figures.worst_rhat, divergences)
             return Sampled(np.ascontiguousarray(kept[:, :count]), verdict, iterations)
         wanted = min(int(iterations * np.clip(1.15 * shortfall, 1.3, 3.0)), limit)

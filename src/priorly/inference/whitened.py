@@ -29,6 +29,8 @@ _STAGES = (15, 30, 60)
 _SETTLING = 20
 # Each attempt aims for a higher acceptance, and so takes smaller steps, than the one before.
 _ACCEPTANCES = (0.85, 0.96, 0.99)
+# A little past a quarter turn, so that accepted moves offset the rejected ones' autocorrelation.
+_TURN = 1.75
 _PATIENCE = 12_000
 _MOST_WARM_UP_ENTRIES = 5e7
 
@@ -44,7 +46,7 @@ def sample_whitened(
     proposal = Proposal.around(mode.position, mode.spread)
     chains = [WhitenedChain(model, start, rng) for start in _starts(model, proposal, rng)]
     method = "exact effects, sampled variances" if model.exact else "whitened MCMC"
-    tuning = Tuning(proposal, _hyper_moves(model), math.pi / 2, 0.0)
+    tuning = Tuning(proposal, _hyper_moves(model, 0.7), _TURN, 0.0)
     for attempt, acceptance in enumerate(_ACCEPTANCES):
         tuning = tuning._replace(acceptance=acceptance)
         stages = [length * (1 + attempt + model.n_hyper // 6) for length in _STAGES]
@@ -57,7 +59,7 @@ def sample_whitened(
             advance_all(chains, draws, plan.progress, thin)
             if stage < len(_STAGES):
                 draws = draws[:, draws.shape[1] // 3 :] if stage == 0 else draws
-                tuning = tuning._replace(proposal=_refit(tuning.proposal, chains, draws))
+                tuning = _refit(tuning, model, chains, draws)
                 if not model.exact:
                     model = expand_over(draws.reshape(-1, chains[0].dimension))
         _tune(chains, model, tuning._replace(acceptance=0.0))
@@ -84,15 +86,14 @@ def _starts(model: LatentModel, proposal: Proposal, rng: np.random.Generator) ->
     return positions[:-1]
 
 
-def _hyper_moves(model: LatentModel) -> int:
-    """More moves on θ for each draw where they are cheap beside the rest of an iteration."""
+def _hyper_moves(model: LatentModel, renewal: float) -> int:
+    """Enough moves on θ to all but renew it, if each renews that share; fewer if they are dear."""
     if model.n_hyper == 0:
         return 0
-    if model.exact:
-        return int(
-            np.clip(100 * model.n_latent / model.factor_cost + 2e4 / model.factor_cost, 1, 6)
-        )
-    return 1 if model.factor_cost > 10 * model.target.cost else 2 + model.n_hyper // 4
+    draw_cost = 60 * model.n_latent + 2000 + (0 if model.exact else 2 * model.target.cost)
+    move_cost = model.factor_cost + (0 if model.exact else model.target.cost / 2)
+    wanted = math.log(0.1 if model.exact else 0.2) / math.log(1 - np.clip(renewal, 0.01, 0.99))
+    return max(math.ceil(min(wanted, 2 * draw_cost / move_cost + 1, 8) - 0.1), 1)
 
 
 def _tune(chains: list[WhitenedChain], model: LatentModel, tuning: Tuning) -> None:
@@ -103,11 +104,11 @@ def _tune(chains: list[WhitenedChain], model: LatentModel, tuning: Tuning) -> No
         chain.tune(model, tuning, white)
 
 
-def _refit(proposal: Proposal, chains: list[WhitenedChain], draws: Array) -> Proposal:
-    size = proposal.centre.size
-    if size == 0:
-        return proposal
+def _refit(tuning: Tuning, model: LatentModel, chains: list[WhitenedChain], draws: Array) -> Tuning:
+    if model.n_hyper == 0:
+        return tuning
     moved = np.mean([chain.state[HYPER_ACCEPTED] / chain.state[AGE] for chain in chains])
-    stride = np.mean([math.exp(chain.state[LOG_STRIDE]) for chain in chains])
-    hypers = draws[:, :, -size:].reshape(-1, size)
-    return proposal.refit(hypers, float(len(hypers) * max(moved * stride, 0.1)))
+    renewal = float(moved * np.mean([math.exp(chain.state[LOG_STRIDE]) for chain in chains]))
+    hypers = draws[:, :, model.n_latent :].reshape(-1, model.n_hyper)
+    proposal = tuning.proposal.refit(hypers, len(hypers) * max(renewal, 0.1))
+    return tuning._replace(proposal=proposal, hyper_moves=_hyper_moves(model, renewal))

@@ -65,15 +65,16 @@ class WhitenedChain:
         self.position = position.copy()
         self.state = np.zeros(LATENT_ACCEPTED + 1)
         self._stream = new_stream(rng)
+        self._target, self._pattern = model.target.context(), model.pattern.pack()
         self._systems = np.empty((2, model.new_system().size))
 
     def tune(self, model: LatentModel, tuning: Tuning, white: Vector) -> None:
         """Go on from the same position under a new expansion and proposal; `white` is θ's w."""
         self.state[_STARTED:] = 0.0
         chain = _Chain(
-            model.target.context(),
+            self._target,
             model.expansion(),
-            model.pattern.pack(),
+            self._pattern,
             self._stream,
             model.exact,
             tuning.hyper_moves,

@@ -54,29 +54,28 @@ class SparseCholesky:
     """
 
     def __init__(self, size: int, rows: Array, columns: Array, border: int = 0) -> None:
-        below = (rows != columns) & (rows < size - border)
+        below = rows != columns
         rows, columns = np.divmod(np.unique(rows[below] * np.int64(size) + columns[below]), size)
+        crowding = np.bincount(rows, minlength=size)[: size - border] - size / _DENSE_ADVANTAGE
+        self.border = border = border + int(np.append(0, np.cumsum(crowding[::-1])).argmax())
         row_starts = np.searchsorted(rows, np.arange(size - border + 1))
         counts = np.zeros(size - border, np.int64)
         scratch = np.empty((2, size - border), np.int64)
         _trace_fill(row_starts, columns, counts, np.empty(0, np.uint32), scratch)
 
-        sparse_costs = np.append(0.0, np.cumsum(0.5 * (counts + border / _DENSE_ADVANTAGE) ** 2))
+        column_costs = counts * (counts / 2 + border) + border**2 / 2 / _DENSE_ADVANTAGE
+        sparse_costs = np.append(0.0, np.cumsum(column_costs))
         tails = size - np.arange(counts.size + 1.0)
-        costs = sparse_costs + tails**3 / 6 / _DENSE_ADVANTAGE + tails**2 / 4
+        costs = sparse_costs + tails**3 / 6 / _DENSE_ADVANTAGE + tails**2
         self.size, self.head = size, int(costs.argmin())
         self.cost = float(costs.min()) + 2 * self.head
         """Roughly the nanoseconds that one factorisation takes."""
 
         starts = np.append(0, np.cumsum(counts[: self.head]))
-        fill = np.empty(starts[-1], np.uint32)
-        _trace_fill(row_starts, columns, starts[:-1].copy(), fill, scratch)
-        owners = np.repeat(np.arange(self.head), counts[: self.head])
-        in_head = np.bincount(fill, minlength=size - border)[self.head :]
-        crowded = np.cumsum(in_head[::-1] - self.head / _DENSE_ADVANTAGE)
-        self.border = border + int(np.append(0, crowded).argmax())
-        kept = fill < size - self.border
-        self._rows, self._columns = fill[kept], indices(owners[kept])
+        self._rows = np.empty(starts[-1], np.uint32)
+        _trace_fill(row_starts, columns, starts[:-1].copy(), self._rows, scratch)
+        self._columns = indices(np.repeat(np.arange(self.head), counts[: self.head]))
+        self._starts = starts
 
         self._border_start = self.head + self._rows.size
         self._tail_start = self._border_start + self.border * size
@@ -112,7 +111,7 @@ class SparseCholesky:
                 self.size,
                 self.head,
                 self.border,
-                np.searchsorted(self._columns, np.arange(self.head + 1)),
+                self._starts,
                 self._rows,
                 self._columns,
                 _lapack_cholesky() if tail >= LAPACK_FROM else 0,
@@ -234,6 +233,27 @@ def _factor_dense(tail: Vector, width: int) -> None:
         row[i] = math.sqrt(row[i] - dot(row[:i], row))
 
 
+@inner
+def _subtract_products(out: Vector, x: Vector, rows: Vector, stride: int) -> None:
+    """Take from each entry of `out` the product of x with a row; four share each load of x."""
+    grouped = out.size & ~3
+    for s in range(0, grouped, 4):
+        a, b = rows[s * stride :], rows[(s + 1) * stride :]
+        c, d = rows[(s + 2) * stride :], rows[(s + 3) * stride :]
+        p = q = r = t = 0.0
+        for i in range(x.size):
+            p += x[i] * a[i]
+            q += x[i] * b[i]
+            r += x[i] * c[i]
+            t += x[i] * d[i]
+        out[s] -= p
+        out[s + 1] -= q
+        out[s + 2] -= r
+        out[s + 3] -= t
+    for s in range(grouped, out.size):
+        out[s] -= dot(x, rows[s * stride :])
+
+
 @_STEP.implement
 def _factor(packed: Integers, values: Vector, unused: Vector) -> float:
     pattern = _unpack(packed)
@@ -251,8 +271,7 @@ def _factor(packed: Integers, values: Vector, unused: Vector) -> float:
         _eliminate(row, entries, pattern.rows, pattern.columns, diagonal)
         line = tail[(middle + r) * width :]
         add_scaled(line[:middle], 1.0, row[head:])
-        for s in range(r + 1):
-            line[middle + s] -= dot(row[:head], border[s * size :])
+        _subtract_products(line[middle : middle + r + 1], row[:head], border, size)
     if pattern.lapack:
         given = pattern.lapack_arguments
         call_fortran(pattern.lapack, (given, given[1:], tail, given[1:], given[2:]))
@@ -271,8 +290,7 @@ def _solve(packed: Integers, values: Vector, x: Vector) -> float:
     diagonal, entries, border, tail = _parts(pattern, values)
     size, head = pattern.size, pattern.head
     _eliminate(x, entries, pattern.rows, pattern.columns, diagonal)
-    for r in range(pattern.border):
-        x[size - pattern.border + r] -= dot(x[:head], border[r * size :])
+    _subtract_products(x[size - pattern.border : size], x[:head], border, size)
     rest = x[head:size]
     for i in range(rest.size):
         row = tail[i * rest.size :]

@@ -143,5 +143,8 @@ class Data(NamedTuple):
         order = order[self.shares[order] > 0]
         ordered = table[:, order]
         starts = np.flatnonzero(np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)))
-        distinct = self._replace(rows=rows._replace(columns=dense)).take(order[starts])
-        return distinct._replace(weights=np.add.reduceat(self.shares[order], starts))
+        weights = np.add.reduceat(self.shares[order], starts)
+        # Rows of weight 1 go last, where a kernel may take a quicker path.
+        heavy_first = np.argsort(weights == 1, kind="stable")
+        distinct = self._replace(rows=rows._replace(columns=dense)).take(order[starts[heavy_first]])
+        return distinct._replace(weights=weights[heavy_first])
