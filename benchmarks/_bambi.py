@@ -26,7 +26,7 @@ class Run(NamedTuple):
     divergences: int
 
 
-def translate(priors, family):
+def translate(priors):
     """Bambi, like priorly, puts the intercept's prior on centred predictors."""
     by_term, out = {}, {}
     for name, prior in priors.items():
