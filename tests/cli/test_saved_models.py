@@ -69,6 +69,11 @@ def test_update_equals_one_fit_and_show_repeats_it(table, capsys, tmp_path):
     assert pd.read_csv("s.csv")["parameter"].tolist() == list(shown["summary"])
 
 
+def test_the_ways_out_of_two_spellings(table, capsys):
+    assert "notes[male]" in run(capsys, "fit", "d.csv", "y ~ notes", "--text", "notes").out
+    assert "single level" in run(capsys, "fit", "d.csv", "y ~ notes", "--ignore-case", status=2).err
+
+
 def test_models_on_arrays_predict_and_update_too(table, capsys):
     table[["x", "y"]].to_csv("xy.csv", index=False)
     (model := pr.LinearRegression().fit(table[["x"]], table.y)).save("m")

@@ -101,7 +101,13 @@ class Reading:
 
     def read(self, source: Path, columns: Iterable[str] | None = None, rest: bool = False) -> Any:
         """The `columns`, and with `rest` the others too. Only what is read can stop the command."""
-        return self.frame(self.open(source), columns, rest=rest)
+        file = self.open(source)
+        table = self.frame(file, columns, rest=rest)
+        # As categories, which tells a model that the levels are meant as they stand.
+        meant = {file.find(name) for name in self.text or ()}
+        for name in [name for name in table if file.find(name) in meant]:
+            table[name] = table[name].astype("category")
+        return table
 
     def open(self, source: Path, keep_text: bool = False) -> Any:
         from priorly.io.tables import TableFile

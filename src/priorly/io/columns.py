@@ -15,10 +15,14 @@ from priorly.numerics.arrays import Array, Integers, Vector
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """`codes` index `levels`, with -1 for a missing value. Every level occurs."""
+    """`codes` index `levels`, with -1 for a missing value. Every level occurs.
+
+    `declared` says that the table itself made them categories.
+    """
 
     codes: Integers
     levels: list[Any]
+    declared: bool = False
 
     def recode(self, lookup: Mapping[Any, int] | Lookup) -> Integers:
         """The codes that `lookup` gives these labels, and -1 where it has none."""
@@ -66,7 +70,8 @@ def select(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
 
 def _convert(series: pd.Series) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return _drop_unused(series.array.codes.astype(np.int64), series.dtype.categories.tolist())
+        codes = series.array.codes.astype(np.int64)
+        return _drop_unused(codes, series.dtype.categories.tolist(), declared=True)
     kind = series.dtype.kind
     if kind == "O" and series.dtype == object:
         inferred = pd.api.types.infer_dtype(series)
@@ -111,10 +116,10 @@ def as_labels(values: Any) -> Labels:
     )
 
 
-def _drop_unused(codes: Integers, levels: list[Any]) -> Labels:
+def _drop_unused(codes: Integers, levels: list[Any], declared: bool = False) -> Labels:
     used = np.bincount(codes + 1, minlength=len(levels) + 1)[1:] > 0
     renumbered = np.append(np.cumsum(used) - 1, -1)
-    return Labels(renumbered[codes], [levels[at] for at in np.flatnonzero(used)])
+    return Labels(renumbered[codes], [levels[at] for at in np.flatnonzero(used)], declared)
 
 
 def combine(factors: list[Labels]) -> Labels:
@@ -139,7 +144,7 @@ def is_missing(values: Column) -> Array:
 
 def take(values: Column, rows: Array) -> Column:
     return (
-        _drop_unused(values.codes[rows], values.levels)
+        _drop_unused(values.codes[rows], values.levels, values.declared)
         if isinstance(values, Labels)
         else values[rows]
     )

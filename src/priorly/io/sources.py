@@ -77,8 +77,8 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
     match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise PriorlyError(
-            "it is not UTF-8, UTF-16 or Western Windows text; name its encoding, "
-            "as in --encoding cp1251"
+            "it is not UTF-8, UTF-16 or Western Windows text; name its encoding, such as "
+            "cp1251, with --encoding"
         )
     return str(match).removeprefix("\ufeff").encode()
 

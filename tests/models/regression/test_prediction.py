@@ -100,6 +100,7 @@ def test_labels_match_however_they_are_typed():
     ("labels", "message"),
     [
         (["Male", "male", "female"] * 10, "beside"),
+        ([*map(str, range(100, 129)), "05"], "'05' among"),
         ([*map(str, range(29)), "?"], "'?' among numbers"),
     ],
 )

@@ -10,7 +10,8 @@ import numpy as np
 
 from priorly.errors import PriorlyError, listing
 from priorly.io.columns import Column, Labels, as_labels, combine, is_missing, select, take
-from priorly.io.labels import Lookup, loose
+from priorly.io.labels import Lookup
+from priorly.models.regression.formula.slips import check_not_numbers, check_spellings
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.terms import GroupTerm, Term, Terms, expand
 from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
@@ -24,8 +25,6 @@ from priorly.models.regression.problem import (
     check_size,
 )
 from priorly.numerics.arrays import Array, Matrix, Vector
-
-_FEW_LEVELS = 10
 
 
 class Observed(NamedTuple):
@@ -89,10 +88,14 @@ class Design:
                     f"{node.text!r} has the single level {value.levels[0]!r}; leave it out"
                 )
             else:
-                _check_labels(node, value.levels)
+                check_spellings(node, value)
+                check_not_numbers(node, value)
                 self.levels[node.text] = value.levels
         for group in self.terms.groups:
-            self.group_levels[group.name] = _group_labels(group, variables).levels
+            factors = [variables.labels(node) for node in group.by]
+            for node, labels in zip(group.by, factors, strict=True):
+                check_spellings(node, labels)
+            self.group_levels[group.name] = combine(factors).levels
 
     @functools.cached_property
     def structure(self) -> Structure:
@@ -286,21 +289,6 @@ def _labelling_column(node: Node) -> list[str]:
     """The column whose values a variable takes as they are, if there is one."""
     inner = node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) else node
     return [inner.text] if inner.kind == "column" else []
-
-
-def _check_labels(node: Node, levels: list[Any]) -> None:
-    """Tables that did not come through `read_table` can hold its two commonest slips."""
-    if node.kind != "column":
-        return
-    way_out = f"correct it, or write C({node.text}) to keep the levels as they are"
-    spellings: dict[Any, Any] = {}
-    for level in levels:
-        if (first := spellings.setdefault(loose(level), level)) is not level:
-            raise PriorlyError(f"column {node.text!r} has {level!r} beside {first!r}; {way_out}")
-    words = [level for key, level in spellings.items() if not isinstance(key, int | float)]
-    words = [word for word in words if not str(word).isdigit()]
-    if words and len(levels) - len(words) > max(_FEW_LEVELS, len(words)):
-        raise PriorlyError(f"column {node.text!r} has {listing(words, 3)} among numbers; {way_out}")
 
 
 def _group_labels(group: GroupTerm, variables: Variables) -> Labels:
