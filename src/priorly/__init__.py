@@ -8,7 +8,12 @@ from priorly.errors import PriorlyError as PriorlyError
 
 if TYPE_CHECKING:
     from priorly import distributions as distributions
+    from priorly import information as information
+    from priorly.decisions.actions import decide as decide
+    from priorly.decisions.coherence import dutch_book as dutch_book
+    from priorly.decisions.comparison import compare as compare
     from priorly.io.tables import read_table as read_table
+    from priorly.models.conjugate.estimator import Conjugate as Conjugate
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression

@@ -4,15 +4,19 @@ from importlib import import_module
 from typing import Any
 
 ESTIMATORS = {
+    "Conjugate": "models.conjugate.estimator",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
 }
 FUNCTIONS = {
+    "compare": "decisions.comparison",
+    "decide": "decisions.actions",
+    "dutch_book": "decisions.coherence",
     "read_table": "io.tables",
 }
-MODULES = ("distributions",)
+MODULES = ("distributions", "information")
 
 PUBLIC = (*ESTIMATORS, *FUNCTIONS, *MODULES)
 

@@ -13,6 +13,8 @@ from priorly.cli.output import BAD_INPUT, one_line
 
 # Each is a function or a group of commands, in the file of the same name.
 COMMANDS = (
+    "ab",
+    "compare",
     "fit",
 )  # fmt: skip
 _INTERRUPTED = 130
