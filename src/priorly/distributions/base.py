@@ -10,6 +10,7 @@ from priorly.distributions import densities
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, floats
 from priorly.numerics.random import generator
+from priorly.numerics.special import special
 
 
 class Domain(NamedTuple):
@@ -39,10 +40,22 @@ PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
 COUNT = Domain("a whole number from 0 up", lambda x: (x >= 0) & (x < math.inf) & (x == np.floor(x)))
 
 
+def numbers(values: Any, subject: str) -> Array:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise PriorlyError(f"{subject} must be a number: {error}") from None
+
+
 class Distribution:
     """An immutable distribution, or an array of them. Arguments broadcast against `shape`."""
 
     discrete: bool = False
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        """The shape of one value: empty for a number."""
+        return ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -160,10 +173,15 @@ class Scalar(Parametric):
         return [*self.parameters.values(), 0.0, 0.0][:3]
 
     def log_prob(self, x: Any) -> Any:
-        x = np.asarray(x, np.float64)
+        x = numbers(x, f"a value of {type(self).__name__}")
         arguments = self.density_arguments
         if self._shape:
-            x, *arguments = (np.array(a) for a in np.broadcast_arrays(x, *arguments))
+            try:
+                x, *arguments = (np.array(a) for a in np.broadcast_arrays(x, *arguments))
+            except ValueError:
+                raise PriorlyError(
+                    f"values of shape {x.shape} do not fit distributions of shape {self._shape}"
+                ) from None
         out = np.empty(x.shape)
         flat = (floats(a).reshape(-1) for a in (x, *arguments, out))
         densities.loop_over(self.density)(*flat)
@@ -172,6 +190,14 @@ class Scalar(Parametric):
     def _each(self, value: Any) -> Any:
         """`value` for each distribution in the array."""
         return np.array(np.broadcast_to(value, self._shape), np.float64)[()]
+
+
+def gamma_entropy(shape: Any) -> Any:
+    """Of Gamma(shape, 1). The entropies of its relatives are sums of these, and so do not cancel."""
+    direct = shape + special.gammaln(shape) + (1 - shape) * special.digamma(shape)
+    r = 1 / np.maximum(shape, 1.0)
+    series = 0.5 * np.log(2 * math.pi * math.e * shape) - r * (1 / 3 + r * (1 / 12 + r / 90))
+    return np.where(shape < 1000, direct, series)[()]
 
 
 def count_quantile(cdf: Callable[[Array], Array], q: Array, guess: Array, most: Any) -> Array:

@@ -9,8 +9,10 @@ import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
 from numba import types
 
+from priorly.distributions.saddle import binomial_term, excess, poisson_term, times
 from priorly.numerics.arrays import Vector
 from priorly.numerics.jit import inline, kernel
 from priorly.numerics.records import VECTOR, Callback, Signature
@@ -30,14 +32,14 @@ def _within(inside: bool, value: float) -> float:
 
 
 @inline
-def _times(count: float, value: float) -> float:
-    """count * value, where zero times infinity is zero."""
-    return 0.0 if count == 0.0 else count * value
+def _is_count(x: float) -> bool:
+    return (x >= 0.0) & (x < math.inf) & (np.floor(x) == x)
 
 
 @inline
-def _is_count(x: float) -> bool:
-    return (x >= 0.0) & (x < math.inf) & (x % 1.0 == 0.0)
+def _log1p_square(z: float) -> float:
+    far = abs(z) > 1e100
+    return (2.0 if far else 1.0) * log1p(abs(z) if far else z * z)
 
 
 @inline
@@ -65,8 +67,9 @@ def log_normal(x: float, log_mean: float, log_sd: float, _: float) -> Terms:
 def student_t(x: float, dof: float, location: float, scale: float) -> Terms:
     z = (x - location) / scale
     half = 0.5 * (dof + 1.0)
-    spread = log1p(z * z / dof)
-    value = log_gamma(half) - log_gamma(0.5 * dof) - 0.5 * (log(dof) + _LOG_PI) - log(scale)
+    spread = _log1p_square(z / math.sqrt(dof))
+    value = excess(half) - excess(0.5 * dof) + (half - 1.0) * log1p(1.0 / dof)
+    value -= 0.5 * (1.0 + LOG_2PI) + log(scale)
     pull = (dof + 1.0) * z / (dof + z * z)
     by_dof = 0.5 * (digamma(half) - digamma(0.5 * dof) - spread + (pull * z - 1.0) / dof)
     return value - half * spread, -pull / scale, by_dof, pull / scale, (pull * z - 1.0) / scale
@@ -76,7 +79,7 @@ def student_t(x: float, dof: float, location: float, scale: float) -> Terms:
 def cauchy(x: float, location: float, scale: float, _: float) -> Terms:
     z = (x - location) / scale
     pull = 2.0 * z / (1.0 + z * z)
-    value = -log1p(z * z) - log(scale) - _LOG_PI
+    value = -_log1p_square(z) - log(scale) - _LOG_PI
     return value, -pull / scale, pull / scale, (pull * z - 1.0) / scale, 0.0
 
 
@@ -100,7 +103,8 @@ def exponential(x: float, rate: float, _: float, __: float) -> Terms:
 
 @inline
 def gamma(x: float, shape: float, rate: float, _: float) -> Terms:
-    value = shape * log(rate) - log_gamma(shape) + _times(shape - 1.0, log(x)) - rate * x
+    value = poisson_term(shape, rate * x, log(rate) + log(x)) + log(shape) - log(x)
+    value = times(shape - 1.0, -math.inf) + log(rate) if x == 0.0 else value
     by_shape = log(rate) + log(x) - digamma(shape)
     inside = (x >= 0.0) & (x < math.inf)
     return _within(inside, value), (shape - 1.0) / x - rate, by_shape, shape / rate - x, 0.0
@@ -108,7 +112,7 @@ def gamma(x: float, shape: float, rate: float, _: float) -> Terms:
 
 @inline
 def inverse_gamma(x: float, shape: float, scale: float, _: float) -> Terms:
-    value = shape * log(scale) - log_gamma(shape) - (shape + 1.0) * log(x) - scale / x
+    value = poisson_term(shape, scale / x, log(scale) - log(x)) + log(shape) - log(x)
     by_shape = log(scale) - log(x) - digamma(shape)
     by_x = (scale / x - shape - 1.0) / x
     return _within(x > 0.0, value), by_x, by_shape, shape / scale - 1.0 / x, 0.0
@@ -117,8 +121,10 @@ def inverse_gamma(x: float, shape: float, scale: float, _: float) -> Terms:
 @inline
 def beta(x: float, a: float, b: float, _: float) -> Terms:
     log_x, log_rest = log(x), log1p(-x)
-    value = _times(a - 1.0, log_x) + _times(b - 1.0, log_rest)
-    value += log_gamma(a + b) - log_gamma(a) - log_gamma(b)
+    value = binomial_term(a, b, x, 1.0 - x, log_x, log_rest)
+    value += log(a * (b / (a + b))) - log_x - log_rest
+    edge = times(a - 1.0, log_x) + times(b - 1.0, log_rest) + log(b if x == 0.0 else a)
+    value = edge if (x == 0.0) | (x == 1.0) else value
     both = digamma(a + b)
     by_x = (a - 1.0) / x - (b - 1.0) / (1.0 - x)
     value = _within((x >= 0.0) & (x <= 1.0), value)
@@ -132,10 +138,10 @@ def uniform(x: float, low: float, high: float, _: float) -> Terms:
 
 
 @inline
-def _log_choose(trials: float, hits: float) -> float:
-    value = log_gamma(trials + 1.0) - log_gamma(hits + 1.0) - log_gamma(trials - hits + 1.0)
-    value = 0.0 if (hits == 0.0) | (hits == trials) else value
-    return _within(_is_count(hits) & (hits <= trials), value)
+def lomax(x: float, shape: float, scale: float, _: float) -> Terms:
+    spread, pull = log1p(x / scale), (shape + 1.0) / (x + scale)
+    value = _within(x >= 0.0, log(shape / scale) - (shape + 1.0) * spread)
+    return value, -pull, 1.0 / shape - spread, (pull * x - 1.0) / scale, 0.0
 
 
 @inline
@@ -153,22 +159,37 @@ def bernoulli_logit(x: float, logit: float, _: float, __: float) -> Terms:
 
 @inline
 def binomial(x: float, trials: float, p: float, _: float) -> Terms:
-    ways = _log_choose(trials, x)
-    value = _within(ways > -math.inf, ways + _times(x, log(p)) + _times(trials - x, log1p(-p)))
-    return value, 0.0, 0.0, _times(x, 1.0 / p) - _times(trials - x, 1.0 / (1.0 - p)), 0.0
+    value = binomial_term(x, trials - x, p, 1.0 - p, log(p), log1p(-p))
+    by_p = times(x, 1.0 / p) - times(trials - x, 1.0 / (1.0 - p))
+    return _within(_is_count(x) & (x <= trials), value), 0.0, 0.0, by_p, 0.0
 
 
 @inline
 def binomial_logit(x: float, trials: float, logit: float, _: float) -> Terms:
-    ways = _log_choose(trials, x)
-    value = ways - _times(x, softplus(-logit)) - _times(trials - x, softplus(logit))
-    return _within(ways > -math.inf, value), 0.0, 0.0, x - trials * logistic(logit), 0.0
+    p = logistic(logit)
+    value = binomial_term(x, trials - x, p, logistic(-logit), -softplus(-logit), -softplus(logit))
+    return _within(_is_count(x) & (x <= trials), value), 0.0, 0.0, x - trials * p, 0.0
+
+
+@inline
+def beta_binomial(x: float, trials: float, a: float, b: float) -> Terms:
+    """Likelihood times prior over posterior, which is the same at every chance of a hit."""
+    misses = trials - x
+    hits_after, misses_after, total = a + x, b + misses, a + b + trials
+    p, q = hits_after / total, misses_after / total
+    log_p, log_q = log(p), log(q)
+    value = binomial_term(x, misses, p, q, log_p, log_q) + binomial_term(a, b, p, q, log_p, log_q)
+    value += excess(hits_after) + excess(misses_after) - excess(total)
+    value += log((a / hits_after) * (b / misses_after) * (total / (a + b)))
+    both = digamma(a + b) - digamma(total)
+    by_a, by_b = digamma(hits_after) - digamma(a) + both, digamma(misses_after) - digamma(b) + both
+    return _within(_is_count(x) & (x <= trials), value), 0.0, 0.0, by_a, by_b
 
 
 @inline
 def poisson(x: float, rate: float, _: float, __: float) -> Terms:
-    value = _times(x, log(rate)) - rate - (log_gamma(x + 1.0) if x > 1.0 else 0.0)
-    return _within(_is_count(x), value), 0.0, _times(x, 1.0 / rate) - 1.0, 0.0, 0.0
+    value = poisson_term(x, rate, log(rate))
+    return _within(_is_count(x), value), 0.0, times(x, 1.0 / rate) - 1.0, 0.0, 0.0
 
 
 @inline
@@ -182,7 +203,7 @@ def negative_binomial_link(
     log_share = -shared - (odds if odds > 0.0 else 0.0)
     log_rest = -shared + (0.0 if odds > 0.0 else odds)
     value = log_gamma(x + dispersion) - log_gamma(dispersion)
-    value += dispersion * log_share + _times(x, log_rest)
+    value += dispersion * log_share + times(x, log_rest)
     by_log_mean = x - (x + dispersion) * (1.0 if odds > 0.0 else small) / (1.0 + small)
     by_dispersion = digamma(x + dispersion) - digamma(dispersion) + log_share
     return value, by_log_mean, by_dispersion - by_log_mean / dispersion
@@ -190,8 +211,10 @@ def negative_binomial_link(
 
 @inline
 def negative_binomial(x: float, mean: float, dispersion: float, _: float) -> Terms:
-    value, by_log_mean, by_dispersion = negative_binomial_link(x, log(mean), dispersion)
-    value -= log_gamma(x + 1.0) if x > 1.0 else 0.0
+    _, by_log_mean, by_dispersion = negative_binomial_link(x, log(mean), dispersion)
+    share, rest = dispersion / (dispersion + mean), mean / (dispersion + mean)
+    value = binomial_term(dispersion, x, share, rest, -log1p(mean / dispersion), log(rest))
+    value -= log1p(x / dispersion)
     return _within(_is_count(x), value), 0.0, by_log_mean / mean, by_dispersion, 0.0
 
 

@@ -20,6 +20,17 @@ from priorly.distributions.base import (
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array
 from priorly.numerics.special import special
+from priorly.numerics.threads import slices
+
+_MOST_SUMMED = 10**7
+
+
+def _beta_cdf(a: Any, b: Any, x: Any, rest: Any) -> Array:
+    """From `rest`, which is 1 - x, where x is so near 1 that it has lost digits."""
+    a, b, x, rest = np.broadcast_arrays(a, b, x, rest)
+    out, near = np.asarray(special.betainc(a, b, x)), rest < 1e-4
+    out[near] = special.betaincc(b[near], a[near], rest[near])
+    return out
 
 
 class Count(Scalar):
@@ -115,7 +126,7 @@ class Binomial(Trials):
         return densities.binomial if "p" in self.parameters else densities.binomial_logit
 
     def _cdf(self, count: Array) -> Array:
-        return special.betainc(np.maximum(self.trials - count, 1.0), count + 1, self._miss)
+        return _beta_cdf(np.maximum(self.trials - count, 1.0), count + 1, self._miss, self.p)
 
 
 class Poisson(Count):
@@ -160,11 +171,59 @@ class NegativeBinomial(Count):
         return np.floor(self.mean() * np.maximum(1 - 1 / self.dispersion, 0.0))
 
     def _cdf(self, count: Array) -> Array:
-        share = self.dispersion / (self.dispersion + self.parameters["mean"])
-        return special.betainc(self.dispersion, count + 1, share)
+        mean, total = self.parameters["mean"], self.dispersion + self.parameters["mean"]
+        return _beta_cdf(self.dispersion, count + 1, self.dispersion / total, mean / total)
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return rng.poisson(rng.gamma(self.dispersion, self.mean() / self.dispersion, size), size)
+
+
+class BetaBinomial(Count):
+    """The hits in `trials` trials that share one chance, drawn from Beta(a, b)."""
+
+    density = staticmethod(densities.beta_binomial)
+
+    def __init__(self, trials: Any, a: Any, b: Any) -> None:
+        super().__init__(trials=(trials, COUNT), a=(a, POSITIVE), b=(b, POSITIVE))
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return 0.0, self.trials
+
+    def mean(self) -> Any:
+        return self.trials * self.a / (self.a + self.b)
+
+    def var(self) -> Any:
+        total = self.a + self.b
+        return self.mean() * self.b / total * (total + self.trials) / (total + 1)
+
+    def mode(self) -> Any:
+        peaked = (self.a > 1) & (self.b > 1)
+        share = (self.a - 1) / np.where(peaked, self.a + self.b - 2, 1.0)
+        inside = np.clip(np.ceil((self.trials + 1) * share) - 1, 0, self.trials)
+        return np.where(peaked, inside, self.trials * (self.a > self.b))[()]
+
+    def _cdf(self, count: Array) -> Array:
+        """There is no closed form, so this sums the masses, a block of counts at a time."""
+        most = np.nan_to_num(count).max(initial=0.0)
+        if most > _MOST_SUMMED:
+            raise PriorlyError(
+                f"the cdf of BetaBinomial is limited to counts up to {_MOST_SUMMED:,}, not "
+                f"{most:,.0f}; use sample, or the Beta distribution of the share"
+            )
+        total = np.zeros(np.broadcast_shapes(count.shape, self.shape)) + 0 * count
+        padding = (1,) * (total.ndim - len(self.shape))
+        for block in slices(int(most) + 1, 2**18 // max(math.prod(self.shape), 1)):
+            counts = np.arange(block.start, block.stop).reshape(-1, *(1,) * len(self.shape))
+            sums = np.exp(self.log_prob(counts)).cumsum(axis=0).reshape(-1, *padding, *self.shape)
+            last = np.clip(np.nan_to_num(count + 0 * total) - block.start, 0, len(sums) - 1)
+            found = np.take_along_axis(sums, last.astype(int)[None], axis=0)[0]
+            total = total + np.where(count >= block.start, found, 0.0)
+        return np.minimum(total, 1.0)
+
+    def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        chance = rng.beta(self.a, self.b, size)
+        return rng.binomial(np.asarray(self.trials, np.int64), chance, size)
 
 
 class PointMass(Scalar):
@@ -190,6 +249,9 @@ class PointMass(Scalar):
 
     def entropy(self) -> Any:
         return self._each(0.0)
+
+    def nodes(self) -> tuple[Array, Array]:
+        return self.value[None], np.ones((1, *self.shape))
 
     def log_prob(self, x: Any) -> Any:
         return np.where(np.asarray(x) == self.value, 0.0, -math.inf)[()]

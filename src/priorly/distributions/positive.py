@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions import densities
-from priorly.distributions.base import POSITIVE, REAL, Parametric, Scalar
+from priorly.distributions.base import POSITIVE, REAL, Parametric, Scalar, gamma_entropy
 from priorly.distributions.real import Normal
 from priorly.numerics.arrays import Array
 from priorly.numerics.special import special
@@ -141,10 +141,6 @@ def _shape_parameter(distribution: Parametric) -> Any:
     return distribution.parameters["shape"]
 
 
-def _gamma_entropy(shape: Any) -> Any:
-    return shape + special.gammaln(shape) + (1 - shape) * special.digamma(shape)
-
-
 class Gamma(Positive):
     """Density proportional to x^(shape - 1) exp(-rate * x)."""
 
@@ -164,7 +160,7 @@ class Gamma(Positive):
         return np.maximum(self._k - 1, 0.0) / self.rate
 
     def entropy(self) -> Any:
-        return _gamma_entropy(self._k) - np.log(self.rate)
+        return gamma_entropy(self._k) - np.log(self.rate)
 
     def _cdf(self, x: Array) -> Any:
         return special.gammainc(self._k, self.rate * x)
@@ -197,7 +193,7 @@ class InverseGamma(Positive):
         return self.scale / (self._k + 1)
 
     def entropy(self) -> Any:
-        return _gamma_entropy(self._k) - 2 * special.digamma(self._k) + np.log(self.scale)
+        return gamma_entropy(self._k) - 2 * special.digamma(self._k) + np.log(self.scale)
 
     def _cdf(self, x: Array) -> Any:
         return special.gammaincc(self._k, self.scale / x)
@@ -207,3 +203,28 @@ class InverseGamma(Positive):
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return np.asarray(self.scale / rng.standard_gamma(self._k, size))
+
+
+class Lomax(Positive):
+    """An exponential wait whose rate is Gamma(shape, scale): survival (1 + x / scale)^-shape."""
+
+    density = staticmethod(densities.lomax)
+    _k = property(_shape_parameter)
+
+    def __init__(self, shape: Any, scale: Any = 1.0) -> None:
+        super().__init__(shape=(shape, POSITIVE), scale=(scale, POSITIVE))
+
+    def mean(self) -> Any:
+        return InverseGamma(self._k, self.scale).mean()
+
+    def var(self) -> Any:
+        return self._k * InverseGamma(self._k, self.scale).var()
+
+    def entropy(self) -> Any:
+        return 1 + 1 / self._k + np.log(self.scale / self._k)
+
+    def _cdf(self, x: Array) -> Any:
+        return -np.expm1(-self._k * np.log1p(x / self.scale))
+
+    def _quantile(self, q: Array) -> Array:
+        return np.asarray(self.scale * np.expm1(-np.log1p(-q) / self._k))

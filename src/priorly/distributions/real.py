@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions import densities
-from priorly.distributions.base import POSITIVE, REAL, Scalar
+from priorly.distributions.base import POSITIVE, REAL, Scalar, gamma_entropy
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array
 from priorly.numerics.special import special
@@ -77,8 +77,9 @@ class StudentT(Symmetric):
 
     def entropy(self) -> Any:
         half = self.dof / 2
-        spread = (half + 0.5) * (special.digamma(half + 0.5) - special.digamma(half))
-        return self._each(spread + special.betaln(half, 0.5) + np.log(self.dof**0.5 * self.scale))
+        spread = gamma_entropy(half) - gamma_entropy(half + 0.5) + special.digamma(half + 0.5)
+        spread += 0.5 * (1 + np.log(math.pi * self.dof)) - 1.5 * special.digamma(half)
+        return self._each(spread + np.log(self.scale))
 
     def cdf(self, x: Any) -> Any:
         return special.stdtr(self.dof, self._standardise(x))
@@ -170,8 +171,9 @@ class Beta(Scalar):
         return np.select(cases, [a / np.where(inside, a + b, 1.0), 0.0, 1.0], math.nan)[()]
 
     def entropy(self) -> Any:
-        a, b, psi = self.a, self.b, special.digamma
-        return special.betaln(a, b) - (a - 1) * psi(a) - (b - 1) * psi(b) + (a + b - 2) * psi(a + b)
+        total = self.a + self.b
+        parts = gamma_entropy(self.a) + gamma_entropy(self.b)
+        return parts - gamma_entropy(total) - special.digamma(total)
 
     def cdf(self, x: Any) -> Any:
         return special.betainc(self.a, self.b, np.clip(x, 0.0, 1.0))

@@ -1,0 +1,1 @@
+"""Exact Bayes for one distribution: conjugate updates, streams and empirical priors."""

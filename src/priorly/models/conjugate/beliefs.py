@@ -1,0 +1,48 @@
+"""What is read off a conjugate posterior: named marginals, and leave-one-out scores."""
+
+from typing import Any
+
+import numpy as np
+
+from priorly import distributions as dist
+from priorly.distributions.families import Family, Statistics
+from priorly.models.conjugate.batch import Rows
+from priorly.numerics.arrays import Vector
+from priorly.numerics.threads import slices
+
+
+def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+    """The distribution of each named part of the parameter, led by the groups' `shape`."""
+    if isinstance(belief, dist.PointMass):
+        parts = family.named(belief.value).items()
+        return {name: dist.PointMass(np.broadcast_to(v, shape + np.shape(v))) for name, v in parts}
+    if not isinstance(belief, dist.Mixture):
+        return family.marginals(belief)
+    each = [marginals(family, part, shape) for part in belief.components]
+    mixed = {}
+    for name, first in each[0].items():
+        padding = (None,) * (len(first.shape) - len(shape)) if shape else ()
+        weights = belief.weights[(..., *padding, slice(None))]
+        mixed[name] = dist.Mixture([found[name] for found in each], weights)
+    return mixed
+
+
+def leave_one_out(family: Family, prior: Any, data: Statistics, rows: Rows) -> Vector:
+    """Each row's predictive score, after taking one copy of it back out of the statistics."""
+    scores = np.empty(len(rows.x))
+    each = data if rows.groups is not None else data[None]
+    width = np.size(each.total[0] if each.scatter is None else each.scatter[0])
+    for block in slices(scores.size, 2**17 // width):
+        part = rows.take(block)
+        count, x = len(part.x), part.x.astype(np.float64)
+        removed = None if part.weights is None else np.minimum(part.weights, 1.0)
+        own = family.statistics(x, removed, np.arange(count), count, part.size)
+        whole = each[np.zeros(count, np.intp) if part.groups is None else part.groups]
+        rest = whole + own * -1.0
+        # Rounding must not leave a group of one row with a trace of it.
+        rest = rest * (rest.count > 1e-12 * whole.count).astype(float)
+        if rest.scatter is not None and rest.scatter.ndim == 1:
+            rest = Statistics(rest.count, rest.total, np.maximum(rest.scatter, 0.0), rest.log_base)
+        size = x.sum(axis=1) if family.vector else 1.0 if part.size is None else part.size
+        scores[block] = family.predictive(family.posterior(prior, rest), size).log_prob(x)
+    return scores

@@ -1,0 +1,365 @@
+"""`Conjugate`: data from one distribution in, the exact posterior of its parameters out."""
+
+import math
+import numbers
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from priorly import distributions as dist
+from priorly.distributions.base import POSITIVE
+from priorly.distributions.families import DirichletMultinomialFamily, Family, Statistics
+from priorly.errors import PriorlyError, listing
+from priorly.inference.results import CHAINS, Diagnostics, Draws, Evidence, Loo
+from priorly.models.base import Estimator, digest_rows
+from priorly.models.conjugate import batch, beliefs, choice
+from priorly.models.conjugate.empirical import learn_prior
+from priorly.models.conjugate.scan import WORD
+from priorly.numerics.arrays import Array
+from priorly.numerics.random import generator
+from priorly.report import export
+from priorly.report.tables import describe, format_summary, summary_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_EXACT = Diagnostics(True, "exact (conjugate)")
+# Larger data are not copied for `loo`, which would cost more than the fit.
+_MOST_COPIED = 2**16
+
+
+class Conjugate(Estimator):
+    """The exact posterior of a distribution's parameters, for all the rows or for each group.
+
+    Args:
+        likelihood: `dist.Bernoulli`, `Binomial`, `Categorical`, `Multinomial`, `Poisson`,
+            `Exponential`, `Normal` or `MultivariateNormal`; or a `Family` of your own.
+        prior: The conjugate distribution, a `PointMass`, or a `Mixture` of them. `"empirical"`
+            learns it from the groups, and None takes a weak one that is scaled to the data.
+        known: What is given: `{"sd": s}` or `{"mean": m}` for Normal, `{"trials": n}` for
+            Binomial, `{"categories": [...]}` for Categorical.
+        forgetting: A row's weight is multiplied by this once for each row that follows it.
+
+    Attributes:
+        groups_: The groups' labels, in the order of the first axis of `posterior_`; or None.
+        categories_: The labels of the categories or columns, in order; or None.
+        n_rows_: The rows that were used.
+        n_missing_: The rows that were left out for a missing value.
+    """
+
+    family_: Family
+    statistics_: Statistics
+    chosen_prior_: Any
+    groups_: Array | None
+    categories_: Array | None
+    rows_: batch.Rows | None
+    fingerprint_: int
+    forgetting_: float
+    n_rows_: int
+    n_missing_: int
+
+    def __init__(
+        self,
+        likelihood: Any,
+        prior: Any = None,
+        known: dict[str, Any] | None = None,
+        forgetting: float = 1.0,
+    ) -> None:
+        self.likelihood = likelihood
+        self.prior = prior
+        self.known = known
+        self.forgetting = forgetting
+
+    def fit(
+        self,
+        x: Any,
+        groups: Any = None,
+        *,
+        sample_weight: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Fit to rows. `groups` labels each row, and gives each group a parameter of its own.
+
+        `trials` goes with Binomial hits, and `exposure` (time, area) with Poisson counts.
+        """
+        if not (isinstance(self.forgetting, numbers.Real) and 0 < float(self.forgetting) <= 1):
+            raise PriorlyError(f"forgetting must be above 0 and at most 1, not {self.forgetting!r}")
+        family, categories = choice.choose_family(self.likelihood, self.prior, self.known, x)
+        if self._is_empirical and groups is None:
+            raise PriorlyError("prior='empirical' learns from many groups: pass groups= to fit")
+        if self.prior is not None and not self._is_empirical:
+            family.check_prior(self.prior)
+        if family.vector and isinstance(x, pd.DataFrame):
+            categories = np.array(x.columns, object)
+        empty = {
+            "family_": family,
+            "statistics_": None,
+            "chosen_prior_": self.prior,
+            "groups_": None,
+            "categories_": categories,
+            "forgetting_": float(self.forgetting),
+        } | dict.fromkeys(["fingerprint_", "n_rows_", "n_missing_"], 0)
+        return self._absorb(empty, x, groups, sample_weight, trials, exposure)
+
+    def partial_fit(
+        self,
+        x: Any,
+        groups: Any = None,
+        *,
+        sample_weight: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Add rows, or one row. The result is that of one fit to all the rows so far."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(x, groups, sample_weight=sample_weight, trials=trials, exposure=exposure)
+        if (groups is None) != (self.groups_ is None):
+            had = "without" if self.groups_ is None else "with"
+            raise PriorlyError(f"this model was fitted {had} groups, so an update must be too")
+        plain = groups is None and sample_weight is None and trials is None and exposure is None
+        # A point mass, alone or mixed, can make data impossible, which takes the full check.
+        certain = isinstance(self.chosen_prior_, dist.PointMass | dist.Mixture)
+        if plain and not certain and self.categories_ is None and not self.family_.vector:
+            values = batch.as_numbers(x, False)
+            if self.forgetting_ == 1 or values.size == 1:
+                new, stamp = batch.scan_plain(self.family_, values, self.n_rows_)
+                if new is not None:
+                    old = self.statistics_
+                    old = old if self.forgetting_ == 1 else old * self.forgetting_
+                    self.statistics_, self.rows_ = batch.check_finite(old + new), None
+                    self.fingerprint_ = (self.fingerprint_ + stamp) % WORD
+                    self.n_rows_ += values.size
+                    return self
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        del state["diagnostics_"]
+        return self._absorb(state, x, groups, sample_weight, trials, exposure)
+
+    def _absorb(
+        self, state: dict[str, Any], x: Any, groups: Any, weights: Any, trials: Any, exposure: Any
+    ) -> Self:
+        family, old, start = state["family_"], state["statistics_"], state["n_rows_"]
+        values = _read_values(family, x, state["categories_"], old, state["chosen_prior_"])
+        size = self._size(family.size_name, trials, exposure)
+        if size is None and family.size_name == "trials":
+            raise PriorlyError("Binomial data need trials=, or known={'trials': n}")
+        codes, labels = None, None
+        if groups is not None:
+            codes, labels = batch.encode(
+                batch.labels_of(groups, len(values), "groups"), state["groups_"]
+            )
+        rows, missing, fading, new, stamp = batch.Rows(values), 0, 1.0, None, 0
+        if weights is None and size is None and codes is None and state["forgetting_"] == 1:
+            new, stamp = batch.scan_plain(family, values, start)
+        if new is None:
+            rows, missing = batch.read_rows(family, values, weights, size, codes)
+            stamp = batch.fingerprint(family, rows, start)
+            n_groups = 0 if labels is None else len(labels)
+            new, fading = batch.summarise(family, rows, n_groups, state["forgetting_"])
+        if old is not None:
+            old = old if labels is None else old.placed(slice(len(old.count)), len(labels))
+            with np.errstate(over="ignore", invalid="ignore"):
+                new = old * fading + new
+        batch.check_finite(new)
+        prior, diagnostics = state["chosen_prior_"], _EXACT
+        if self._is_empirical:
+            prior, diagnostics = learn_prior(family, new)
+        elif prior is not None:
+            _check_possible(family, prior, new)
+        if old is None:
+            own = rows.x.copy() if rows.x.size <= _MOST_COPIED else rows.x
+            kept = replace(rows, x=own, weights=None if weights is None else np.array(rows.weights))
+        state = state | {
+            "statistics_": new,
+            "chosen_prior_": prior,
+            "groups_": labels,
+            "rows_": kept if old is None and state["forgetting_"] == 1 else None,
+            "fingerprint_": (state["fingerprint_"] + stamp) % WORD,
+            "n_rows_": start + len(rows.x),
+            "n_missing_": state["n_missing_"] + missing,
+        }
+        return self._accept(diagnostics, **state)
+
+    @property
+    def _is_empirical(self) -> bool:
+        return isinstance(self.prior, str) and self.prior == "empirical"
+
+    def _size(self, name: str | None, trials: Any, exposure: Any) -> Any:
+        trials = (self.known or {}).get("trials") if trials is None else trials
+        return batch.check_size(name, trials, exposure)
+
+    def _prior(self, widen: float = 1.0) -> Any:
+        self._require_fit()
+        if self.chosen_prior_ is None:
+            return self.family_.default_prior(self.statistics_, widen)
+        return self.chosen_prior_
+
+    @property
+    def prior_(self) -> Any:
+        """The prior in use: as given, as learned, or the default."""
+        return self._prior()
+
+    @property
+    def posterior_(self) -> Any:
+        """A distribution; with groups, an array of them in the order of `groups_`."""
+        prior = self._prior()
+        return self.family_.posterior(prior, self.statistics_)
+
+    @property
+    def mle_(self) -> Any:
+        """The maximum-likelihood value, which ignores the prior; NaN for a group with no rows."""
+        self._require_fit()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.family_.estimate(self.statistics_)
+
+    @property
+    def map_(self) -> Any:
+        """The posterior's mode."""
+        return self.posterior_.mode()
+
+    @property
+    def data_digest_(self) -> str:
+        self._require_fit()
+        if (rows := self._kept_rows()) is None:
+            return f"{self.n_rows_}:{self.fingerprint_:016x}"
+        trials = rows.size if self.family_.size_name == "trials" else None
+        return digest_rows(rows.x, trials, rows.weights, rows.left_out)
+
+    def _kept_rows(self) -> batch.Rows | None:
+        """None after an update, or if the caller has since changed the array that was fitted."""
+        try:
+            same = self.rows_ and batch.fingerprint(self.family_, self.rows_, 0) == self.fingerprint_
+        except PriorlyError:
+            return None
+        return self.rows_ if same else None
+
+    def predictive(self, groups: Any = None, *, trials: Any = None, exposure: Any = None) -> Any:
+        """The distribution of a new row: in each of `groups`, or else in each of `groups_`.
+
+        A group that the fit has not seen gets the prior's answer. For categories, the values are
+        positions in `categories_`.
+        """
+        prior, family, data = self._prior(), self.family_, self.statistics_
+        if groups is not None:
+            if self.groups_ is None:
+                raise PriorlyError("this model was fitted without groups, so predictive takes none")
+            places = batch.find(self.groups_, batch.labels_of(groups, None, "groups"))
+            data = data[places] * (places >= 0).astype(float)
+        name = "trials" if type(family) is DirichletMultinomialFamily else family.size_name
+        size = self._size(name, trials, exposure)
+        size = np.broadcast_arrays(1.0 if size is None else size, data.count)[0]
+        return family.predictive(family.posterior(prior, data), size)
+
+    def evidence(self, widen: float = 1.0) -> Evidence:
+        """The log probability of the rows. `widen` multiplies the SD of a default prior."""
+        prior = self._prior(float(POSITIVE.check(widen, "widen")))
+        if self.forgetting_ != 1:
+            raise PriorlyError("a fit with forgetting has no evidence: its rows count unequally")
+        value = float(np.sum(self.family_.log_evidence(prior, self.statistics_)))
+        return Evidence(value, 0.0, "maximised over the prior" if self._is_empirical else "exact")
+
+    def loo(self) -> Loo:
+        """The exact leave-one-out log score, under `prior_`."""
+        prior, rows = self._prior(), self._kept_rows()
+        if rows is None:
+            raise PriorlyError(
+                "loo needs the rows of a single fit, and they are gone: after partial_fit, with "
+                "forgetting, or because the fitted array was changed"
+            )
+        scores = beliefs.leave_one_out(self.family_, prior, self.statistics_, rows)
+        return Loo(scores, np.zeros(scores.size), "exact", rows.weights)
+
+    def summary(self) -> pd.DataFrame:
+        """One row for each parameter in each group, with the ML estimate in `mle`."""
+        return self._summary(slice(None))[0]
+
+    def _summary(self, chosen: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The table for some of the groups, and the distributions of its rows."""
+        prior, family, data = self._prior(), self.family_, self.statistics_
+        groups = [] if self.groups_ is None else [self.groups_[chosen].tolist()]
+        data = data[chosen] if groups else data
+        parts = beliefs.marginals(family, family.posterior(prior, data), np.shape(data.count))
+        names = []
+        for name, part in parts.items():
+            axes = list(groups)
+            if len(part.shape) > len(groups):
+                known = self.categories_
+                axes.append(list(range(part.shape[-1])) if known is None else known.tolist())
+            texts = [str(label) for label in axes[0]] if axes else []
+            texts = [f"{a},{b}" for a in texts for b in axes[1]] if len(axes) > 1 else texts
+            names += [f"{name}[{text}]" for text in texts] or [name]
+        table = summary_table(names, np.vstack([describe(part) for part in parts.values()]))
+        if type(family).estimate is not Family.estimate:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                estimates = family.named(np.asarray(family.estimate(data))).values()
+            table["mle"] = np.concatenate([np.ravel(value) for value in estimates])
+        return table, parts
+
+    def describe(self, most: int = 60) -> str:
+        self._require_fit()
+        if self.groups_ is None or len(self.groups_) <= most:
+            return super().describe(most)
+        table = format_summary(self._summary(slice(max(most // 3, 1)))[0], most)
+        rest = f"... and {len(self.groups_) - max(most // 3, 1):,} more groups; summary() has them"
+        return "\n".join([*self._heading(), "", table, rest, "", str(self.diagnostics_)])
+
+    def _call(self) -> str:
+        return super()._call().replace(repr(self.likelihood), choice.likelihood_name(self.likelihood))
+
+    def _heading(self) -> list[str]:
+        counts = f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"
+        if self.n_missing_:
+            counts += f" ({self.n_missing_:,} more left out for missing values)"
+        counts += "" if self.groups_ is None else f", {len(self.groups_):,} groups"
+        origin = "default " if self.prior is None else "learned " * self._is_empirical
+        prior = " ".join(repr(self.prior_).split())
+        return [f"{choice.likelihood_name(self.likelihood)}: {counts}", f"{origin}prior {prior}"]
+
+    def plot(self) -> "Figure":
+        """Each parameter's posterior; with groups, their intervals beside the raw estimates."""
+        from priorly.report.beliefs import plot_beliefs, plot_shrinkage
+
+        self._require_fit()
+        title = self._heading()[0]
+        if self.groups_ is None:
+            table, parts = self._summary(slice(None))
+            priors = beliefs.marginals(self.family_, self.prior_, ())
+            return plot_beliefs(table, list(parts.values()), list(priors.values()), title)
+        count = len(self.groups_)
+        chosen = np.unique(np.linspace(0, count - 1, 40).round().astype(int))
+        title += f" ({chosen.size} shown)" * (chosen.size < count)
+        return plot_shrinkage(self._summary(chosen)[0], title)
+
+    def to_arviz(self, draws: int = 1000, random_state: Any = None) -> Any:
+        """Independent draws from the posterior, `draws` to a chain, as ArviZ holds them."""
+        values = self.posterior_.sample(CHAINS * draws, generator(random_state))
+        return export.to_arviz(Draws(self.family_.named(values), CHAINS))
+
+
+def _read_values(family: Family, x: Any, labels: Any, old: Statistics | None, prior: Any) -> Array:
+    if labels is not None and not family.vector:
+        x = batch.category_codes(x, labels)
+    elif labels is not None and isinstance(x, pd.DataFrame):
+        if set(x.columns) != set(labels):
+            raise PriorlyError(f"expected the columns {listing(labels)}, not {listing(x.columns)}")
+        x = x[list(labels)]
+    values = batch.as_numbers(x, family.vector)
+    if family.vector or labels is not None:
+        found = values.shape[1] if family.vector else len(labels)
+        wanted = choice.widths(prior) if old is None else {old.total.shape[-1]}
+        if wanted - {found}:
+            raise PriorlyError(
+                f"the data have {found} columns or categories, but the "
+                f"{'prior' if old is None else 'model'} has {max(wanted - {found})}"
+            )
+    return values
+
+
+def _check_possible(family: Family, prior: Any, data: Statistics) -> None:
+    if isinstance(prior, dist.PointMass | dist.Mixture):
+        if np.any(family.log_evidence(prior, data) == -math.inf):
+            raise PriorlyError(f"these data have probability zero under the prior {prior!r}")
+    elif prior.shape:
+        raise PriorlyError(f"the prior must be one distribution, not an array {prior.shape} of them")
