@@ -140,7 +140,10 @@ def _divergence(p: Any, q: Any) -> Any:
         shift = q.log_prob(q.mean()) - q.log_prob(p.mean())
         return shift + (spread - p.size + log_determinant(q.root) - log_determinant(p.root)) / 2
     if kind in (dist.Beta, dist.Dirichlet):
-        a, b = (np.stack(np.broadcast_arrays(d.a, d.b), -1) if kind is dist.Beta else d.concentration for d in (p, q))
+        a, b = (
+            np.stack(np.broadcast_arrays(d.a, d.b), -1) if kind is dist.Beta else d.concentration
+            for d in (p, q)
+        )
         mean = a / a.sum(axis=-1, keepdims=True)
         gaps = special.digamma(a) - special.digamma(a.sum(axis=-1, keepdims=True)) - np.log(mean)
         ratio = dist.Dirichlet(a).log_prob(mean) - dist.Dirichlet(b).log_prob(mean)
@@ -150,7 +153,9 @@ def _divergence(p: Any, q: Any) -> Any:
         ratio = p.log_prob(p.mean()) - q.log_prob(p.mean())
         return ratio + (a - b) * (special.digamma(a) - np.log(a))
     if p.event_shape:
-        raise PriorlyError(f"there is no formula here for {type(p).__name__}; average over sample()")
+        raise PriorlyError(
+            f"there is no formula here for {type(p).__name__}; average over sample()"
+        )
     padding = tuple(range(1, 1 + max(len(q.shape) - len(p.shape), 0)))
     values, weights = (np.expand_dims(array, padding) for array in nodes(p))
     own = p.log_prob(values)
@@ -248,7 +253,9 @@ def _posterior(
     unit, flat, total = _unit(base), counts.ravel(), counts.sum()
     shares = np.full(flat.size, 1 / flat.size) if centre is None else centre.ravel()
     strengths = np.geomspace(1e-2, 100 * (total + flat.size), 1500)
-    (seen, share), repeats = np.unique([flat[flat > 0], shares[flat > 0]], axis=1, return_counts=True)
+    (seen, share), repeats = np.unique(
+        [flat[flat > 0], shares[flat > 0]], axis=1, return_counts=True
+    )
     scores = special.betaln(strengths, total) if total else np.zeros(strengths.size)
     scores -= [repeats @ special.betaln(strength * share, seen) for strength in strengths]
     if centre is None:

@@ -4,7 +4,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from priorly.cli.output import DONE, FAILED_CHECK, Json, Plot, Seed, check_outputs, print_json, write_plot
+from priorly.cli.output import (
+    DONE,
+    FAILED_CHECK,
+    Json,
+    Plot,
+    Seed,
+    check_outputs,
+    print_json,
+    write_plot,
+)
 from priorly.errors import PriorlyError, listing, unknown
 
 _COUNTS = re.compile(r"(?:(?P<name>.+)[=:])?\s*(?P<total>-?[\d._]+)\s*/\s*(?P<size>-?[\d._]+)\s*")
@@ -42,7 +51,8 @@ def ab(
     belief = None if prior is None else parse_distribution(prior)
     from_table = len(inputs) == 1 and not _COUNTS.fullmatch(inputs[0])
     check_outputs([Path(inputs[0])] if from_table else [], plot=plot)
-    codes, notes, missing = None, [], 0
+    codes: Any = None
+    notes, missing = [], 0
     if from_table:
         names, codes, values, sizes, notes, missing = _read_rows(inputs[0], variant, outcome, size)
     elif not inputs or variant or outcome or size:
@@ -60,7 +70,12 @@ def ab(
         kind = "rate" if kind == "auto" else kind
         result = experiments.from_totals(kind, names, values, sizes, belief, control, seed)
     if json:
-        facts = {"kind": kind, "control": result.control, "choice": result.choice, "missing": missing}
+        facts = {
+            "kind": kind,
+            "control": result.control,
+            "choice": result.choice,
+            "missing": missing,
+        }
         variants, verdict = result.table.to_dict("index"), result.diagnostics.as_dict()
         print_json({**facts, "notes": notes, "variants": variants, "diagnostics": verdict})
     else:
@@ -93,7 +108,9 @@ def _read_rows(path: str, variant: str | None, outcome: str | None, size: str | 
 
     table = read_table(path)
     if variant is None or outcome is None:
-        raise PriorlyError(f"name the columns with --variant and --outcome: {listing(table.columns)}")
+        raise PriorlyError(
+            f"name the columns with --variant and --outcome: {listing(table.columns)}"
+        )
     columns = select(table, [variant, outcome, *([size] if size else [])])
     kept = ~np.any([is_missing(column) for column in columns.values()], axis=0)
     columns = {name: take(column, kept) for name, column in columns.items()}
@@ -106,12 +123,17 @@ def _read_rows(path: str, variant: str | None, outcome: str | None, size: str | 
     if isinstance(values, Labels):
         words = [str(level).strip().casefold() for level in values.levels]
         if not set(words) <= {"yes", "no", "y", "n", "true", "false"}:
-            raise PriorlyError(f"{outcome!r} must hold numbers, or yes and no, not {listing(values.levels)}")
+            raise PriorlyError(
+                f"{outcome!r} must hold numbers, or yes and no, not {listing(values.levels)}"
+            )
         values = np.array([word[0] in "yt" for word in words])[values.codes]
         notes.append(f"{printable(outcome)}: yes or true counts as a hit.")
     if size is None:
         return names, groups.codes, values.astype(float), None, notes, missing
-    parts = COUNT.check(values, f"each value of {outcome!r}"), NON_NEGATIVE.check(columns[size], f"each value of {size!r}")
+    parts = (
+        COUNT.check(values, f"each value of {outcome!r}"),
+        NON_NEGATIVE.check(columns[size], f"each value of {size!r}"),
+    )
     return names, None, *(np.bincount(groups.codes, part) for part in parts), notes, missing
 
 

@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from priorly.cli.output import DONE, FAILED_CHECK, Json, Plot, Seed, check_outputs, print_json, write_plot
+from priorly.cli.output import (
+    DONE,
+    FAILED_CHECK,
+    Json,
+    Plot,
+    Seed,
+    check_outputs,
+    print_json,
+    write_plot,
+)
 from priorly.errors import PriorlyError
 
 
@@ -39,7 +48,9 @@ def compare(
     table = pr.read_table(data)
     shared = _complete_rows(table, formulas, weights)
     models = {
-        formula: pr.Regression(formula, family, random_state=seed).fit(shared, sample_weight=weights)
+        formula: pr.Regression(formula, family, random_state=seed).fit(
+            shared, sample_weight=weights
+        )
         for formula in formulas
     }
     result, first = pr.compare(models, prior), models[formulas[0]]

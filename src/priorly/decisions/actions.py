@@ -51,7 +51,9 @@ class Decision:
         )
 
 
-def decide(belief: Any, loss: Any = "squared", *, actions: Any = None, random_state: Any = 0) -> Decision:
+def decide(
+    belief: Any, loss: Any = "squared", *, actions: Any = None, random_state: Any = 0
+) -> Decision:
     """Choose the action with the least expected loss.
 
     Args:
@@ -81,10 +83,14 @@ def decide(belief: Any, loss: Any = "squared", *, actions: Any = None, random_st
     if name == "zero-one":
         return _likeliest(belief, outcomes)
     if outcomes is not None:
-        belief = dist.Mixture([dist.PointMass(x) for x in REAL.check(outcomes, "an outcome")], belief.p)
+        belief = dist.Mixture(
+            [dist.PointMass(x) for x in REAL.check(outcomes, "an outcome")], belief.p
+        )
     if name == "squared":
         if not np.isfinite(belief.mean()).all():
-            raise PriorlyError("this belief has no finite mean, so no action is best under squared loss")
+            raise PriorlyError(
+                "this belief has no finite mean, so no action is best under squared loss"
+            )
         return Decision(belief.mean(), belief.var())
     level = float(_LEVEL.check(loss[1], "a quantile's level")) if is_quantile else 0.5
     action = belief.quantile(level)
@@ -95,7 +101,9 @@ def _read_belief(belief: Any) -> tuple[Any, list[Any] | None]:
     if isinstance(belief, Distribution):
         return belief, None
     if hasattr(belief, "predictive"):
-        raise PriorlyError("decide takes a belief, not a model: pass its posterior_ or predictive()")
+        raise PriorlyError(
+            "decide takes a belief, not a model: pass its posterior_ or predictive()"
+        )
     named = isinstance(belief, pd.Series) and belief.index.dtype.kind in "Ob"
     if isinstance(belief, Mapping) or named:
         outcomes, chances = zip(*belief.items(), strict=True) if len(belief) else ((), ())
@@ -134,7 +142,9 @@ def _pinball(belief: Any, action: Any, level: float) -> Any:
     for end in (min(split, 0) - 6, max(split, 0) + 6):
         scores = split + (end - split) * (points + 1) / 2
         masses = weights * abs(end - split) / 2 * np.exp(dist.Normal().log_prob(scores))
-        total += sum(m * cost(belief.quantile(q)) for m, q in zip(masses, special.ndtr(scores), strict=True))
+        total += sum(
+            m * cost(belief.quantile(q)) for m, q in zip(masses, special.ndtr(scores), strict=True)
+        )
     return total
 
 
@@ -153,8 +163,15 @@ def _likeliest(belief: Any, labels: list[Any] | None) -> Decision:
         chance = belief.cdf(action) - belief.cdf(np.nextafter(action, -np.inf))
     else:
         chance = np.zeros(belief.shape)[()]
-    if isinstance(belief, dist.Empirical) and len(belief.draws) > 20 and (belief.draws % 1).any() and np.any(chance < 0.05):
-        raise PriorlyError("zero-one loss needs draws that repeat; use 'absolute' for continuous ones")
+    if (
+        isinstance(belief, dist.Empirical)
+        and len(belief.draws) > 20
+        and (belief.draws % 1).any()
+        and np.any(chance < 0.05)
+    ):
+        raise PriorlyError(
+            "zero-one loss needs draws that repeat; use 'absolute' for continuous ones"
+        )
     return Decision(action if labels is None else labels[action], 1 - chance)
 
 
@@ -164,7 +181,11 @@ def _grid_of_quantiles(belief: Any) -> Array:
 
 def _from_table(belief: Any, labels: list[Any] | None, given: Any) -> Decision:
     try:
-        table = pd.DataFrame.from_dict(given, orient="index") if isinstance(given, dict) else pd.DataFrame(given)
+        table = (
+            pd.DataFrame.from_dict(given, orient="index")
+            if isinstance(given, dict)
+            else pd.DataFrame(given)
+        )
     except (TypeError, ValueError) as error:
         raise PriorlyError(f"cannot read the loss as a cost table: {error}") from None
     costs, columns = REAL.check(table, "each cost in the table"), table.columns.tolist()
@@ -237,12 +258,15 @@ def _best_number(loss: Any, values: Array, weights: Array) -> Decision:
     masses = np.take_along_axis(weights, order, 0).cumsum(axis=0)
     ordered = np.take_along_axis(values.astype(float), order, 0)
     low, middle, high = (
-        np.take_along_axis(ordered, (masses >= q).argmax(axis=0)[None], 0)[0] for q in (0.01, 0.5, 0.99)
+        np.take_along_axis(ordered, (masses >= q).argmax(axis=0)[None], 0)[0]
+        for q in (0.01, 0.5, 0.99)
     )
     reach = np.where(high > low, high - low, np.abs(middle) + 1.0)
     action, least, bounded = _minimise(lambda a: _weighted(weights, loss(a, values)), middle, reach)
     if not bounded.all():
-        raise PriorlyError("the expected loss falls without end; list the allowed actions in actions=")
+        raise PriorlyError(
+            "the expected loss falls without end; list the allowed actions in actions="
+        )
 
     def informed() -> Any:
         _, costs, bounded = _minimise(lambda a: loss(a, values), values.astype(float), reach)

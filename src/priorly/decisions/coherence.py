@@ -66,7 +66,9 @@ def dutch_book(
     limit = float(POSITIVE.check(stake, "stake"))
     events = [event for event, _ in beliefs.items()]
     prices = np.array([PROBABILITY.check(p, f"the belief in {e!r}") for e, p in beliefs.items()])
-    happens, given = truth_tables(events, [impossible] if isinstance(impossible, str) else impossible)
+    happens, given = truth_tables(
+        events, [impossible] if isinstance(impossible, str) else impossible
+    )
     gains = happens - given * prices[:, None]
     stakes, loss = _find_book(gains, given)
     nearest = _nearest(gains, happens, given, prices) if loss else prices

@@ -106,12 +106,22 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
     errors = np.array([evidence.std_error for evidence in evidences])
     chances = _probabilities(logs, shares)
     best = int(chances.argmax())
-    notes = [f"{n!r} failed its check: {m.diagnostics().advice}" for n, m in models.items() if not m.diagnostics().ok]
-    notes += [f"The evidence of {n!r} is only a bound." for n, e in zip(names, evidences, strict=True) if e.is_bound]
+    notes = [
+        f"{n!r} failed its check: {m.diagnostics().advice}"
+        for n, m in models.items()
+        if not m.diagnostics().ok
+    ]
+    notes += [
+        f"The evidence of {n!r} is only a bound."
+        for n, e in zip(names, evidences, strict=True)
+        if e.is_bound
+    ]
     ok = not notes
     for at, name in enumerate(names):
         if "maximised" in evidences[at].method:
-            notes.append(f"{name!r} learned its prior from these data, which flatters its evidence.")
+            notes.append(
+                f"{name!r} learned its prior from these data, which flatters its evidence."
+            )
         error = math.hypot(errors[at], errors[best])
         if at != best and error and chances[at] * math.exp(min(2 * error, 700)) > chances[best]:
             notes.append(f"{names[best]!r} leads {name!r} by less than the evidence's own error.")
@@ -154,7 +164,9 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
 def _prior_shares(prior: Any, names: list[Any]) -> Vector:
     if isinstance(prior, Mapping | pd.Series):
         if set(prior.keys()) != set(names):
-            raise PriorlyError(f"prior must name the models {listing(names)}, not {listing(prior.keys())}")
+            raise PriorlyError(
+                f"prior must name the models {listing(names)}, not {listing(prior.keys())}"
+            )
         prior = [prior[name] for name in names]
     odds = NON_NEGATIVE.check(np.ones(len(names)) if prior is None else prior, "each model's prior")
     if odds.shape != (len(names),) or not odds.any():
@@ -176,7 +188,9 @@ def _check_same_data(models: Mapping[Any, Any]) -> None:
     for name, model in rest:
         # A fingerprint adds up over batches, so it also matches a stream with a single fit.
         stamps = [(m.n_rows_, m.fingerprint_) for m in (first, model) if hasattr(m, "fingerprint_")]
-        if model.data_digest_ == first.data_digest_ or (len(stamps) == 2 and stamps[0] == stamps[1] and _streamed(first, model)):
+        if model.data_digest_ == first.data_digest_ or (
+            len(stamps) == 2 and stamps[0] == stamps[1] and _streamed(first, model)
+        ):
             continue
         counts = [getattr(m, "n_rows_", None) for m in (first, model)]
         cause = (

@@ -41,7 +41,9 @@ def truth_tables(events: Sequence[str], impossible: Sequence[str]) -> tuple[Arra
 def _parse(text: object) -> list[ast.expr]:
     """The event, and then its condition if it has one."""
     if isinstance(text, str) and len(text) > _MOST_CHARACTERS:
-        raise PriorlyError(f"an event may have up to {_MOST_CHARACTERS} characters, not {len(text)}")
+        raise PriorlyError(
+            f"an event may have up to {_MOST_CHARACTERS} characters, not {len(text)}"
+        )
     try:
         plain = _KEYWORD.sub(lambda word: word[0].lower(), text)  # type: ignore[call-overload]
         parts = [ast.parse(part.strip(), mode="eval").body for part in _GIVEN.split(plain)]

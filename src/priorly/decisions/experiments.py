@@ -8,7 +8,12 @@ import pandas as pd
 
 from priorly import distributions as dist
 from priorly.distributions.base import COUNT, POSITIVE, REAL
-from priorly.distributions.families import BetaBinomialFamily, GammaPoissonFamily, Statistics
+from priorly.distributions.families import (
+    BetaBinomialFamily,
+    Family,
+    GammaPoissonFamily,
+    Statistics,
+)
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.results import Diagnostics
 from priorly.numerics.arrays import Integers, Matrix, Vector
@@ -40,7 +45,15 @@ class Experiment:
     diagnostics: Diagnostics
 
     @classmethod
-    def of(cls, kind: str, names: list[str], sizes: Vector, draws: Matrix, control: Any, check: Diagnostics) -> "Experiment":
+    def of(
+        cls,
+        kind: str,
+        names: list[str],
+        sizes: Vector,
+        draws: Matrix,
+        control: Any,
+        check: Diagnostics,
+    ) -> "Experiment":
         control = names[0] if control is None else control
         if control not in names:
             raise unknown("control", control, names)
@@ -53,7 +66,8 @@ class Experiment:
             "mean": draws.mean(axis=0),
             "low": low,
             "high": high,
-            "probability_best": np.bincount(draws.argmax(axis=1), minlength=len(names)) / len(draws),
+            "probability_best": np.bincount(draws.argmax(axis=1), minlength=len(names))
+            / len(draws),
             "lift": lifts[1],
             "lift_low": lifts[0],
             "lift_high": lifts[2],
@@ -73,7 +87,9 @@ class Experiment:
     def __str__(self) -> str:
         lines = {}
         for name, row in self.table.iterrows():
-            mean, low, high = (format_number(row[k], (row.high - row.low) / 3) for k in ("mean", "low", "high"))
+            mean, low, high = (
+                format_number(row[k], (row.high - row.low) / 3) for k in ("mean", "low", "high")
+            )
             lift = f"{row.lift:+.1%} ({row.lift_low:+.1%} to {row.lift_high:+.1%})"
             lines[printable(name)] = {
                 "n": f"{row.n:,.10g}",
@@ -109,7 +125,13 @@ def from_totals(
 
 
 def from_rows(
-    kind: str, names: list[str], codes: Integers, values: Vector, prior: Any, control: Any, seed: Any
+    kind: str,
+    names: list[str],
+    codes: Integers,
+    values: Vector,
+    prior: Any,
+    control: Any,
+    seed: Any,
 ) -> Experiment:
     """From one outcome for each unit, such as a visitor."""
     _check_variants(names)
@@ -120,7 +142,9 @@ def from_rows(
     if kind == "rate" or (kind == "count" and not _overdispersed(each)):
         return from_totals(kind, names, each.total, each.count, prior, control, seed)
     if kind == "count" and prior is not None:
-        raise PriorlyError("these counts vary more than Poisson counts do, so a Gamma prior cannot apply")
+        raise PriorlyError(
+            "these counts vary more than Poisson counts do, so a Gamma prior cannot apply"
+        )
     # The mean is the share of units that give anything, times the mean of what they give.
     amounts, owners = values[values != 0], codes[values != 0]
     given = Statistics.of(amounts, None, owners, len(names), "diagonal")
@@ -130,23 +154,30 @@ def from_rows(
             "mean needs 3; compare how many are not zero as a rate"
         )
     rng, sd = generator(seed), np.sqrt(given.scatter / (given.count - 1))
-    draws = given.mean + sd / np.sqrt(given.count) * rng.standard_t(given.count - 1, (_DRAWS, len(names)))
+    draws = given.mean + sd / np.sqrt(given.count) * rng.standard_t(
+        given.count - 1, (_DRAWS, len(names))
+    )
     if amounts.size < values.size:
         draws *= _posterior("rate", given.count, each.count, prior).sample(_DRAWS, rng)
     elif prior is not None:
-        raise PriorlyError("the prior is on the share of values that are not zero, and none is zero")
+        raise PriorlyError(
+            "the prior is on the share of values that are not zero, and none is zero"
+        )
     scores = (amounts - given.mean[owners]) / np.where(sd > 0, sd, 1.0)[owners]
     # Cochran's rule for when a mean is near enough to normal.
     needed = 25 * (np.bincount(owners, scores**3) / given.count) ** 2
     skewed = [name for name, short in zip(names, given.count < needed, strict=True) if short]
-    advice = f"The amounts in {listing(skewed)} are too skewed for so few: gather more, or cap the largest."
+    advice = (
+        f"The amounts in {listing(skewed)} are too skewed for so few: gather more, or cap them."
+    )
     method = "beta share of non-zero values times their Student-t mean"
     check = Diagnostics(not skewed, method, advice=advice if skewed else "")
     return Experiment.of(kind, names, each.count, draws, control, check)
 
 
 def _posterior(kind: str, totals: Vector, sizes: Vector, prior: Any) -> dist.Distribution:
-    family, data = BetaBinomialFamily() if kind == "rate" else GammaPoissonFamily(), Statistics(sizes, totals)
+    family: Family = BetaBinomialFamily() if kind == "rate" else GammaPoissonFamily()
+    data = Statistics(sizes, totals)
     if prior is not None and not isinstance(prior, family.prior_type):
         raise PriorlyError(f"the prior must be {family.prior_type.__name__}, not {prior!r}")
     return family.update(prior or family.default_prior(data), data)

@@ -33,7 +33,9 @@ class Mixture(Parametric):
         shares = check_shares(given, "the weights of Mixture")
         shares.flags.writeable = False
         if shares.shape[-1] != len(parts):
-            raise PriorlyError(f"Mixture has {len(parts)} components and {shares.shape[-1]} weights")
+            raise PriorlyError(
+                f"Mixture has {len(parts)} components and {shares.shape[-1]} weights"
+            )
         event = max((part.event_shape for part in parts), key=len)
         try:
             wholes = (part.shape + part.event_shape for part in parts)
@@ -133,7 +135,7 @@ class Mixture(Parametric):
         """Bisection between the components' quantiles, down to neighbouring floats or counts."""
         used = self.weights.reshape(-1, len(self.components)).any(axis=0)
         ends = [part.quantile(q) for part, use in zip(self.components, used, strict=True) if use]
-        ends = np.broadcast_arrays(np.zeros(self._shape + self._event), *ends)[1:]
+        _, *ends = np.broadcast_arrays(np.zeros(self._shape + self._event), *ends)
         low, high = np.min(ends, axis=0).astype(float), np.max(ends, axis=0).astype(float)
         wanted = q * (1 - 1e-13) if self.discrete else q
         below, above = _rank(low) - 1, _rank(high)

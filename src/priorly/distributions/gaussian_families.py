@@ -37,7 +37,11 @@ def _scales(data: Statistics) -> tuple[Any, Any, Any]:
     within = (diagonal(groups.scatter) if full else groups.scatter).sum(axis=0)
     overall, size = (within + means.scatter) / means.count, means.mean**2
     overall = np.where(overall > 1e-28 * size, overall, np.where(size > 0, size, 1.0))
-    return means.mean, overall, np.where(within > 1e-28 * size * means.count, within / means.count, overall)
+    return (
+        means.mean,
+        overall,
+        np.where(within > 1e-28 * size * means.count, within / means.count, overall),
+    )
 
 
 @dataclass(frozen=True)

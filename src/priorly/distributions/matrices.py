@@ -25,7 +25,7 @@ _LOG_2 = math.log(2)
 def factor_where_definite(matrix: Array) -> tuple[Array, Array]:
     """Which matrices are positive definite, and their factors; the identity stands for the rest."""
     identity, sizes = np.eye(matrix.shape[-1]), diagonal(matrix)
-    finite = np.isfinite(matrix).all(axis=(-2, -1)) & (sizes > 0).all(axis=-1)
+    finite = np.asarray(np.isfinite(matrix).all(axis=(-2, -1)) & (sizes > 0).all(axis=-1))
     matrix = np.where(finite[..., None, None], matrix, identity)
     scale = np.sqrt(diagonal(matrix))
     least = np.linalg.eigvalsh(matrix / scale[..., :, None] / scale[..., None, :])[..., 0]

@@ -135,7 +135,8 @@ class Elliptical(Multivariate):
         if np.ndim(indices) == 0:
             kind: Any = StudentT if rest else Normal
             return kind(*rest, location[..., chosen[0]], diagonal(matrix)[..., chosen[0]] ** 0.5)
-        return type(self)(*rest, location[..., chosen], matrix[..., chosen[:, None], chosen])
+        kind = type(self)
+        return kind(*rest, location[..., chosen], matrix[..., chosen[:, None], chosen])
 
     def conditional(self, indices: Any, values: Any) -> Any:
         """The distribution of the other entries, in order, given `values` at `indices`."""

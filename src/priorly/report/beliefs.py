@@ -25,8 +25,11 @@ def plot_beliefs(summary: pd.DataFrame, parts: list[Any], priors: list[Any], tit
         panel.set_axis_off()
     panels = zip(axes, summary.iterrows(), strict=False)
     for part, prior in zip(parts, priors, strict=True):
-        grid = np.linspace(*part.interval(0.998 if np.all(np.isfinite(part.var())) else 0.94), 300)
-        curves = [np.reshape(a, (300, -1)) for a in (grid, *(_density(d, grid) for d in (part, prior)))]
+        first, last = part.interval(0.998 if np.all(np.isfinite(part.var())) else 0.94)
+        grid = np.linspace(first, last, 300)
+        curves = [
+            np.reshape(a, (300, -1)) for a in (grid, *(_density(d, grid) for d in (part, prior)))
+        ]
         for entry, (x, after, before) in enumerate(zip(*(c.T for c in curves), strict=True)):
             panel, (name, row) = next(panels)
             panel.plot(x, after, color=INK, linewidth=1.3, label="posterior")
@@ -62,7 +65,9 @@ def _atoms(belief: Any, entry: int) -> list[tuple[float, float]]:
 
 def plot_shrinkage(summary: pd.DataFrame, title: str) -> Figure:
     """Each row's median and central 90%, beside what its own data alone would say."""
-    kinds = list(summary.groupby(summary.index.str.replace(r"(?s)\[.*", "", regex=True), sort=False))
+    kinds = list(
+        summary.groupby(summary.index.str.replace(r"(?s)\[.*", "", regex=True), sort=False)
+    )
     height = 1.2 + 0.17 * min(max(len(rows) for _, rows in kinds), _MOST_INTERVALS)
     figure, axes = new_figure(1, len(kinds), (6.5 if len(kinds) == 1 else 4.5, height))
     figure.suptitle(literal(title), fontsize=11)
@@ -76,5 +81,11 @@ def plot_shrinkage(summary: pd.DataFrame, title: str) -> Figure:
         panel.set_yticks(places, [literal(name[len(kind) + 1 : -1], 28) for name in rows.index])
         cut = f" (the {len(rows)} largest of {len(every):,})" * (len(rows) < len(every))
         panel.set_xlabel(literal(kind) + cut, fontsize=9)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, fontsize=8, frameon=False)
+    figure.legend(
+        *axes[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=2,
+        fontsize=8,
+        frameon=False,
+    )
     return figure

@@ -47,7 +47,14 @@ def plot_experiment(table: pd.DataFrame, draws: Matrix, kind: str, control: str)
             right.hlines(place, row.lift_low, row.lift_high, color=colour, linewidth=3, alpha=0.5)
             right.plot(row.lift, place, "o", color=colour)
     labels = [f"{literal(n, 24)}: {p:.1%}" for n, p in table["probability_best"].items()]
-    left.legend(curves[:10], labels[:10], title="chance to be best", fontsize=8, title_fontsize=8, frameon=False)
+    left.legend(
+        curves[:10],
+        labels[:10],
+        title="chance to be best",
+        fontsize=8,
+        title_fontsize=8,
+        frameon=False,
+    )
     left.set(yticks=[], ylim=(0, None))
     left.spines["left"].set_visible(False)
     left.set_title(f"Posterior of the {'mean ' * (kind != 'rate')}{kind}", fontsize=10)

@@ -110,7 +110,9 @@ def encode(labels: Any, known: Array | None) -> tuple[Integers, Array]:
     places = find(known, levels)
     new = places < 0
     places[new] = len(known) + np.arange(new.sum())
-    return np.append(places, -1)[codes], np.concatenate([known, levels[new]]) if new.any() else known
+    return np.append(places, -1)[codes], np.concatenate(
+        [known, levels[new]]
+    ) if new.any() else known
 
 
 def category_codes(x: Any, categories: Array) -> Vector:
@@ -159,7 +161,11 @@ def read_rows(
         raise PriorlyError("every row is missing or has zero weight, so there is nothing to fit")
     if unused.any():
         rows = replace(rows.take(~unused), left_out=np.flatnonzero(unused))
-    if family.size_name == "trials" and rows.size is not None and (over := rows.x > rows.size).any():
+    if (
+        family.size_name == "trials"
+        and rows.size is not None
+        and (over := rows.x > rows.size).any()
+    ):
         raise PriorlyError(f"{rows.x[over][0]:g} hits are more than {rows.size[over][0]:g} trials")
     return rows, int(missing.sum())
 

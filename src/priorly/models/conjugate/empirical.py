@@ -59,7 +59,9 @@ def learn_prior(family: Family, data: Statistics) -> tuple[Any, Diagnostics]:
             "uncertain and the intervals are too narrow: give a prior, or fit a grouped Regression."
         )
     elif n_groups < _FEW_GROUPS:
-        advice = f"With {n_groups} groups, taking the prior as known makes intervals a little narrow."
+        advice = (
+            f"With {n_groups} groups, taking the prior as known makes intervals a little narrow."
+        )
     else:
         advice = ""
     return family.from_free(free, pooled), Diagnostics(settled, METHOD, advice=advice)
@@ -90,7 +92,9 @@ def _objective(family: Family, pooled: Statistics, data: Statistics, repeats: Ve
         prior = family.from_free(free, pooled)
 
         def score(block: tuple[Statistics, Vector]) -> float:
-            return float(((family.log_evidence(prior, block[0]) - block[0].log_base) * block[1]).sum())
+            return float(
+                ((family.log_evidence(prior, block[0]) - block[0].log_base) * block[1]).sum()
+            )
 
         return -sum(map_threads(score, blocks) if len(blocks) > 1 else map(score, blocks))
 

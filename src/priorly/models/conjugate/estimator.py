@@ -115,7 +115,9 @@ class Conjugate(Estimator):
     ) -> Self:
         """Add rows, or one row. The result is that of one fit to all the rows so far."""
         if not self.__sklearn_is_fitted__():
-            return self.fit(x, groups, sample_weight=sample_weight, trials=trials, exposure=exposure)
+            return self.fit(
+                x, groups, sample_weight=sample_weight, trials=trials, exposure=exposure
+            )
         if (groups is None) != (self.groups_ is None):
             had = "without" if self.groups_ is None else "with"
             raise PriorlyError(f"this model was fitted {had} groups, so an update must be too")
@@ -230,7 +232,9 @@ class Conjugate(Estimator):
     def _kept_rows(self) -> batch.Rows | None:
         """None after an update, or if the caller has since changed the array that was fitted."""
         try:
-            same = self.rows_ and batch.fingerprint(self.family_, self.rows_, 0) == self.fingerprint_
+            same = (
+                self.rows_ and batch.fingerprint(self.family_, self.rows_, 0) == self.fingerprint_
+            )
         except PriorlyError:
             return None
         return self.rows_ if same else None
@@ -306,7 +310,9 @@ class Conjugate(Estimator):
         return "\n".join([*self._heading(), "", table, rest, "", str(self.diagnostics_)])
 
     def _call(self) -> str:
-        return super()._call().replace(repr(self.likelihood), choice.likelihood_name(self.likelihood))
+        return (
+            super()._call().replace(repr(self.likelihood), choice.likelihood_name(self.likelihood))
+        )
 
     def _heading(self) -> list[str]:
         counts = f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"
@@ -362,4 +368,6 @@ def _check_possible(family: Family, prior: Any, data: Statistics) -> None:
         if np.any(family.log_evidence(prior, data) == -math.inf):
             raise PriorlyError(f"these data have probability zero under the prior {prior!r}")
     elif prior.shape:
-        raise PriorlyError(f"the prior must be one distribution, not an array {prior.shape} of them")
+        raise PriorlyError(
+            f"the prior must be one distribution, not an array {prior.shape} of them"
+        )

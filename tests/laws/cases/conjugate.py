@@ -1,0 +1,37 @@
+import numpy as np
+
+from priorly import distributions as dist
+from tests.laws.case import Case
+
+
+def case(label, likelihood, draw, prior=None, **options):
+    def data(rng):
+        groups = rng.integers(8, size=160)
+        return draw(rng, 1.0 + groups), np.array(list("abcdefgh"))[groups]
+
+    return Case(
+        "Conjugate",
+        label,
+        data,
+        {"likelihood": likelihood, "prior": prior},
+        answer=lambda model, x, groups: model.predictive(groups).mean(),
+        predictive=lambda model, x, groups: (model.predictive(groups), x),
+        **options,
+    )
+
+
+def in_units(factor, x, groups):
+    return (x * factor, groups), factor
+
+
+CASES = [
+    case("normal", dist.Normal, lambda rng, means: rng.normal(means), in_units=in_units),
+    case("waits", dist.Exponential, lambda rng, means: rng.exponential(means), in_units=in_units),
+    case("empirical", dist.Poisson, lambda rng, means: rng.poisson(means), "empirical"),
+    case(
+        "mixture",
+        dist.Bernoulli,
+        lambda rng, means: rng.binomial(1, means / 9),
+        dist.Mixture([dist.PointMass(0.5), dist.Beta(1, 1)]),
+    ),
+]
