@@ -145,24 +145,21 @@ def from_rows(
         raise PriorlyError(
             "these counts vary more than Poisson counts do, so a Gamma prior cannot apply"
         )
-    # The mean is the share of units that give anything, times the mean of what they give.
-    amounts, owners = values[values != 0], codes[values != 0]
+    # Where most units give nothing, the mean is the share that give times the mean that they give.
+    split = prior is not None or bool(np.mean(values == 0) > 0.5)
+    amounts, owners = (values[values != 0], codes[values != 0]) if split else (values, codes)
     given = Statistics.of(amounts, None, owners, len(names), "diagonal")
     if (few := given.count < 3).any():
         raise PriorlyError(
-            f"{names[few.argmax()]!r} has {given.count[few][0]:g} values that are not zero, and a "
-            "mean needs 3; compare how many are not zero as a rate"
+            f"{names[few.argmax()]!r} has {given.count[few][0]:g} values{' that are not zero' * split}, "
+            "and a mean needs 3"
         )
     rng, sd = generator(seed), np.sqrt(given.scatter / (given.count - 1))
     draws = given.mean + sd / np.sqrt(given.count) * rng.standard_t(
         given.count - 1, (_DRAWS, len(names))
     )
-    if amounts.size < values.size:
+    if split:
         draws *= _posterior("rate", given.count, each.count, prior).sample(_DRAWS, rng)
-    elif prior is not None:
-        raise PriorlyError(
-            "the prior is on the share of values that are not zero, and none is zero"
-        )
     scores = (amounts - given.mean[owners]) / np.where(sd > 0, sd, 1.0)[owners]
     # Cochran's rule for when a mean is near enough to normal.
     needed = 25 * (np.bincount(owners, scores**3) / given.count) ** 2
@@ -170,7 +167,7 @@ def from_rows(
     advice = (
         f"The amounts in {listing(skewed)} are too skewed for so few: gather more, or cap them."
     )
-    method = "beta share of non-zero values times their Student-t mean"
+    method = "beta share of non-zero values times their " * split + "Student-t mean"
     check = Diagnostics(not skewed, method, advice=advice if skewed else "")
     return Experiment.of(kind, names, each.count, draws, control, check)
 

@@ -144,6 +144,16 @@ def test_labels_new_groups_and_missing_values():
         model.partial_fit(["z"], ["a"])
 
 
+def test_quick_and_general_paths_agree_and_skip_a_missing_row():
+    for name in ("binomial", "categorical", "poisson"):
+        (general, x), (stream, _) = make(name), make(name)
+        general.fit(x, sample_weight=np.ones(12))
+        for row in [*x.tolist(), math.nan]:
+            stream.partial_fit(row)
+        assert (stream.fingerprint_, stream.n_missing_) == (general.fingerprint_, 1)
+        assert stream.evidence().log_value == pytest.approx(general.evidence().log_value)
+
+
 def test_exposure_scales_the_rate():
     fit = pr.Conjugate(dist.Poisson, dist.PointMass(2)).fit([3, 9], exposure=[1.5, 4])
     assert fit.evidence().log_value == pytest.approx(stats.poisson.logpmf([3, 9], [3, 8]).sum())

@@ -1,17 +1,20 @@
 """A batch of rows as the user gives it, checked and turned into statistics."""
 
+import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from priorly import distributions as dist
 from priorly.distributions import families
 from priorly.distributions.base import COUNT, POSITIVE
 from priorly.distributions.families import Family, Statistics, Support
 from priorly.errors import PriorlyError, listing
 from priorly.models.base import check_weights
-from priorly.models.conjugate.scan import WORD, scan
+from priorly.models.conjugate.scan import NO_TABLE, TRIALS_START, WEIGHTS_START, WORD, scan
 from priorly.numerics.arrays import Array, Integers, Vector
 
 # Families whose statistics `scan` gives by itself.
@@ -24,6 +27,7 @@ _SCANNED = {
     families.NormalVarianceFamily,
 }
 _SCANNED_TYPES = (np.dtype(np.float64), np.dtype(np.int64))
+_POISSON_BASES = -np.array([math.lgamma(count + 1) for count in range(4096)])
 _ANY_NUMBER = Support("a finite number")
 _TOO_LARGE = "the values are too large: their sum or their squares overflow; change their units"
 
@@ -68,13 +72,33 @@ def as_numbers(x: Any, vector: bool) -> Array:
     return values if values.flags.c_contiguous else np.ascontiguousarray(values)
 
 
-def scan_plain(family: Family, x: Array, start: int) -> tuple[Statistics | None, int]:
+def scan_plain(
+    family: Family, x: Array, start: int, size: Any = None
+) -> tuple[Statistics | None, int]:
     """The quick way for unweighted numbers. None where the general way must run instead."""
     kind = type(family)
+    if kind is families.BetaBinomialFamily:
+        table = _log_ways(size) if isinstance(size, int | float) else None
+        if table is None:
+            return None, 0
+        return scan(x, start, Support("", 0.0, size, True), False, table, float(size))
+    if size is not None:
+        return None, 0
+    if isinstance(family, families.DirichletCategoricalFamily):
+        valid, stamp = scan(x, start, Support("", 0.0, family.n_categories - 1, True))
+        return valid and family.statistics(x), stamp
     if kind not in _SCANNED:
         return None, 0
-    poisson = kind is families.GammaPoissonFamily
-    return scan(x, start, family.support, family.scatter is not None, poisson)
+    table = _POISSON_BASES if kind is families.GammaPoissonFamily else NO_TABLE
+    return scan(x, start, family.support, family.scatter is not None, table)
+
+
+@functools.lru_cache(maxsize=256)
+def _log_ways(trials: float) -> Vector | None:
+    if not (0 <= trials < _POISSON_BASES.size and trials % 1 == 0):
+        return None
+    below = _POISSON_BASES[: int(trials) + 1]
+    return below + below[::-1] - below[-1]
 
 
 def check_finite(data: Statistics) -> Statistics:
@@ -104,7 +128,7 @@ def encode(labels: Any, known: Array | None) -> tuple[Integers, Array]:
     except TypeError as error:
         raise PriorlyError(f"labels must be numbers or texts: {error}") from None
     levels = np.asarray(levels)
-    levels = levels if levels.dtype.kind in "biuf" else levels.astype(object)
+    levels = levels if levels.dtype.kind in "biufmM" else levels.astype(object)
     if known is None:
         return codes, levels
     places = find(known, levels)
@@ -115,7 +139,19 @@ def encode(labels: Any, known: Array | None) -> tuple[Integers, Array]:
     ) if new.any() else known
 
 
-def category_codes(x: Any, categories: Array) -> Vector:
+def are_codes(x: Any, count: int) -> bool:
+    """Whether `x` is an array of integers from 0 to below `count`, without hashing them."""
+    if not isinstance(x, np.ndarray) or x.dtype != np.int64 or x.ndim != 1 or x.size == 0:
+        return False
+    return bool(x.view(np.uint64).max() < count)
+
+
+def category_codes(x: Any, categories: Array) -> Array:
+    listed = categories.tolist()
+    if isinstance(x, str | int | np.integer) and x in listed:
+        return np.array([listed.index(x)])
+    if are_codes(x, len(listed)) and listed == list(range(len(listed))):
+        return x
     codes, found = encode(labels_of(x, None, "categorical data"), categories)
     if len(found) > len(categories):
         raise PriorlyError(
@@ -123,6 +159,34 @@ def category_codes(x: Any, categories: Array) -> Vector:
             f"{listing(categories.tolist())}; list them all in known={{'categories': [...]}}"
         )
     return np.where(codes < 0, np.nan, codes)
+
+
+def widths(prior: Any) -> set[int]:
+    """How many categories or columns each part of a prior is for."""
+    if isinstance(prior, dist.Mixture):
+        return {width for part in prior.components for width in widths(part)}
+    if isinstance(prior, dist.PointMass):
+        return set(prior.shape[-1:])
+    return set(getattr(prior, "event_shape", ())[-1:])
+
+
+def read_values(family: Family, x: Any, labels: Any, old: Statistics | None, prior: Any) -> Array:
+    if labels is not None and not family.vector:
+        x = category_codes(x, labels)
+    elif labels is not None and isinstance(x, pd.DataFrame):
+        if set(x.columns) != set(labels):
+            raise PriorlyError(f"expected the columns {listing(labels)}, not {listing(x.columns)}")
+        x = x[list(labels)]
+    values = as_numbers(x, family.vector)
+    if family.vector or labels is not None:
+        found = values.shape[1] if family.vector else len(labels)
+        wanted = widths(prior) if old is None else {old.total.shape[-1]}
+        if wanted - {found}:
+            raise PriorlyError(
+                f"the data have {found} columns or categories, but the "
+                f"{'prior' if old is None else 'model'} has {max(wanted - {found})}"
+            )
+    return values
 
 
 def check_size(name: str | None, trials: Any, exposure: Any) -> Any:
@@ -157,8 +221,6 @@ def read_rows(
     missing = missing if groups is None else missing | (groups < 0)
     unused = missing if weights is None else missing | (weights == 0)
     rows = Rows(x, weights, size, groups)
-    if unused.all():
-        raise PriorlyError("every row is missing or has zero weight, so there is nothing to fit")
     if unused.any():
         rows = replace(rows.take(~unused), left_out=np.flatnonzero(unused))
     if (
@@ -179,9 +241,9 @@ def fingerprint(family: Family, rows: Rows, start: int) -> int:
         valid = (flat >= low) & (flat <= high) & ((flat == np.floor(flat)) | (not whole))
         raise PriorlyError(f"each value must be {description}, not {flat[~valid][0]:g}")
     trials = rows.size if family.size_name == "trials" else None
-    for salt, extra in enumerate((rows.weights, trials), 1):
+    for extra, offset in [(rows.weights, WEIGHTS_START), (trials, TRIALS_START)]:
         if extra is not None:
-            stamp += scan(extra - 1.0, start + salt * 2**60, _ANY_NUMBER)[1]
+            stamp += scan(extra - 1.0, start + offset, _ANY_NUMBER)[1]
     return stamp % WORD
 
 

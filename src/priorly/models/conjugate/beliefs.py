@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from priorly import distributions as dist
 from priorly.distributions.families import Family, Statistics
 from priorly.models.conjugate.batch import Rows
 from priorly.numerics.arrays import Vector
 from priorly.numerics.threads import slices
+from priorly.report.tables import describe, summary_table
 
 
 def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -25,6 +27,28 @@ def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, 
         weights = belief.weights[(..., *padding, slice(None))]
         mixed[name] = dist.Mixture([found[name] for found in each], weights)
     return mixed
+
+
+def summarise(
+    family: Family, prior: Any, data: Statistics, groups: Any, categories: Any
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The summary table, and the distributions of its rows."""
+    leading = [] if groups is None else [groups.tolist()]
+    parts = marginals(family, family.posterior(prior, data), np.shape(data.count))
+    names = []
+    for name, part in parts.items():
+        axes = list(leading)
+        if len(part.shape) > len(leading):
+            axes.append(list(range(part.shape[-1])) if categories is None else categories.tolist())
+        texts = [str(label) for label in axes[0]] if axes else []
+        texts = [f"{a},{b}" for a in texts for b in axes[1]] if len(axes) > 1 else texts
+        names += [f"{name}[{text}]" for text in texts] or [name]
+    table = summary_table(names, np.vstack([describe(part) for part in parts.values()]))
+    if type(family).estimate is not Family.estimate:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            estimates = family.named(np.asarray(family.estimate(data))).values()
+        table["mle"] = np.concatenate([np.ravel(value) for value in estimates])
+    return table, parts
 
 
 def leave_one_out(family: Family, prior: Any, data: Statistics, rows: Rows) -> Vector:

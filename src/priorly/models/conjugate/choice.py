@@ -10,7 +10,7 @@ from priorly.distributions import families
 from priorly.distributions.base import POSITIVE, REAL
 from priorly.distributions.families import Family
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.models.conjugate.batch import encode, labels_of
+from priorly.models.conjugate.batch import are_codes, encode, labels_of, widths
 
 # Each likelihood's pair, and what `known` may hold for it.
 _PAIRS: dict[str, tuple[Any, tuple[str, ...]]] = {
@@ -66,15 +66,6 @@ def choose_family(likelihood: Any, prior: Any, known: Any, x: Any) -> tuple[Fami
     return kind(), None
 
 
-def widths(prior: Any) -> set[int]:
-    """How many categories or columns each part of a prior is for."""
-    if isinstance(prior, dist.Mixture):
-        return {width for part in prior.components for width in widths(part)}
-    if isinstance(prior, dist.PointMass):
-        return set(prior.shape[-1:])
-    return set(getattr(prior, "event_shape", ())[-1:])
-
-
 def _categories(given: Any, prior: Any, x: Any) -> Any:
     """As given; or else the codes from 0 that a prior covers, or the labels that occur."""
     if given is not None:
@@ -82,8 +73,10 @@ def _categories(given: Any, prior: Any, x: Any) -> Any:
         if len(encode(listed, None)[1]) != len(listed):
             raise PriorlyError(f"the categories must be distinct, not {listing(listed)}")
         return listed
-    seen = encode(labels_of(x, None, "categorical data"), None)[1]
     width = max(widths(prior), default=0)
+    if are_codes(x, width):
+        return np.arange(width)
+    seen = encode(labels_of(x, None, "categorical data"), None)[1]
     codes = all(not isinstance(label, str) and label in range(width) for label in seen.tolist())
     if width and codes:
         return np.arange(width)

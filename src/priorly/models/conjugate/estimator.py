@@ -11,7 +11,7 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.distributions.families import DirichletMultinomialFamily, Family, Statistics
-from priorly.errors import PriorlyError, listing
+from priorly.errors import PriorlyError
 from priorly.inference.results import CHAINS, Diagnostics, Draws, Evidence, Loo
 from priorly.models.base import Estimator, digest_rows
 from priorly.models.conjugate import batch, beliefs, choice
@@ -20,7 +20,7 @@ from priorly.models.conjugate.scan import WORD
 from priorly.numerics.arrays import Array
 from priorly.numerics.random import generator
 from priorly.report import export
-from priorly.report.tables import describe, format_summary, summary_table
+from priorly.report.tables import format_summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -121,29 +121,38 @@ class Conjugate(Estimator):
         if (groups is None) != (self.groups_ is None):
             had = "without" if self.groups_ is None else "with"
             raise PriorlyError(f"this model was fitted {had} groups, so an update must be too")
-        plain = groups is None and sample_weight is None and trials is None and exposure is None
-        # A point mass, alone or mixed, can make data impossible, which takes the full check.
-        certain = isinstance(self.chosen_prior_, dist.PointMass | dist.Mixture)
-        if plain and not certain and self.categories_ is None and not self.family_.vector:
-            values = batch.as_numbers(x, False)
-            if self.forgetting_ == 1 or values.size == 1:
-                new, stamp = batch.scan_plain(self.family_, values, self.n_rows_)
-                if new is not None:
-                    old = self.statistics_
-                    old = old if self.forgetting_ == 1 else old * self.forgetting_
-                    self.statistics_, self.rows_ = batch.check_finite(old + new), None
-                    self.fingerprint_ = (self.fingerprint_ + stamp) % WORD
-                    self.n_rows_ += values.size
-                    return self
+        plain = groups is None and sample_weight is None and exposure is None
+        if plain and self._add_quickly(x, trials):
+            return self
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
         del state["diagnostics_"]
         return self._absorb(state, x, groups, sample_weight, trials, exposure)
+
+    def _add_quickly(self, x: Any, trials: Any) -> bool:
+        """The update of a stream of valid numbers, in microseconds; False if it cannot be used."""
+        family, old = self.family_, self.statistics_
+        # A point mass, alone or mixed, can make data impossible, which takes the full check.
+        if family.vector or isinstance(self.chosen_prior_, dist.PointMass | dist.Mixture):
+            return False
+        x = x if self.categories_ is None else batch.category_codes(x, self.categories_)
+        values = batch.as_numbers(x, False)
+        if self.forgetting_ != 1:
+            if values.size > 1:
+                return False
+            old = old * self.forgetting_
+        new, stamp = batch.scan_plain(family, values, self.n_rows_, self._trials(trials))
+        if new is None:
+            return False
+        self.statistics_, self.rows_ = batch.check_finite(old + new), None
+        self.fingerprint_ = (self.fingerprint_ + stamp) % WORD
+        self.n_rows_ += values.size
+        return True
 
     def _absorb(
         self, state: dict[str, Any], x: Any, groups: Any, weights: Any, trials: Any, exposure: Any
     ) -> Self:
         family, old, start = state["family_"], state["statistics_"], state["n_rows_"]
-        values = _read_values(family, x, state["categories_"], old, state["chosen_prior_"])
+        values = batch.read_values(family, x, state["categories_"], old, state["chosen_prior_"])
         size = self._size(family.size_name, trials, exposure)
         if size is None and family.size_name == "trials":
             raise PriorlyError("Binomial data need trials=, or known={'trials': n}")
@@ -152,11 +161,18 @@ class Conjugate(Estimator):
             codes, labels = batch.encode(
                 batch.labels_of(groups, len(values), "groups"), state["groups_"]
             )
-        rows, missing, fading, new, stamp = batch.Rows(values), 0, 1.0, None, 0
-        if weights is None and size is None and codes is None and state["forgetting_"] == 1:
-            new, stamp = batch.scan_plain(family, values, start)
+        missing, fading, new, stamp = 0, 1.0, None, 0
+        if weights is None and not np.ndim(size) and codes is None and state["forgetting_"] == 1:
+            new, stamp = batch.scan_plain(family, values, start, None if size is None else size[()])
+            sizes = None if size is None else np.broadcast_to(size, len(values))
+            rows = batch.Rows(values, size=sizes)
         if new is None:
             rows, missing = batch.read_rows(family, values, weights, size, codes)
+            if len(rows.x) == 0:
+                if old is None:
+                    raise PriorlyError("every row is missing or has zero weight: nothing is left")
+                self.n_missing_ += missing
+                return self
             stamp = batch.fingerprint(family, rows, start)
             n_groups = 0 if labels is None else len(labels)
             new, fading = batch.summarise(family, rows, n_groups, state["forgetting_"])
@@ -189,8 +205,10 @@ class Conjugate(Estimator):
         return isinstance(self.prior, str) and self.prior == "empirical"
 
     def _size(self, name: str | None, trials: Any, exposure: Any) -> Any:
-        trials = (self.known or {}).get("trials") if trials is None else trials
-        return batch.check_size(name, trials, exposure)
+        return batch.check_size(name, self._trials(trials), exposure)
+
+    def _trials(self, given: Any) -> Any:
+        return self.known.get("trials") if given is None and self.known else given
 
     def _prior(self, widen: float = 1.0) -> Any:
         self._require_fit()
@@ -281,25 +299,10 @@ class Conjugate(Estimator):
 
     def _summary(self, chosen: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The table for some of the groups, and the distributions of its rows."""
-        prior, family, data = self._prior(), self.family_, self.statistics_
-        groups = [] if self.groups_ is None else [self.groups_[chosen].tolist()]
-        data = data[chosen] if groups else data
-        parts = beliefs.marginals(family, family.posterior(prior, data), np.shape(data.count))
-        names = []
-        for name, part in parts.items():
-            axes = list(groups)
-            if len(part.shape) > len(groups):
-                known = self.categories_
-                axes.append(list(range(part.shape[-1])) if known is None else known.tolist())
-            texts = [str(label) for label in axes[0]] if axes else []
-            texts = [f"{a},{b}" for a in texts for b in axes[1]] if len(axes) > 1 else texts
-            names += [f"{name}[{text}]" for text in texts] or [name]
-        table = summary_table(names, np.vstack([describe(part) for part in parts.values()]))
-        if type(family).estimate is not Family.estimate:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                estimates = family.named(np.asarray(family.estimate(data))).values()
-            table["mle"] = np.concatenate([np.ravel(value) for value in estimates])
-        return table, parts
+        prior, data, groups = self._prior(), self.statistics_, None
+        if self.groups_ is not None:
+            data, groups = data[chosen], self.groups_[chosen]
+        return beliefs.summarise(self.family_, prior, data, groups, self.categories_)
 
     def describe(self, most: int = 60) -> str:
         self._require_fit()
@@ -342,25 +345,6 @@ class Conjugate(Estimator):
         """Independent draws from the posterior, `draws` to a chain, as ArviZ holds them."""
         values = self.posterior_.sample(CHAINS * draws, generator(random_state))
         return export.to_arviz(Draws(self.family_.named(values), CHAINS))
-
-
-def _read_values(family: Family, x: Any, labels: Any, old: Statistics | None, prior: Any) -> Array:
-    if labels is not None and not family.vector:
-        x = batch.category_codes(x, labels)
-    elif labels is not None and isinstance(x, pd.DataFrame):
-        if set(x.columns) != set(labels):
-            raise PriorlyError(f"expected the columns {listing(labels)}, not {listing(x.columns)}")
-        x = x[list(labels)]
-    values = batch.as_numbers(x, family.vector)
-    if family.vector or labels is not None:
-        found = values.shape[1] if family.vector else len(labels)
-        wanted = choice.widths(prior) if old is None else {old.total.shape[-1]}
-        if wanted - {found}:
-            raise PriorlyError(
-                f"the data have {found} columns or categories, but the "
-                f"{'prior' if old is None else 'model'} has {max(wanted - {found})}"
-            )
-    return values
 
 
 def _check_possible(family: Family, prior: Any, data: Statistics) -> None:

@@ -1,6 +1,5 @@
 """One pass over the data that checks, sums and fingerprints it."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from priorly.numerics.threads import map_threads, slices
 from priorly.numerics.vector import log_gamma
 
 WORD = 2**64
+# Where the weights and the trials count from, in a fingerprint.
+WEIGHTS_START, TRIALS_START = 2**60, 2**61
 _BLOCK = 1024
 _PIECE = 2**20
 _GOLDEN, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
-_TABLE = np.log(np.maximum(np.arange(4096.0), 1.0)).cumsum()
-_NO_TABLE = _TABLE[:0].copy()
+NO_TABLE = np.zeros(0)
 
 
 @inline
@@ -30,10 +30,13 @@ def _stamp(value: float, place: Any) -> Any:
 
 @kernel
 def _scan(
-    x: Array, start: int, low: float, high: float, whole: bool, factorials: Vector
+    x: Array, start: int, low: float, high: float, whole: bool, table: Vector, trials: float
 ) -> tuple[int, float, float, float, Any]:
-    """Invalid values, total, scatter, the sum of log x! if there is a table, and fingerprint."""
-    invalid, total, scatter, log_factorials, fingerprint = 0, 0.0, 0.0, 0.0, np.uint64(0)
+    """Invalid values, total, scatter, the sum of the table's entries at x, and fingerprint.
+
+    A table that is too short is continued as minus log x!.
+    """
+    invalid, total, scatter, looked_up, fingerprint = 0, 0.0, 0.0, 0.0, np.uint64(0)
     for done in range(0, x.size, _BLOCK):
         block = x[done : done + _BLOCK]
         origin, first, second = np.float64(block[0]), 0.0, 0.0
@@ -46,45 +49,49 @@ def _scan(
             second += (value - origin) * (value - origin)
             fingerprint += _stamp(value, place)
             place += _GOLDEN
+        if trials != 1.0:
+            place = np.uint64(start + done + TRIALS_START) * _GOLDEN
+            for _ in range(block.size):
+                fingerprint += _stamp(trials - 1.0, place)
+                place += _GOLDEN
         shift = origin + first / block.size - total / max(done, 1)
         scatter += max(second - first * first / block.size, 0.0)
         scatter += done * block.size / (done + block.size) * shift * shift
         total += first + origin * block.size
-        if factorials.size and invalid == 0:
-            if origin + np.sqrt(second) < factorials.size - 1:
+        if table.size and invalid == 0:
+            if min(high, origin + np.sqrt(second) + 1) < table.size:
                 for i in range(block.size):
-                    log_factorials += factorials[np.uint32(block[i])]
+                    looked_up += table[np.uint32(block[i])]
             else:
                 for i in range(block.size):
-                    log_factorials += log_gamma(block[i] + 1.0)
-    return invalid, total, scatter, log_factorials, fingerprint
+                    looked_up -= log_gamma(block[i] + 1.0)
+    return invalid, total, scatter, looked_up, fingerprint
 
 
 def scan(
-    x: Array, start: int, support: Support, spread: bool = False, factorials: bool = False
+    x: Array,
+    start: int,
+    support: Support,
+    spread: bool = False,
+    log_bases: Vector = NO_TABLE,
+    trials: float = 1.0,
 ) -> tuple[Statistics | None, int]:
     """The statistics of a flat array, or None if a value is invalid, and its fingerprint.
 
     The fingerprint is a sum over the values, which count from `start`, so batches add up.
     """
     if x.size > _PIECE:
-        work = functools.partial(_scan_piece, x, start, support, spread, factorials)
-        first, *rest = found = list(map_threads(work, slices(x.size, _PIECE // 2)))
-        if any(part is None for part, _ in found):
-            return None, 0
-        return sum((part for part, _ in rest), first[0]), sum(stamp for _, stamp in found) % WORD
+
+        def work(piece: slice) -> tuple[Any, int]:
+            return scan(x[piece], start + piece.start, support, spread, log_bases, trials)
+
+        parts, stamps = zip(*map_threads(work, slices(x.size, _PIECE)), strict=True)
+        return (None, 0) if None in parts else (sum(parts[1:], parts[0]), sum(stamps) % WORD)
     # Read-only, so that each type of number needs one compiled kernel and not two.
     x = x.view()
     x.setflags(write=False)
-    table = _TABLE if factorials else _NO_TABLE
-    _, low, high, whole = support
-    invalid, total, scatter, logs, stamp = _scan(x, start, float(low), float(high), whole, table)
+    limits = float(support.low), float(support.high), support.whole
+    invalid, total, scatter, log_base, stamp = _scan(x, start, *limits, log_bases, trials)
     if invalid:
         return None, 0
-    return Statistics(float(x.size), total, scatter if spread else None, -logs), stamp
-
-
-def _scan_piece(
-    x: Array, start: int, support: Support, spread: bool, factorials: bool, piece: slice
-) -> tuple[Any, int]:
-    return scan(x[piece], start + piece.start, support, spread, factorials)
+    return Statistics(x.size * trials, total, scatter if spread else None, log_base), stamp
