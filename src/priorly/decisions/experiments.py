@@ -150,10 +150,8 @@ def from_rows(
     amounts, owners = (values[values != 0], codes[values != 0]) if split else (values, codes)
     given = Statistics.of(amounts, None, owners, len(names), "diagonal")
     if (few := given.count < 3).any():
-        raise PriorlyError(
-            f"{names[few.argmax()]!r} has {given.count[few][0]:g} values{' that are not zero' * split}, "
-            "and a mean needs 3"
-        )
+        found = f"{given.count[few][0]:g} values" + " that are not zero" * split
+        raise PriorlyError(f"{names[few.argmax()]!r} has {found}, and a mean needs 3")
     rng, sd = generator(seed), np.sqrt(given.scatter / (given.count - 1))
     draws = given.mean + sd / np.sqrt(given.count) * rng.standard_t(
         given.count - 1, (_DRAWS, len(names))

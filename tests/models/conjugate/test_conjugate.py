@@ -140,6 +140,7 @@ def test_labels_new_groups_and_missing_values():
     assert (model.groups_.tolist(), model.n_rows_, model.n_missing_) == (["b", "c", "a"], 5, 1)
     np.testing.assert_allclose(model.predictive(["a", "new"]).p, [[2 / 3, 1 / 3], [0.5, 0.5]])
     assert model.summary().loc["p[a,x]", "mle"] == 1
+    assert model.to_arviz().posterior["p"].shape == (4, 1000, 3, 2)
     with pytest.raises(pr.PriorlyError, match="'z' is not among"):
         model.partial_fit(["z"], ["a"])
 

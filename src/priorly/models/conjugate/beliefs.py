@@ -7,10 +7,21 @@ import pandas as pd
 
 from priorly import distributions as dist
 from priorly.distributions.families import Family, Statistics
+from priorly.errors import PriorlyError
 from priorly.models.conjugate.batch import Rows
 from priorly.numerics.arrays import Vector
 from priorly.numerics.threads import slices
 from priorly.report.tables import describe, summary_table
+
+
+def check_possible(family: Family, prior: Any, data: Statistics) -> None:
+    if isinstance(prior, dist.PointMass | dist.Mixture):
+        if np.any(family.log_evidence(prior, data) == -np.inf):
+            raise PriorlyError(f"these data have probability zero under the prior {prior!r}")
+    elif prior.shape:
+        raise PriorlyError(
+            f"the prior must be one distribution, not an array {prior.shape} of them"
+        )
 
 
 def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """`Conjugate`: data from one distribution in, the exact posterior of its parameters out."""
 
-import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
+from priorly.distributions import families
 from priorly.distributions.base import POSITIVE
 from priorly.distributions.families import DirichletMultinomialFamily, Family, Statistics
 from priorly.errors import PriorlyError
@@ -18,7 +19,6 @@ from priorly.models.conjugate import batch, beliefs, choice
 from priorly.models.conjugate.empirical import learn_prior
 from priorly.models.conjugate.scan import WORD
 from priorly.numerics.arrays import Array
-from priorly.numerics.random import generator
 from priorly.report import export
 from priorly.report.tables import format_summary
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _EXACT = Diagnostics(True, "exact (conjugate)")
 # Larger data are not copied for `loo`, which would cost more than the fit.
 _MOST_COPIED = 2**16
+_DRAWS = 4000
 
 
 class Conjugate(Estimator):
@@ -48,6 +49,11 @@ class Conjugate(Estimator):
         n_rows_: The rows that were used.
         n_missing_: The rows that were left out for a missing value.
     """
+
+    _parts: ClassVar[Mapping[str, Any]] = {
+        "Rows": batch.Rows,
+        **{name: getattr(families, name) for name in families.__all__},
+    }
 
     family_: Family
     statistics_: Statistics
@@ -185,7 +191,7 @@ class Conjugate(Estimator):
         if self._is_empirical:
             prior, diagnostics = learn_prior(family, new)
         elif prior is not None:
-            _check_possible(family, prior, new)
+            beliefs.check_possible(family, prior, new)
         if old is None:
             own = rows.x.copy() if rows.x.size <= _MOST_COPIED else rows.x
             kept = replace(rows, x=own, weights=None if weights is None else np.array(rows.weights))
@@ -341,17 +347,15 @@ class Conjugate(Estimator):
         title += f" ({chosen.size} shown)" * (chosen.size < count)
         return plot_shrinkage(self._summary(chosen)[0], title)
 
-    def to_arviz(self, draws: int = 1000, random_state: Any = None) -> Any:
-        """Independent draws from the posterior, `draws` to a chain, as ArviZ holds them."""
-        values = self.posterior_.sample(CHAINS * draws, generator(random_state))
-        return export.to_arviz(Draws(self.family_.named(values), CHAINS))
+    def to_arviz(self, random_state: Any = 0) -> Any:
+        """Independent draws from the posterior, as ArviZ holds them."""
+        return export.to_arviz(self._draws(random_state))
 
-
-def _check_possible(family: Family, prior: Any, data: Statistics) -> None:
-    if isinstance(prior, dist.PointMass | dist.Mixture):
-        if np.any(family.log_evidence(prior, data) == -math.inf):
-            raise PriorlyError(f"these data have probability zero under the prior {prior!r}")
-    elif prior.shape:
-        raise PriorlyError(
-            f"the prior must be one distribution, not an array {prior.shape} of them"
-        )
+    def _draws(self, random_state: Any = 0) -> Draws:
+        posterior, groups = self.posterior_, np.shape(self.statistics_.count)
+        if isinstance(posterior, dist.PointMass):
+            posterior = dist.PointMass(np.broadcast_to(posterior.value, groups + posterior.shape))
+        parts = self.family_.named(posterior.sample(_DRAWS, random_state))
+        known = self.categories_ if self.groups_ is None else self.groups_
+        labels = {n: known.tolist() for n in parts if known is not None and parts[n].ndim == 2}
+        return Draws(parts, CHAINS, labels)
