@@ -87,6 +87,12 @@ def test_a_point_mass_in_a_mixture_keeps_its_mass():
     assert np.exp(law.log_prob([0.5, 0.1])) == pytest.approx([0.8, 0.2])
 
 
+def test_mode_of_a_mixture_of_vectors():
+    parts = [dist.Dirichlet([30, 3, 3]), dist.Dirichlet([3, 3, 30]), dist.PointMass(P)]
+    law = dist.Mixture(parts, [[0.2, 0.8, 0.0], [0.5, 0.4, 0.1]])
+    np.testing.assert_allclose(law.mode(), [parts[1].mode(), P])
+
+
 def test_draws_as_a_distribution():
     law = dist.Empirical([3, 1, 3, 2])
     assert (law.mode(), law.quantile(0.5), law.cdf(2.5)) == (3, 2, 0.5)

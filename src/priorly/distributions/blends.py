@@ -115,6 +115,8 @@ class Mixture(Parametric):
 
     def mode(self) -> Any:
         """The highest of a fine grid of quantiles, refined; a point mass outranks any density."""
+        if self._event:
+            return self._best_component_mode()
         values, weights = self.nodes()
         heights = np.where(weights > 0, self.log_prob(values), -math.inf)
         atoms = np.zeros(values.shape, bool)
@@ -130,6 +132,20 @@ class Mixture(Parametric):
                 near = best + offsets * reach * scale
                 best = np.take_along_axis(near, self.log_prob(near).argmax(axis=0)[None], 0)[0]
         return best[()]
+
+    def _best_component_mode(self) -> Any:
+        """For arrays there is no grid to search, so the components' own modes are the candidates."""
+        whole = self._shape + self._event
+        modes = np.array([np.broadcast_to(part.mode(), whole) for part in self.components])
+        heights = np.nan_to_num(self.log_prob(modes), nan=-math.inf)
+        atoms = np.moveaxis(
+            np.broadcast_to(self.weights > 0, (*self._shape, len(modes)))
+            & [part.discrete for part in self.components],
+            -1,
+            0,
+        )
+        best = np.where(atoms.any(axis=0) & ~atoms, -math.inf, heights).argmax(axis=0)
+        return np.take_along_axis(modes, self._spread(best[None]), 0)[0]
 
     def _quantile(self, q: Array) -> Array:
         """Bisection between the components' quantiles, down to neighbouring floats or counts."""
