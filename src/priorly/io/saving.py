@@ -83,6 +83,8 @@ class _Writer:
             arguments = each(value.get_params(deep=False), own)
             return {"estimator": kind.__name__, "arguments": arguments, "state": each(state, own)}
         for name, part in parts.items():
+            if part.kind is value:
+                return {"class": name}
             if part.kind is kind:
                 return {"part": name, "fields": each(part.fields(value), parts)}
         raise PriorlyError(
@@ -111,6 +113,8 @@ class _Reader:
         if "kind" in tree:
             build = values.BUILDERS[_known(tree["kind"], values.BUILDERS)]
             return build(*self.decode(tree["of"], parts, depth + 1))
+        if "class" in tree:
+            return parts[_known(tree["class"], parts)].kind
         if "part" in tree:
             return parts[_known(tree["part"], parts)].build(each(tree["fields"], parts))
         kind = names.resolve(_known(tree["estimator"], names.ESTIMATORS))
@@ -120,6 +124,7 @@ class _Reader:
         require(depth or "diagnostics_" in state, "it holds no fit")
         vars(model).update(state)
         if state:
+            vars(model).update(dict.fromkeys(kind._unsaved))
             check_shapes(vars(model), _declared(kind, "_shapes"))
             model._check_loaded()
         return model

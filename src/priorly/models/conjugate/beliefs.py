@@ -1,0 +1,83 @@
+"""What is read off a conjugate posterior: named marginals, and leave-one-out scores."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly import distributions as dist
+from priorly.distributions.families import Family, Statistics
+from priorly.errors import PriorlyError
+from priorly.models.conjugate.batch import Rows
+from priorly.numerics.arrays import Vector
+from priorly.numerics.threads import slices
+from priorly.report.tables import describe, summary_table
+
+
+def check_possible(family: Family, prior: Any, data: Statistics) -> None:
+    if isinstance(prior, dist.PointMass | dist.Mixture):
+        if np.any(family.log_evidence(prior, data) == -np.inf):
+            raise PriorlyError(f"these data have probability zero under the prior {prior!r}")
+    elif prior.shape:
+        raise PriorlyError(
+            f"the prior must be one distribution, not an array {prior.shape} of them"
+        )
+
+
+def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+    """The distribution of each named part of the parameter, led by the groups' `shape`."""
+    if isinstance(belief, dist.PointMass):
+        parts = family.named(belief.value).items()
+        return {name: dist.PointMass(np.broadcast_to(v, shape + np.shape(v))) for name, v in parts}
+    if not isinstance(belief, dist.Mixture):
+        return family.marginals(belief)
+    each = [marginals(family, part, shape) for part in belief.components]
+    mixed = {}
+    for name, first in each[0].items():
+        padding = (None,) * (len(first.shape) - len(shape)) if shape else ()
+        weights = belief.weights[(..., *padding, slice(None))]
+        mixed[name] = dist.Mixture([found[name] for found in each], weights)
+    return mixed
+
+
+def summarise(
+    family: Family, prior: Any, data: Statistics, groups: Any, categories: Any
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The summary table, and the distributions of its rows."""
+    leading = [] if groups is None else [groups.tolist()]
+    parts = marginals(family, family.posterior(prior, data), np.shape(data.count))
+    names = []
+    for name, part in parts.items():
+        axes = list(leading)
+        if len(part.shape) > len(leading):
+            axes.append(list(range(part.shape[-1])) if categories is None else categories.tolist())
+        texts = [str(label) for label in axes[0]] if axes else []
+        texts = [f"{a},{b}" for a in texts for b in axes[1]] if len(axes) > 1 else texts
+        names += [f"{name}[{text}]" for text in texts] or [name]
+    table = summary_table(names, np.vstack([describe(part) for part in parts.values()]))
+    if type(family).estimate is not Family.estimate:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            estimates = family.named(np.asarray(family.estimate(data))).values()
+        table["mle"] = np.concatenate([np.ravel(value) for value in estimates])
+    return table, parts
+
+
+def leave_one_out(family: Family, prior: Any, data: Statistics, rows: Rows) -> Vector:
+    """Each row's predictive score, after taking one copy of it back out of the statistics."""
+    scores = np.empty(len(rows.x))
+    each = data if rows.groups is not None else data[None]
+    width = np.size(each.total[0] if each.scatter is None else each.scatter[0])
+    for block in slices(scores.size, 2**17 // width):
+        part = rows.take(block)
+        count, x = len(part.x), part.x.astype(np.float64)
+        removed = None if part.weights is None else np.minimum(part.weights, 1.0)
+        own = family.statistics(x, removed, np.arange(count), count, part.size)
+        whole = each[np.zeros(count, np.intp) if part.groups is None else part.groups]
+        rest = whole + own * -1.0
+        # Rounding must not leave a group of one row with a trace of it.
+        rest = rest * (rest.count > 1e-12 * whole.count).astype(float)
+        if rest.scatter is not None and rest.scatter.ndim == 1:
+            rest = Statistics(rest.count, rest.total, np.maximum(rest.scatter, 0.0), rest.log_base)
+        size = x.sum(axis=1) if family.vector else 1.0 if part.size is None else part.size
+        scores[block] = family.predictive(family.posterior(prior, rest), size).log_prob(x)
+    return scores
