@@ -145,7 +145,7 @@ def test_what_only_looks_doubtful():
         (b"1.5,2\n3.5,4\n", "column names"),
         (b'{"a": 1}\n{"a": \n', "line 2"),
         (b"PK\x03\x04junk", "workbook"),
-        (gzip.compress(b"a,b\n1,2\n")[:-6], "ended"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-6], "ended"),
     ],
 )
 def test_broken_files_are_named(content, message, either_parser):
