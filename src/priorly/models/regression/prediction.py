@@ -120,7 +120,7 @@ class DrawPredictor:
         """
         rng = np.random.default_rng(self._fitted.seed)
         scores = special.ndtri((np.arange(self._count) + 0.5) / self._count)
-        scores /= scores.std()
+        scores /= scores.std() or 1.0
         noises = (rng.permuted(np.tile(scores, (root.shape[1], 1)), axis=1) for root in self._roots)
         return [
             np.einsum("sij,js->is", r, noise) for r, noise in zip(self._roots, noises, strict=True)
