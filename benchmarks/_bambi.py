@@ -1,6 +1,7 @@
 """A regression in Bambi with nutpie, under the priors of a priorly fit."""
 
 import logging
+import re
 import warnings
 from typing import NamedTuple
 
@@ -26,17 +27,26 @@ class Run(NamedTuple):
     divergences: int
 
 
-def translate(priors):
+def translate(priors, family):
     """Bambi, like priorly, puts the intercept's prior on centred predictors."""
     by_term, out = {}, {}
     for name, prior in priors.items():
         if name.startswith("sd("):
-            column, group = name[3:-1].split("|")
+            column, group = re.sub("@[^|]*", "", name[3:-1]).split("|")
             spread = bambi.Prior("Exponential", lam=prior.rate)
             key = f"{'1' if column == 'Intercept' else column}|{group}"
             out[key] = bambi.Prior("Normal", mu=0, sigma=spread)
         elif name == "sigma":
             out[name] = bambi.Prior("Exponential", lam=prior.rate)
+        elif name in ("shape", "precision"):
+            law = bambi.Prior("LogNormal", mu=prior.log_mean, sigma=prior.log_sd)
+            out["alpha" if name == "shape" else "kappa"] = law
+        elif name == "dof":
+            out["nu"] = bambi.Prior("Gamma", alpha=2, beta=0.1)
+        elif family == "ordinal" and name.startswith(("Intercept", "gap")):
+            continue  # Bambi's own weak prior on the thresholds stays.
+        elif "@" in name:
+            by_term[re.split(r"[\[@]", name)[0]] = [prior]
         elif not name.startswith("cor("):
             by_term.setdefault(name.split("[")[0].replace("**", " ** "), []).append(prior)
     for term, laws in by_term.items():
@@ -47,7 +57,9 @@ def translate(priors):
 
 def fit(formula, family, table, priors, settings, seed):
     bambi.config["SPARSE_DOT"] = settings.sparse
-    model = bambi.Model(formula, table, family, priors=priors, noncentered=not settings.centred)
+    named = {"student-t": "t", "ordinal": "cumulative"}.get(family, family)
+    options = {"link": "log"} if family == "gamma" else {}
+    model = bambi.Model(formula, table, named, priors, noncentered=not settings.centred, **options)
     return model.fit(
         settings.draws,
         settings.tune,

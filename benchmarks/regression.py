@@ -12,7 +12,7 @@ import numpy as np
 from sklearn import linear_model, metrics
 
 import priorly as pr
-from benchmarks._tables import LARGE, REAL, logistic_arrays
+from benchmarks._tables import FAMILIES, LARGE, REAL, logistic_arrays
 from benchmarks.harness import Row, Timed, compare, in_new_process, timed
 
 # The quickest of those tried by ESS per second: each metric, dense and sparse group terms, and
@@ -24,7 +24,7 @@ BAMBI_SETTINGS = {
     "grouseticks": {},
     "logistic": {"tune": 150, "draws": 500},
     "InstEval": {"sparse": True, "centred": True, "tune": 300},
-}
+} | {name: {"metric": "low_rank"} for name in FAMILIES}
 
 
 def fit(workload, table, seed):
@@ -46,17 +46,15 @@ def headline_ess(model):
 def against_bambi(name, options):
     from benchmarks import _bambi
 
-    workload, slow = (REAL | LARGE)[name], name in LARGE
+    workload, slow = (REAL | LARGE | FAMILIES)[name], name in LARGE
     table = workload.table()
-    ours = timed(
-        functools.partial(fit, workload, table), 1 if name == "InstEval" else 9, name != "InstEval"
-    )
+    ours = timed(functools.partial(fit, workload, table), 3 if slow else 9)
     priors = ours.result.priors_
     if name == "Contraception":
         # With age in years nutpie takes over a minute, so it gets decades, and matching priors.
         table = table.assign(age=table.age / 10)
         priors = fit(workload, table, 0).priors_
-    given = workload.formula, workload.family, table, _bambi.translate(priors)
+    given = workload.formula, workload.family, table, _bambi.translate(priors, workload.family)
     settings = _bambi.Settings(**BAMBI_SETTINGS[name])
     if slow:
         _bambi.fit(*given, settings._replace(tune=2, draws=2), 0)
@@ -135,7 +133,7 @@ run(1000)
 print(run({rows}))
 """
 INSTEVAL = """
-from benchmarks.regression import LARGE, fit
+from benchmarks.regression import FAMILIES, LARGE, fit
 fit(LARGE["InstEval"], LARGE["InstEval"].table(), 0)
 """
 LINEAR = """

@@ -26,7 +26,8 @@ def fit(
     Args:
         data: The table, or - for standard input.
         formula: As in lme4, such as "y ~ x + f + (1 + x | g)".
-        family: gaussian, bernoulli, binomial, poisson or negative-binomial.
+        family: gaussian, student-t, bernoulli, binomial, poisson, negative-binomial, gamma, beta,
+            ordinal or categorical.
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
         weights: A column that counts how often each row was seen.
         inference: Force a method: mle, map, laplace or nuts.

@@ -53,6 +53,11 @@ class Averaged(Distribution):
             spread = sd / np.maximum(3 * mean, 1e-100)
             guess = mean * np.clip(1 - spread**2 + score * spread, 0, 1e3) ** 3 + 0.5
             return count_quantile(self._sparing_cdf(q, guess.shape), q, guess, high)
+        if not np.isfinite(mean + sd).all():
+            low_part, mean, high_part = (
+                np.median(self.components.quantile(p), axis=-1) for p in (0.16, 0.5, 0.84)
+            )
+            sd = (high_part - low_part) / 2
         guess = mean + sd * score
         inside = np.where((q > 0) & (q < 1), q, 0.5)
         found = _invert(self.cdf, self.log_prob, inside, np.where(q == inside, guess, mean), sd)

@@ -88,7 +88,12 @@ class WhitenedChain:
             *np.array([white, white]),
             *np.empty((3, model.n_latent)),
         )
-        self._packed = _LAYOUT.pack(chain)
+        self._packed, self._white = _LAYOUT.pack(chain), chain.white
+
+    def jump(self, white: Vector) -> None:
+        """Go on from the θ of this w, under an exact model whose data have changed."""
+        self._white[:] = white
+        self.state[_STARTED] = 0.0
 
     def advance(self, out: Matrix, thin: int) -> int:
         return _advance(self._packed, out, thin)

@@ -16,14 +16,17 @@ def table(rng):
         "hit": (rng.logistic(size=rows) < eta).astype(int),
         "count": rng.poisson(np.exp(eta) * rng.gamma(3, 1 / 3, rows)),
     }
-    return (pd.DataFrame(columns),)
+    shares = {"share": 1 / (1 + np.exp(-columns["y"])), "size": np.exp(columns["y"] / 2)}
+    return (
+        pd.DataFrame(columns | shares | {"grade": np.digitize(columns["y"], [-0.5, 0.3, 1.2])}),
+    )
 
 
 def case(label, formula, family, **options):
     response = formula.split()[0]
 
     def in_units(factor, rows):
-        own = factor if family == "gaussian" else 1.0
+        own = factor if family in ("gaussian", "student-t") else 1.0
         return (rows.assign(x=rows.x / factor, y=rows.y * own),), own
 
     return Case(
@@ -35,8 +38,8 @@ def case(label, formula, family, **options):
         predictive=lambda model, rows: (model.predictive(rows), rows[response]),
         in_units=in_units,
         capped=None if label == "exact" else {"max_iter": 1},
-        exempt={"updates_agree_with_one_fit": "groups have no sound update"}
-        if "|" in formula
+        exempt={"updates_agree_with_one_fit": "it has no sound update"}
+        if "|" in formula or family == "ordinal"
         else {},
     )
 
@@ -47,4 +50,9 @@ CASES = [
     case("bernoulli", "hit ~ x + f + (1 | g)", "bernoulli"),
     case("counts", "count ~ x + f", "negative-binomial"),
     case("nuts", "count ~ x + (1 | g)", "poisson", inference="nuts"),
+    case("student-t", "y ~ x", "student-t"),
+    case("gamma", "size ~ x", "gamma"),
+    case("beta", "share ~ x", "beta"),
+    case("ordinal", "grade ~ x + (1 | g)", "ordinal"),
+    case("categorical", "grade ~ x", "categorical"),
 ]

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from priorly import distributions as dist
-from priorly.models.regression.families import FAMILIES
+from priorly.models.regression.family_table import FAMILIES
 from priorly.models.regression.fitting import build_joint
 from priorly.models.regression.mirrored import score_pairs
 from priorly.models.regression.problem import Data, Grouping, GroupRows, Rows, Structure
 from priorly.progress import Progress
 
 
-@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson", "negative-binomial"])
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("centred", [[True, False], [False, True]])
 def test_the_gradient_matches_differences(rng, family, centred):
     rows = 700
@@ -22,11 +22,14 @@ def test_the_gradient_matches_differences(rng, family, centred):
         GroupRows(rng.integers(3, size=rows), np.column_stack([np.ones(rows), X[:, :2]])),
         GroupRows(rng.integers(4, size=rows), np.ones((rows, 1))),
     ]
+    law = FAMILIES[family].for_classes(list("klmn"))
+    y = (
+        rng.integers(4 if law.has_classes else 2, size=rows) * 1.0
+        if law.discrete
+        else rng.random(rows)
+    )
     data = Data(
-        Rows(X, rng.normal(size=rows), groups),
-        rng.integers(2, size=rows) * 1.0,
-        None,
-        rng.random(rows),
+        Rows(X, rng.normal(size=rows) * (len(law.outcomes) == 1), groups), y, None, rng.random(rows)
     )
     priors = {
         "Intercept": dist.StudentT(3),
@@ -34,9 +37,9 @@ def test_the_gradient_matches_differences(rng, family, centred):
         "b": dist.PointMass(0.3),
         "c": dist.Gamma(2),
     }
-    joint = build_joint(
-        Structure(list("abcdef"), True, groupings), FAMILIES[family], data, priors, "auto"
-    )
+    structure = Structure(list("abcdef"), True, groupings, outcomes=list(law.outcomes))
+    joint = build_joint(structure, law, data, priors, "auto")
+    centred = centred * len(law.outcomes)
     target = joint.target(centred)
     position, steps = 0.3 * rng.normal(size=target.dimension), 1e-6 * np.eye(target.dimension)
     differences = (target.values(position + steps) - target.values(position - steps)) / 2e-6

@@ -7,6 +7,7 @@ from scipy import sparse, special, stats
 
 import priorly as pr
 from priorly import distributions as dist
+from priorly.models.regression import crossed
 from tests.models.regression.reference import (
     assert_evidence,
     assert_matches,
@@ -244,3 +245,24 @@ def test_an_unsound_update_is_refused_and_the_fit_stays(rng):
     with pytest.raises(pr.PriorlyError, match="no sound update"):
         model.partial_fit(table)
     assert model.summary().equals(before)
+
+
+def test_crossed_groupings_by_blocks_agree_with_one_whole_factor(rng, monkeypatch):
+    a, b, c = (rng.integers(levels, size=4000) for levels in (300, 250, 5))
+    x = rng.normal(size=4000)
+    y = rng.normal(size=300)[a] + rng.normal(0, 0.5, 250)[b] * x + rng.normal(size=5)[c]
+    table = {"a": a, "b": b, "c": c, "x": x, "y": y + rng.normal(size=4000)}
+    fits = []
+    for least in (0, np.inf):
+        monkeypatch.setattr(crossed, "_LEAST_FACTOR_NANOSECONDS", least)
+        fits.append(
+            fit(
+                "y ~ x + (0 + x | b) + (1 | c) + (1 | a)",
+                table,
+                "gaussian",
+                {"sd": dist.HalfNormal(1)},
+            )
+        )
+    assert ["by blocks" in model.diagnostics().method for model in fits] == [True, False]
+    whole = fits[1].summary()
+    assert_matches(fits[0], whole.index, whole["mean"], whole["sd"])

@@ -60,7 +60,8 @@ class Conjugate(Estimator):
     chosen_prior_: Any
     groups_: Array | None
     categories_: Array | None
-    rows_: batch.Rows | None
+    rows_: batch.Rows | None = None
+    _unsaved = ("rows_",)
     fingerprint_: int
     forgetting_: float
     n_rows_: int

@@ -8,12 +8,13 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from priorly.distributions.base import NON_NEGATIVE, REAL
 from priorly.distributions.predictive import Predictive
-from priorly.errors import PriorlyError, listing, unknown
+from priorly.errors import PriorlyError, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
 from priorly.io.parts import require
 from priorly.models.base import check_weights
+from priorly.models.regression.class_families import MOST_CLASSES
 from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.families import FAMILIES
+from priorly.models.regression.family_table import FAMILIES, with_classes
 from priorly.models.regression.fitting import fit_regression
 from priorly.models.regression.problem import RESERVED_NAMES, Data, Rows, Structure
 from priorly.models.regression.verbs import RegressionVerbs
@@ -76,32 +77,40 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in names]
         data = Data(_rows(X), response, None, check_weights(sample_weight, response.size))
         structure = Structure(columns, bool(self.fit_intercept))
-        fitted = fit_regression(structure, FAMILIES[self._family_name], data, self._settings())
+        classes = labels.get("classes_", ())
+        family = FAMILIES["categorical" if len(classes) > 2 else self._family_name]
+        family, structure = with_classes(family, structure, classes)
+        fitted = fit_regression(structure, family, data, self._settings())
         return self._accept_fit(fitted, data, **state, **labels)
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
         structure = self.fitted_.structure
         agrees = len(structure.columns) == self.n_features_in_ and not structure.groupings
-        require(agrees and self.family_ == self._family_name, "its fit is of another model")
+        require(
+            agrees and self.family_ in (self._family_name, "categorical"),
+            "its fit is of another model",
+        )
 
-    def _means(self) -> Vector:
-        """Of the intercept, or zero, and then of the coefficients."""
+    def _means(self) -> Matrix:
+        """Of the intercept and then the coefficients; of many classes, the first has zeros."""
         posterior, structure = self._fit.posterior, self._fit.structure
         if isinstance(posterior, ExactPosterior):
             means = posterior.mean()[:-1]
         else:
             means = np.array([posterior[name].mean() for name in structure.coefficients])
-        return means if structure.has_intercept else np.append(0.0, means)
+        by_outcome = means.reshape(len(structure.outcomes), -1)
+        several = len(by_outcome) > 1
+        return np.pad(by_outcome, ((int(several), 0), (int(not structure.has_intercept), 0)))
 
     @property
     def coef_(self) -> Array:
         """The posterior means of the coefficients."""
-        return self._means()[1:]
+        return self._means()[0, 1:]
 
     @property
     def intercept_(self) -> Any:
-        return self._means()[0]
+        return self._means()[0, 0]
 
     def predictive(self, X: Any) -> Predictive:
         """The distribution of the response in each row, with every unknown integrated out."""
@@ -140,30 +149,23 @@ class PoissonRegression(RegressorMixin, ArrayRegression):
 
 
 class LogisticRegression(ClassifierMixin, ArrayRegression):
-    """Logistic regression for two classes. The model is of the second of `classes_`."""
+    """Logistic regression for any number of classes, as log odds against the first of `classes_`."""
 
     _family_name = "bernoulli"
     classes_: Array
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def _encode(self, y: Array, classes: Any) -> tuple[Vector, dict[str, Any]]:
         with own_errors():
             check_classification_targets(y)
         classes = np.unique(y if classes is None else classes)
-        if classes.size > 2:
-            raise PriorlyError(
-                f"Only binary classification is supported. y has {listing(classes.tolist())}"
-            )
+        if classes.size > MOST_CLASSES:
+            raise PriorlyError(f"y has {classes.size:,} classes, over the limit of {MOST_CLASSES}")
         if classes.size < 2:
             raise PriorlyError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
         strange = ~np.isin(y, classes)
         if strange.any():
             raise unknown("class", y[strange].tolist()[0], classes.tolist())
-        return (y == classes[1]).astype(np.float64), {"classes_": classes}
+        return np.searchsorted(classes, y).astype(np.float64), {"classes_": classes}
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Learn from more rows, approximately. `classes` is needed if the first rows lack one."""
@@ -173,18 +175,18 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
 
     @property
     def coef_(self) -> Array:
-        return self._means()[None, 1:]
+        return self._means()[:, 1:]
 
     @property
     def intercept_(self) -> Any:
-        return self._means()[:1]
+        return self._means()[:, 0]
 
     def predict_proba(self, X: Any) -> Matrix:
         """The predictive probability of each class."""
-        chance = super().predict(X)
-        return np.column_stack([1 - chance, chance])
+        rows = _rows(self._validate(X, accept_sparse="csr"))
+        return self._chances(rows)
 
     def predict(self, X: Any) -> Array:
-        """The likelier class of each row."""
-        likelier = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likelier]
+        """The likeliest class of each row."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

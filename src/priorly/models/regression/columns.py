@@ -41,18 +41,18 @@ class DenseColumns:
         """Dense lines; then sparse row starts, columns, values and centres."""
         return self.lines, np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0), np.empty(0)
 
-    def cross_products(self, weights: Vector, pulls: Vector) -> tuple[Matrix, Vector]:
-        """Xᵀ diag(weights) X and Xᵀ pulls."""
+    def gram(self, weights: Vector) -> Matrix:
+        """Xᵀ diag(weights) X, for weights that are not negative."""
 
-        def multiply(rows: slice) -> tuple[Matrix, Vector]:
+        def multiply(rows: slice) -> Matrix:
             weighted = self.lines[:, rows] * np.sqrt(weights[rows])
-            return weighted @ weighted.T, self.lines[:, rows] @ pulls[rows]
+            return weighted @ weighted.T
 
-        gram, pull = np.zeros((self.count, self.count)), np.zeros(self.count)
-        for part, more in map_threads(multiply, self._blocks):
-            gram += part
-            pull += more
-        return gram, pull
+        return sum(map_threads(multiply, self._blocks), np.zeros((self.count, self.count)))
+
+    def transposed_times(self, vectors: Matrix) -> Matrix:
+        """Xᵀ times each row of `vectors`."""
+        return vectors @ self.lines.T
 
     def times(self, coefficients: Array, rows: slice) -> Array:
         """The linear predictors (n_vectors, n_rows), in the precision of `coefficients`."""
@@ -81,11 +81,13 @@ class SparseColumns:
         sparse = matrix.indptr.astype(np.int64), indices(matrix.indices), floats(matrix.data)
         return self.lines, *sparse, self._centres
 
-    def cross_products(self, weights: Vector, pulls: Vector) -> tuple[Matrix, Vector]:
+    def gram(self, weights: Vector) -> Matrix:
         matrix, centres = self._matrix, self._centres
         shared = np.outer(matrix.T @ weights - 0.5 * weights.sum() * centres, centres)
-        gram = (matrix.T @ matrix.multiply(weights[:, None])).toarray() - shared - shared.T
-        return gram, matrix.T @ pulls - pulls.sum() * centres
+        return (matrix.T @ matrix.multiply(weights[:, None])).toarray() - shared - shared.T
+
+    def transposed_times(self, vectors: Matrix) -> Matrix:
+        return vectors @ self._matrix - np.outer(vectors.sum(axis=1), self._centres)
 
     def times(self, coefficients: Array, rows: slice) -> Array:
         products = (self._matrix[rows] @ coefficients.T).T - (coefficients @ self._centres)[:, None]

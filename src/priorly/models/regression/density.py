@@ -39,10 +39,12 @@ class Density(NamedTuple):
     constant: float
     jacobian: float  # 1 for a density over positions, 0 for one over the reported parameters
     n_effects: int
+    n_coefficients: int
     scalars: Matrix
     priors: Integers  # the address of each one's density, or 0 for none
     slots: Indices  # where each one goes among the values
-    shear: Vector  # the intercept's prior is on its value plus shear · coefficients
+    shear: Vector  # an intercept's prior is on its value plus shear · its outcome's coefficients
+    earlier: Matrix  # rows [A, c]: the coefficients' log prior gains -|A coefficients - c|² / 2
     groupings: IndexMatrix
     values: Vector
     by_value: Vector
@@ -55,16 +57,20 @@ class Density(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """The likelihood's part of Q and b is `data`, times (extra / `extra_at`) to the `power`."""
+    """The likelihood's part of Q and b is `data`, where the family's parameters have `log_extras`.
+
+    As their logs move by δ, b gains `extra_pulls` δ, and all of it is scaled by the last one's
+    exp(`power` δ). The constant gains `extra_slopes` δ, inside that scaling unless it is exact.
+    """
 
     callback: int
     density: Integers
     first_hyper: int  # among the free numbers
-    data: Vector
-    data_constant: float
-    extra_at: float
+    data: Vector  # Q, b, and last the likelihood's part of c
+    log_extras: Vector
     power: float
-    log_extra_slope: float
+    extra_pulls: Matrix
+    extra_slopes: Vector
     constant: float
     prior_places: Integers
     prior_values: Vector
@@ -90,8 +96,11 @@ def _decode(packed: Integers, first: int, free: Vector) -> float:
         total += density.jacobian * log_slope
     for k in range(first, density.slots.size):
         if density.priors[k]:
-            shear = density.shear[: density.shear.size if k == 0 else 0]
-            value = values[density.slots[k]] + dot(shear, values[density.n_effects :])
+            width, own = density.shear.size, density.n_effects + k
+            shear = density.shear[
+                : width if width and k < density.n_coefficients and k % width == 0 else 0
+            ]
+            value = values[density.slots[k]] + dot(shear, values[own:])
             reported = scalars[k, LOCATION] + scalars[k, SCALE] * value
             total += _call_prior(
                 density.priors[k], (reported, scalars[k, PARAMETERS:], density.work)
@@ -99,7 +108,7 @@ def _decode(packed: Integers, first: int, free: Vector) -> float:
             slope = density.work[0] * scalars[k, SCALE]
             by_value[density.slots[k]] += slope
             for j in range(shear.size):
-                by_value[density.n_effects + j] += slope * shear[j]
+                by_value[own + j] += slope * shear[j]
     return total
 
 
@@ -148,6 +157,11 @@ def log_density(packed: Integers, position: Vector, gradient: Vector) -> float:
     values, by_value, n_effects = density.values, density.by_value, density.n_effects
     fill(by_value, 0.0)
     total = density.constant + _decode(packed, 0, position[n_effects:])
+    for k in range(density.earlier.shape[0]):
+        row = density.earlier[k, : density.n_coefficients]
+        residual = dot(row, values[n_effects:]) - density.earlier[k, density.n_coefficients]
+        total -= 0.5 * residual * residual
+        add_scaled(by_value[n_effects : n_effects + row.size], -residual, row)
     standard = density.work[n_effects:]
     for index in range(density.groupings.shape[0]):
         start, stop, levels, size, hyper = _grouping(density.groupings, index)
@@ -202,13 +216,18 @@ def expand(packed: Integers, hyper: Vector, system: Vector) -> float:
     expansion = _unpack_expansion(packed)
     density = _unpack(expansion.density)
     total = expansion.constant + _decode(expansion.density, expansion.first_hyper, hyper)
-    log_ratio = 0.0
-    if expansion.extra_at:
-        log_ratio = math.log(density.values[density.values.size - 1] / expansion.extra_at)
-    scale = math.exp(expansion.power * log_ratio)
-    total += scale * expansion.data_constant + expansion.log_extra_slope * log_ratio
+    extras = density.values[density.values.size - expansion.log_extras.size :]
+    scale = 1.0
+    if extras.size:
+        last = extras.size - 1
+        scale = math.exp(expansion.power * (math.log(extras[last]) - expansion.log_extras[last]))
+    total += scale * expansion.data[system.size]
     for i in range(system.size):
         system[i] = scale * expansion.data[i]
+    for k in range(extras.size):
+        moved, pulls = math.log(extras[k]) - expansion.log_extras[k], expansion.extra_pulls[k]
+        add_scaled(system[system.size - pulls.size :], scale * moved, pulls)
+        total += (scale if pulls.size else 1.0) * moved * expansion.extra_slopes[k]
     for k in range(expansion.prior_places.size):
         system[expansion.prior_places[k]] += expansion.prior_values[k]
     places = expansion.block_places

@@ -5,6 +5,7 @@ averages over the rows within each draw.
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Draws
 from priorly.io.columns import Labels, select
 from priorly.models.regression.formula.design import Design
-from priorly.models.regression.prediction import DrawPredictor
-from priorly.numerics.arrays import Array, Vector
+from priorly.models.regression.problem import Rows
+from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
 from priorly.report.tables import summarise_draws
 
@@ -25,12 +26,12 @@ _STEP = 1e-4
 
 
 class Effects:
-    """`frame` has complete rows, and `shares` weigh them."""
+    """`means` gives rows' mean responses in each draw. `shares` weigh the rows of `frame`."""
 
     def __init__(
-        self, design: Design, predictor: DrawPredictor, frame: Any, shares: Vector
+        self, design: Design, means: Callable[[Rows], Matrix], frame: Any, shares: Vector
     ) -> None:
-        self._design, self._predictor = design, predictor
+        self._design, self._means = design, means
         self._frame, self._shares = frame, shares / shares.sum()
         self._levels = design.column_levels()
         self.columns = list(dict.fromkeys(n for node in design.variables for n in node.columns()))
@@ -59,7 +60,7 @@ class Effects:
         rows, weights = self._design.new_rows(frame), self._shares if shares is None else shares
 
         def total(part: slice) -> Vector:
-            return weights[part] @ self._predictor.laws(rows.take(part)).mean()
+            return weights[part] @ self._means(rows.take(part))
 
         return sum(map_threads(total, slices(len(frame), 64)), np.zeros(1))
 

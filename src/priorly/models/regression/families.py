@@ -1,13 +1,14 @@
 """Families: what a response may be, how it is scaled, and its law given a linear predictor."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorly import distributions as dist
-from priorly.distributions.base import COUNT, Domain, Scalar
-from priorly.errors import PriorlyError, listing, unknown
+from priorly.distributions.base import COUNT, POSITIVE, REAL, Domain, Scalar
+from priorly.errors import PriorlyError, listing
 from priorly.io.columns import Column, Labels
 from priorly.models.regression import family_kernels
 from priorly.models.regression.problem import Data
@@ -15,15 +16,19 @@ from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.records import Callback
 from priorly.numerics.special import special
 
-_BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
 
 
 class Scale(NamedTuple):
-    """Where the linear predictor, less its offset, typically lies, and its unit of measure."""
+    """Where the linear predictor, less its offset, typically lies, and its unit of measure.
+
+    `extras` are first guesses of the family's own parameters.
+    """
 
     centre: float
     unit: float
     mean_response: float = 0.0
+    extras: tuple[float, ...] = ()
 
     @classmethod
     def of_response(cls, mean: float, sd: float) -> "Scale":
@@ -31,15 +36,24 @@ class Scale(NamedTuple):
 
 
 class Family:
-    """`extra` names the family's own parameter; `has_units` says that it, the response and the
-    linear predictor share a unit."""
+    """`extras` name the family's own parameters, which are positive; `scales` says that the last
+    multiplies the likelihood's curvature by a power of itself. `row_cost` is roughly the
+    nanoseconds that the kernel spends on a row."""
 
     name: str
     link: str
     kernel: Callback
-    extra: str | None = None
-    has_units = False
+    extras: Sequence[str] = ()
+    outcomes: Sequence[str] = ("",)
+    scales = True
     discrete = True
+    has_classes = False
+    domain = COUNT
+    row_cost = 1.5
+
+    def for_classes(self, classes: Sequence[str]) -> "Family":
+        """The family for a response with these classes, as they are to be named."""
+        return self
 
     def read(self, values: Column, subject: str) -> tuple[Vector, list[Any] | None]:
         """The response as numbers, with its classes if it has any."""
@@ -47,15 +61,22 @@ class Family:
             raise PriorlyError(
                 f"the {self.name} family needs numbers, but {subject} has {listing(values.levels, 3)}"
             )
-        if self.discrete:
-            COUNT.check(values, f"for the {self.name} family, {subject}")
-        return np.asarray(values, np.float64), None
+        return self.domain.check(values, f"for the {self.name} family, {subject}").copy(), None
 
     def scale(self, data: Data) -> Scale:
         raise NotImplementedError
 
-    def extra_prior(self, scale: Scale) -> Scalar:
-        raise NotImplementedError
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
+        return []
+
+    def extra_draws(self, draws: Mapping[str, Array]) -> Array | None:
+        """As `distribution` takes them: None, one array, or several along a last axis."""
+        found = [draws[name] for name in self.extras]
+        return np.stack(found, axis=-1) if len(found) > 1 else next(iter(found), None)
+
+    def derived(self, draws: Mapping[str, Array]) -> dict[str, Array]:
+        """Further rows for the summary."""
+        return {}
 
     def kernel_rows(self, data: Data) -> tuple[Vector, Vector]:
         """The responses and weights as the kernel takes them."""
@@ -65,26 +86,104 @@ class Family:
         """The part of the log-likelihood that the kernel leaves out."""
         return 0.0
 
-    def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
+    def distribution(self, eta: Array, extra: Any, trials: Any) -> Any:
         raise NotImplementedError
 
 
 class Gaussian(Family):
-    name, link, kernel, extra = "gaussian", "identity", family_kernels.gaussian, "sigma"
-    has_units, discrete = True, False
+    name, link, kernel = "gaussian", "identity", family_kernels.gaussian
+    extras: Sequence[str] = ("sigma",)
+    discrete, domain = False, REAL
 
     def scale(self, data: Data) -> Scale:
-        values = data.response - data.rows.offset
-        values -= (origin := values[0])
-        mean = np.average(values, weights=data.weights)
-        sd = math.sqrt(np.average((values - mean) ** 2, weights=data.weights))
-        return Scale.of_response(origin + mean, sd)
+        return Scale.of_response(*_moments(data.response - data.rows.offset, data.weights))
 
-    def extra_prior(self, scale: Scale) -> Scalar:
-        return dist.Exponential(1 / scale.unit)
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
+        return [dist.Exponential(1 / scale.unit)]
 
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         return dist.Normal(eta, extra)
+
+
+class _CentredT(dist.StudentT):
+    def mean(self) -> Any:
+        """The centre, even for a draw of the degrees of freedom under which there is no mean."""
+        return self.mode()
+
+
+class StudentT(Gaussian):
+    name, kernel, extras, row_cost = "student-t", family_kernels.student_t, ("dof", "sigma"), 3.0
+
+    def scale(self, data: Data) -> Scale:
+        """From quantiles, since one outlier can multiply the SD."""
+        values = data.response - data.rows.offset
+        low, middle, high = np.quantile(
+            values, [0.1, 0.5, 0.9], weights=data.shares, method="inverted_cdf"
+        )
+        scale = Scale(float(middle), float(high - low) / 2) if high > low else super().scale(data)
+        return scale._replace(extras=(5.0, 0.6))
+
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
+        return [dist.Gamma(2.0, 0.1), *super().extra_priors(scale)]
+
+    def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
+        return _CentredT(extra[..., 0], eta, extra[..., 1])
+
+
+class Gamma(Family):
+    """The variance is μ² / shape."""
+
+    name, link, kernel, extras = "gamma", "log", family_kernels.gamma, ("shape",)
+    discrete, domain = False, POSITIVE
+
+    def scale(self, data: Data) -> Scale:
+        mean, sd = _moments(np.log(data.response) - data.rows.offset, data.weights)
+        ratios = data.response * np.exp(-data.rows.offset - mean)
+        centre = mean + math.log(np.average(ratios, weights=data.weights))
+        return Scale(centre, 1.0, extras=(1 / max(sd, 1e-6) ** 2,))
+
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
+        return [_around(scale.extras[0])]
+
+    def kernel_rows(self, data: Data) -> tuple[Vector, Vector]:
+        return np.log(data.response), data.shares
+
+    def log_constant(self, data: Data) -> float:
+        return -float(data.shares @ np.log(data.response))
+
+    def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
+        return dist.Gamma(extra, extra * np.exp(-np.clip(eta, -300.0, 300.0)))
+
+
+class Beta(Family):
+    """The variance is μ (1 - μ) / (1 + precision)."""
+
+    name, link, kernel, extras = "beta", "logit", family_kernels.beta, ("precision",)
+    discrete, row_cost = False, 12.0
+    domain = Domain("strictly between 0 and 1", lambda y: (y > 0) & (y < 1))
+
+    def scale(self, data: Data) -> Scale:
+        mean, sd = _moments(data.response, data.weights)
+        centre = math.log(mean / (1 - mean)) - np.average(data.rows.offset, weights=data.weights)
+        return Scale(float(centre), 1.0, extras=(mean * (1 - mean) / max(sd, 1e-6 * mean) ** 2,))
+
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
+        return [_around(scale.extras[0])]
+
+    def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
+        eta = np.clip(eta, -300.0, 300.0)
+        return dist.Beta(extra * special.expit(eta), extra * special.expit(-eta))
+
+
+def _around(marginal: float) -> Scalar:
+    """For a precision that would be `marginal` with no predictors, and that predictors raise."""
+    return dist.LogNormal(math.log(marginal) + 1, 2.5)
+
+
+def _moments(values: Vector, weights: Vector | None) -> tuple[float, float]:
+    shifted = values - values[0]
+    mean = np.average(shifted, weights=weights)
+    return float(values[0] + mean), math.sqrt(np.average((shifted - mean) ** 2, weights=weights))
 
 
 class Bernoulli(Family):
@@ -93,7 +192,7 @@ class Bernoulli(Family):
     def read(self, values: Column, subject: str) -> tuple[Vector, list[Any] | None]:
         if not isinstance(values, Labels):
             classes = [False, True] if values.dtype == bool else [0, 1]
-            return _BINARY.check(values, f"for the bernoulli family, {subject}").copy(), classes
+            return BINARY.check(values, f"for the bernoulli family, {subject}").copy(), classes
         if len(values.levels) != 2:
             raise PriorlyError(
                 f"the bernoulli family needs two classes, but {subject} has "
@@ -140,11 +239,12 @@ class Poisson(Family):
 
 
 class NegativeBinomial(Poisson):
-    name, kernel, extra = "negative-binomial", family_kernels.negative_binomial, "dispersion"
+    name, kernel = "negative-binomial", family_kernels.negative_binomial
+    extras, row_cost = ("dispersion",), 6.0
 
-    def extra_prior(self, scale: Scale) -> Scalar:
+    def extra_priors(self, scale: Scale) -> list[Scalar]:
         """Its mean, ten times the typical count, is where the family is all but Poisson."""
-        return dist.Gamma(0.5, 0.05 / (1 + scale.mean_response))
+        return [dist.Gamma(0.5, 0.05 / (1 + scale.mean_response))]
 
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         return dist.NegativeBinomial(_rate(eta), extra)
@@ -153,23 +253,3 @@ class NegativeBinomial(Poisson):
 def _rate(eta: Array) -> Array:
     """Capped where the square, which a variance needs, is still finite."""
     return np.exp(np.minimum(eta, 300.0))
-
-
-FAMILIES = {
-    family.name: family
-    for family in (Gaussian(), Bernoulli(), Binomial(), Poisson(), NegativeBinomial())
-}
-
-
-def family_named(name: Any) -> Family:
-    key = str(name).lower().replace("_", "-")
-    if key not in FAMILIES:
-        raise unknown("family", name, ["auto", *FAMILIES])
-    return FAMILIES[key]
-
-
-def family_for(values: Column) -> Family:
-    """Bernoulli for labels, booleans, or both of 0 and 1 and nothing else; otherwise Gaussian."""
-    if isinstance(values, Labels) or values.dtype == bool:
-        return FAMILIES["bernoulli"]
-    return FAMILIES["bernoulli" if _BINARY.holds(values).all() and np.ptp(values) else "gaussian"]

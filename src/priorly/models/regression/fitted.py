@@ -10,17 +10,10 @@ from priorly.errors import PriorlyError
 from priorly.inference.results import Diagnostics, Draws
 from priorly.models.base import digest_rows
 from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.families import FAMILIES, Family
-from priorly.models.regression.priors import Priors
+from priorly.models.regression.families import Family
+from priorly.models.regression.family_table import FAMILIES
+from priorly.models.regression.priors import GaussianSummary, Priors
 from priorly.models.regression.problem import Data, Structure
-from priorly.numerics.arrays import Matrix, Vector
-
-
-class GaussianSummary(NamedTuple):
-    """The coefficients as `mean + root @ z`, for standard normal z."""
-
-    mean: Vector
-    root: Matrix
 
 
 class KeptData(NamedTuple):
@@ -62,7 +55,7 @@ class Fitted:
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.family_name]
+        return FAMILIES[self.family_name].for_classes(self.structure.classes)
 
     @property
     def draws(self) -> Draws:

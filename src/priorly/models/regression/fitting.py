@@ -16,11 +16,16 @@ from priorly.models.base import check_count
 from priorly.models.regression import exact, ladder, point
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.families import Family, Scale
-from priorly.models.regression.fitted import Fitted as Fitted
-from priorly.models.regression.fitted import GaussianSummary, KeptData
+from priorly.models.regression.fitted import Fitted, KeptData
 from priorly.models.regression.joint import Joint
 from priorly.models.regression.parameters import Parameters
-from priorly.models.regression.priors import Priors, Spread, left_at_default, resolve
+from priorly.models.regression.priors import (
+    GaussianSummary,
+    Priors,
+    Spread,
+    left_at_default,
+    resolve,
+)
 from priorly.models.regression.problem import Data, Structure
 from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
@@ -70,8 +75,7 @@ class Settings(NamedTuple):
 
 def fit_regression(structure: Structure, family: Family, data: Data, settings: Settings) -> Fitted:
     settings.check()
-    rng = generator(settings.random_state)
-    seed = int(rng.integers(2**63))
+    seed = int(generator(settings.random_state).integers(2**63))
     fitted = None
     if family.name == "gaussian" and not structure.groupings:
         fitted = _fit_exactly(structure, family, data, settings, seed)
@@ -80,8 +84,7 @@ def fit_regression(structure: Structure, family: Family, data: Data, settings: S
             raise PriorlyError(
                 _ONLY_EXACT.format("an empirical prior" if settings.empirical else "forgetting")
             )
-        with single_threaded_blas(), Progress("Fitting") as progress, np.errstate(over="ignore"):
-            fitted = _fit_by_engine(structure, family, data, settings, seed, rng, progress)
+        fitted = fit_by_engine(structure, family, data, settings, seed)
     if settings.inference == "mle":
         fixed = {name: p for name, p in fitted.priors.items() if isinstance(p, dist.PointMass)}
         fitted = replace(fitted, priors=fixed, defaults=[])
@@ -137,16 +140,23 @@ def from_scatter(
     )
 
 
-def _fit_by_engine(
+def fit_by_engine(
     structure: Structure,
     family: Family,
     data: Data,
     settings: Settings,
     seed: int,
-    rng: np.random.Generator,
-    progress: Progress,
+    earlier: GaussianSummary | None = None,
 ) -> Fitted:
-    joint = build_joint(structure, family, data.merged(), settings.priors, settings.inference)
+    with single_threaded_blas(), Progress("Fitting") as progress, np.errstate(all="ignore"):
+        joint = build_joint(
+            structure, family, data.merged(), settings.priors, settings.inference, earlier
+        )
+        return _run_engine(joint, settings, seed, progress)
+
+
+def _run_engine(joint: Joint, settings: Settings, seed: int, progress: Progress) -> Fitted:
+    structure, family, rng = joint.parameters.structure, joint.family, generator(seed)
     parameters, priors = joint.parameters, joint.parameters.priors
     if parameters.dimension == 0:
         raise PriorlyError("every parameter is fixed by a PointMass, so there is nothing to fit")
@@ -158,15 +168,25 @@ def _fit_by_engine(
         answer = point.estimate(expander, plan)
     else:
         answer = ladder.climb(expander, settings.inference, plan, rng)
-        if answer.diagnostics.ok and not (parameters.blocks or parameters.has_bounded_coefficients):
+        plain = not (
+            parameters.blocks or parameters.has_bounded_coefficients or family.name == "ordinal"
+        )
+        if answer.diagnostics.ok and plain:
             summary = GaussianSummary(*ladder.summarise(expander, answer.draws))
     defaults = left_at_default(settings.priors, structure, priors)
     return Fitted(
-        structure, family.name, priors, defaults, *answer[:3], seed, answer.errors, None, summary
+        structure, family.name, priors, defaults, *answer[:3], seed, answer.errors, summary=summary
     )
 
 
-def build_joint(structure: Structure, family: Family, data: Data, given: Any, method: str) -> Joint:
+def build_joint(
+    structure: Structure,
+    family: Family,
+    data: Data,
+    given: Any,
+    method: str,
+    earlier: GaussianSummary | None = None,
+) -> Joint:
     moments = [column_moments(group.values, data.weights) for group in data.rows.groups]
     scales = (
         family.scale(data),
@@ -174,4 +194,6 @@ def build_joint(structure: Structure, family: Family, data: Data, given: Any, me
         [Spread(m, sd, sd) for m, sd in moments],
     )
     parameters = Parameters(structure, family, resolve(given, structure, family, *scales), *scales)
-    return Joint(parameters, family, data, method if method in point.METHOD_NAMES else "posterior")
+    return Joint(
+        parameters, family, data, method if method in point.METHOD_NAMES else "posterior", earlier
+    )

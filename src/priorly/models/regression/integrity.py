@@ -6,10 +6,10 @@ from priorly.inference.linear import LinearPosterior
 from priorly.inference.results import Draws
 from priorly.io.parts import Part, require
 from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.families import FAMILIES
-from priorly.models.regression.fitted import Fitted, GaussianSummary
+from priorly.models.regression.family_table import FAMILIES
+from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.fitting import MOST_DRAWS
-from priorly.models.regression.priors import CentredNormal
+from priorly.models.regression.priors import CentredNormal, GaussianSummary
 from priorly.models.regression.problem import Grouping, Structure
 
 _LINEAR_SHAPES = {
@@ -36,6 +36,8 @@ def check_fitted(fitted: Fitted) -> None:
     """Every array has the size that the model's names give it."""
     structure, posterior = fitted.structure, fitted.posterior
     require(fitted.family_name in FAMILIES, f"it has the unknown family {fitted.family_name!r}")
+    require(list(fitted.family.outcomes) == structure.outcomes, "its classes disagree")
+    require(len(structure.classes) > 1 or not fitted.family.has_classes, "it has no classes")
     count = len(structure.coefficients)
     sizes = []
     if isinstance(posterior, ExactPosterior):
@@ -60,7 +62,7 @@ def _check_draws(structure: Structure, draws: Draws) -> None:
         all(values.dtype == np.float64 for values in draws.values()), "its draws are not numbers"
     )
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(structure.coefficients, ())
-    for grouping in structure.groupings:
+    for grouping in structure.all_groupings:
         shapes |= dict.fromkeys(grouping.sd_names + grouping.cor_names, ())
         shapes |= dict.fromkeys(grouping.effect_names, (len(grouping.levels),))
     for name, shape in shapes.items():

@@ -12,16 +12,25 @@ from priorly.models.regression.density import CENTRED, DENSITY, Density, log_den
 from priorly.models.regression.families import Family
 from priorly.models.regression.likelihood import Likelihood
 from priorly.models.regression.parameters import Parameters
+from priorly.models.regression.priors import GaussianSummary
 from priorly.models.regression.problem import Data
-from priorly.numerics.arrays import IndexMatrix, Integers, Matrix, floats, indices
+from priorly.numerics.arrays import IndexMatrix, Indices, Integers, Matrix, floats, indices
 
 
 class Joint:
     """`goal` is "posterior" for a density over positions, "map" for one over the reported
-    parameters, and "mle" for the likelihood with the group effects' own law and no other prior."""
+    parameters, and "mle" for the likelihood with the group effects' own law and no other prior.
+
+    `earlier` replaces the coefficients' priors by a Gaussian summary of an earlier posterior.
+    """
 
     def __init__(
-        self, parameters: Parameters, family: Family, data: Data, goal: str = "posterior"
+        self,
+        parameters: Parameters,
+        family: Family,
+        data: Data,
+        goal: str = "posterior",
+        earlier: GaussianSummary | None = None,
     ) -> None:
         self.parameters, self.family, self.goal = parameters, family, goal
         given, chosen = data.rows.columns, parameters.chosen
@@ -43,6 +52,10 @@ class Joint:
         self._scalars = floats(rows).reshape(len(free), 7)
         addresses = [0 if goal == "mle" else as_prior(n.prior.density).address for n in free]
         self._priors = np.array(addresses, np.int64)
+        self._summary, self.earlier = earlier, np.empty((0, 0))
+        if earlier is not None:
+            self._priors[: parameters.n_coefficients] = 0
+            self.earlier = floats(parameters.whitening(*earlier))
         self.constant = -float(weights.sum()) * math.log(parameters.unit)
         """What scaling does to the densities of the responses and of the parameters."""
         self.constant += sum(math.log(number.scale) for number in free) * (goal == "posterior")
@@ -59,7 +72,16 @@ class Joint:
         # At random, since every eighth row may follow a pattern in the table.
         rows = np.flatnonzero(np.random.default_rng(0).random(data.response.size) < 1 / 8)
         some = data.take(rows)
-        return Joint(parameters, self.family, some._replace(weights=8 * some.shares), "posterior")
+        return Joint(
+            parameters, self.family, some._replace(weights=8 * some.shares), earlier=self._summary
+        )
+
+    def with_groupings(self, chosen: list[int]) -> "Joint":
+        """The same model, in the same units, without its other groupings."""
+        rows = self._data.rows._replace(groups=[self._data.rows.groups[at] for at in chosen])
+        return Joint(
+            self.parameters.with_groupings(chosen), self.family, self._data._replace(rows=rows)
+        )
 
     def target(self, centred: list[bool] | None = None, with_data: bool = True) -> Target:
         groupings = self._groupings.copy()
@@ -77,10 +99,12 @@ class Joint:
             self.constant,
             float(self.goal == "posterior"),
             parameters.n_effects,
+            parameters.n_coefficients,
             self._scalars,
             self._priors,
             indices(parameters.slots),
             parameters.shear,
+            self.earlier,
             groupings,
             parameters.template.copy(),
             np.zeros(parameters.template.size),
@@ -92,16 +116,24 @@ class Joint:
         return DENSITY.pack(density)
 
 
-def _effect_slots(parameters: Parameters, data: Data) -> tuple[IndexMatrix, Matrix]:
-    """For each column of each grouping: the effect that each row takes, and its multiplier."""
-    with_slopes, plain, slopes = [], [], []
-    for block, rows in zip(parameters.blocks, data.rows.groups, strict=True):
+def _effect_slots(parameters: Parameters, data: Data) -> tuple[IndexMatrix, Matrix, Indices]:
+    """For each column of each grouping: the effect that each row takes, its multiplier, and the
+    outcome that it serves. Columns with multipliers come first."""
+    groups, slots = data.rows.groups, []
+    for at, block in enumerate(parameters.blocks):
+        outcome, index = divmod(at, len(groups))
         for column, name in enumerate(block.grouping.columns):
-            effects = block.start + rows.codes * block.size + column
-            if name == "Intercept":
-                plain.append(effects)
-            else:
-                with_slopes.append(effects)
-                slopes.append(rows.values[:, column] / block.units[column])
+            effects = block.start + groups[index].codes * block.size + column
+            slopes = (
+                None
+                if name == "Intercept"
+                else groups[index].values[:, column] / block.units[column]
+            )
+            slots.append((effects, slopes, outcome))
+    slots.sort(key=lambda slot: slot[1] is None)
     count = data.response.size
-    return indices(with_slopes + plain).reshape(-1, count), floats(slopes).reshape(-1, count)
+    return (
+        indices([effects for effects, _, _ in slots]).reshape(-1, count),
+        floats([slopes for _, slopes, _ in slots if slopes is not None]).reshape(-1, count),
+        indices([outcome for _, _, outcome in slots]),
+    )

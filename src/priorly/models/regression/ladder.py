@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError
+from priorly.inference.blocked import sample_blocked
 from priorly.inference.chains import Plan, Sampled
 from priorly.inference.nuts import Parameterisation, sample_nuts
 from priorly.inference.results import CHAINS, Diagnostics, Draws
 from priorly.inference.whitened import sample_whitened
 from priorly.models.regression import laplace
+from priorly.models.regression.crossed import crossed_blocks
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.joint import Joint
 from priorly.numerics.arrays import Matrix, Vector
@@ -34,6 +36,10 @@ class Answer(NamedTuple):
 def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator) -> Answer:
     """`method` is "auto", "laplace" or "nuts"."""
     joint, parameters = expander.joint, expander.joint.parameters
+    if method == "auto" and (blocks := crossed_blocks(expander)):
+        sampled = sample_blocked(blocks, parameters.start(), plan, rng)
+        if sampled.diagnostics.ok or plan.max_iter:
+            return _named(joint, sampled)
     if (
         expander.pattern.cost > _MOST_FACTOR_NANOSECONDS
         and parameters.blocks
@@ -106,7 +112,7 @@ def _nuts(joint: Joint, guesses: Matrix, plan: Plan, rng: np.random.Generator) -
 def _well_measured(joint: Joint, values: Vector) -> list[bool]:
     """Whether the data pin down each grouping's effects, which makes them best sampled as they are."""
     likelihood = joint.likelihood
-    weights = likelihood.linearise(values[None, :]).weights
+    weights = likelihood.linearise(values[None, :]).diagonal.mean(axis=0)
     verdicts = []
     for block in joint.parameters.blocks:
         information = weights.sum() / len(block.grouping.levels)

@@ -33,6 +33,8 @@ def find_mode(expander: Expander, plan: Plan, tolerance: float) -> Laplace:
     """Alternate a Newton step in x with a climb of the expansion's marginal density in θ."""
     parameters = expander.joint.parameters
     position, size = parameters.start(), parameters.n_latent
+    if (earlier := expander.joint.earlier).size:
+        position[:size] = np.linalg.solve(earlier[:, :-1], earlier[:, -1])
     if expander.joint.thinned is not None:
         position = find_mode(Expander(expander.joint.thinned), plan, 1.0).position
     steps = plan.max_iter or (12 if parameters.blocks else 100)
@@ -80,19 +82,19 @@ def _climb_hyper(
     joint = expander.joint
     if start.size == 0:
         return Mode(start, 0.0, np.empty((0, 0)), True, 0)
-    learns_extra = joint.family.extra is not None and not joint.parameters.numbers[-1].fixed
+    parameters = joint.parameters
+    own = parameters.numbers[len(parameters.numbers) - len(joint.family.extras) :]
+    first = start.size - sum(not number.fixed for number in own)
 
     def log_marginal(hypers: Matrix) -> Vector:
         plan.progress.advance()
         found = model.condition(hypers).log_marginals
-        if learns_extra and not model.exact:
-            # The expansion leaves out the likelihood at its own centre, which depends on this.
-            extras, members = np.unique(hypers[:, -1], return_inverse=True)
-            varied = np.tile(np.append(np.zeros(model.n_latent), start), (extras.size, 1))
-            varied[:, -1] = extras
-            moved = np.tile(values, (extras.size, 1))
-            moved[:, -1] = joint.parameters.decode(varied)[:, -1]
-            found = found + joint.likelihood.at(moved)[members]
+        if first < start.size and not model.exact:
+            # The expansion leaves out the likelihood at its own centre, which depends on these.
+            _, distinct, members = np.unique(hypers[:, first:], True, True, axis=0)
+            centres = np.tile(values[:, : model.n_latent], (distinct.size, 1))
+            moved = parameters.decode(np.hstack([centres, hypers[distinct]]), hypers_only=True)
+            found = found + joint.likelihood.at(moved)[members.ravel()]
         return found
 
     steps = plan.max_iter or (60 if model.exact else 3)
@@ -148,16 +150,20 @@ def _weigh_pairs(
         rng.standard_normal((pairs, model.n_latent)),
         rng.standard_normal((pairs, model.n_hyper)),
     )
+    # The coefficients' mode follows the family's own parameters, linearly.
+    axes = HYPER_STEP * np.eye(model.n_hyper)
+    hypers = hyper.position + np.vstack([axes, np.zeros((pairs + 1, model.n_hyper))])
     latents = model.condition(
-        np.tile(hyper.position, (pairs + 1, 1)), np.vstack([0 * z[0], z])
+        hypers, np.vstack([np.zeros((model.n_hyper + 1, model.n_latent)), z])
     ).latents
-    centre = np.append(latents[0], hyper.position)
-    steps = np.hstack([latents[1:] - latents[0], white @ hyper.spread.T])
+    followed, (middle,), drawn = np.split(latents, [model.n_hyper, model.n_hyper + 1])
+    moves, centre = white @ hyper.spread.T, np.append(middle, hyper.position)
+    steps = np.hstack([drawn - middle + moves @ (followed - middle) / HYPER_STEP, moves])
     positions = np.vstack([centre + steps, centre - steps])
     if np.abs(steps).max() < _LONGEST_SINGLE_PRECISION_STEP:
         extras = joint.parameters.decode(positions)[:, model.n_latent :]
         scores = score_pairs(
-            joint.likelihood, latents[0], steps[:, : model.n_latent], extras, plan.progress
+            joint.likelihood, middle, steps[:, : model.n_latent], extras, plan.progress
         )
         log_densities = scores.ravel() + joint.target(with_data=False).values(positions)
     else:

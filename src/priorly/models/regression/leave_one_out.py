@@ -9,9 +9,9 @@ from priorly.distributions.scatter import Scatter
 from priorly.errors import PriorlyError
 from priorly.inference.importance import leave_out
 from priorly.inference.results import MOST_PARETO_K, Loo
+from priorly.models.regression.class_prediction import draw_predictor
 from priorly.models.regression.exact import ExactPosterior, exact_posterior
 from priorly.models.regression.fitted import Fitted
-from priorly.models.regression.prediction import DrawPredictor
 from priorly.models.regression.problem import Data, Grouping
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
@@ -79,7 +79,7 @@ def _exact(fitted: Fitted, posterior: ExactPosterior, data: Data, progress: Prog
 
 class _Smoothed:
     def __init__(self, fitted: Fitted, data: Data) -> None:
-        self._fitted, self._data, self._predictor = fitted, data, DrawPredictor(fitted)
+        self._fitted, self._data, self._predictor = fitted, data, draw_predictor(fitted)
         self._count = len(next(iter(fitted.draws.values())))
 
     def run(self, progress: Progress) -> tuple[Vector, Vector]:
@@ -95,7 +95,7 @@ class _Smoothed:
         scores, pareto_k, influence = (np.concatenate(part) for part in parts)
         groupings = self._fitted.structure.groupings
         usable = [at for at, grouping in enumerate(groupings) if "Intercept" in grouping.columns]
-        if usable:
+        if usable and self._fitted.structure.outcomes == [""]:
             finest = max(usable, key=lambda at: len(groupings[at].levels))
             # An estimate of k often misses the heavy tail of a row that is alone in its group.
             hard = np.flatnonzero(
@@ -111,7 +111,8 @@ class _Smoothed:
     def _log_likelihood(self, part: Data, eta: Array, draws: slice) -> Array:
         """`eta` has the rows on its last axis but one, and the draws on its last."""
         family = self._fitted.family
-        extra = self._fitted.draws[family.extra][draws] if family.extra else None
+        extra = family.extra_draws(self._fitted.draws)
+        extra = None if extra is None else extra[draws]
         trials = None if part.trials is None else part.trials[:, None]
         return family.distribution(eta, extra, trials).log_prob(part.response[:, None])
 

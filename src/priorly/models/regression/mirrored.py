@@ -30,17 +30,24 @@ def score_pairs(
 ) -> Matrix:
     """At coefficients `centre` plus, then minus, each step: (2, n_steps)."""
     single, extras = steps.astype(np.float32), floats(extras)
-    times = likelihood.columns.times
+    simple = likelihood.n_outcomes == 1 and not extras.size
+
+    def times(coefficients: Array, rows: slice) -> Array:
+        """Each vector's predictors, one outcome after another."""
+        by_outcome = coefficients.reshape(len(coefficients) * likelihood.n_outcomes, -1)
+        return likelihood.columns.times(by_outcome, rows).reshape(len(coefficients), -1)
 
     def work(piece: slice) -> Matrix:
         totals, context = np.zeros((2, len(steps))), likelihood.context()
         for start in range(piece.start, piece.stop, BLOCK):
             rows = slice(start, min(start + BLOCK, piece.stop))
-            eta = times(centre[None, :], rows)[0] + likelihood.offset[rows]
+            eta = times(centre[None, :], rows)[0] + np.tile(
+                likelihood.offset[rows], likelihood.n_outcomes
+            )
             polynomials = None
-            for pairs in slices(len(steps), _PAIRS_AT_ONCE):
+            for pairs in slices(len(steps), _PAIRS_AT_ONCE // likelihood.n_outcomes + 16):
                 shifts = times(single[pairs], rows)
-                if pairs.start == 0 and not extras.size:
+                if pairs.start == 0 and simple:
                     polynomials = _fit_polynomials(
                         context, start, eta, 2 * float(shifts[:16].max())
                     )

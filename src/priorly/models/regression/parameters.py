@@ -1,12 +1,14 @@
 """A regression's parameters in the scaled coordinates that engines use, and back again."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly import distributions as dist
 from priorly.distributions.base import Scalar
+from priorly.errors import PriorlyError
 from priorly.inference.results import Draws
 from priorly.inference.transforms import (
     constrain,
@@ -86,12 +88,14 @@ class Parameters:
         group_spreads: list[Spread],
     ) -> None:
         self.structure, self.priors, self.unit = structure, priors, scale.unit
-        self.numbers = self._coefficients(scale, spread)
+        self.family, self._guesses = family, dict(zip(family.extras, scale.extras, strict=False))
+        self._scales = scale, spread, group_spreads
+        self.numbers = self._all_coefficients(scale, spread)
         self.n_coefficients = len(self.numbers)
-        self.n_effects = sum(len(g.levels) * len(g.columns) for g in structure.groupings)
+        self.n_effects = sum(len(g.levels) * len(g.columns) for g in structure.all_groupings)
         self.blocks: list[Block] = []
         # The grouping with most levels goes first, where the factor of the precision stays sparse.
-        groupings = structure.groupings
+        groupings, group_spreads = structure.all_groupings, group_spreads * len(structure.outcomes)
         order = sorted(range(len(groupings)), key=lambda at: -len(groupings[at].levels))
         starts = np.cumsum(
             [0] + [len(groupings[i].levels) * len(groupings[i].columns) for i in order]
@@ -100,9 +104,10 @@ class Parameters:
             hyper = self.n_effects + len(self.numbers)
             self.blocks.append(Block(grouping, int(starts[order.index(at)]), hyper, columns.size))
             self.numbers += _variances(grouping, priors, scale.unit / columns.size)
-        if family.extra:
-            unit = scale.unit if family.has_units else 1.0
-            self.numbers.append(Number(family.extra, priors[family.extra], 0.0, unit))
+        for name in family.extras:
+            self.numbers.append(
+                Number(name, priors[name], 0.0, scale.unit if name == "sigma" else 1.0)
+            )
 
         self.free = [at for at, number in enumerate(self.numbers) if not number.fixed]
         self.n_latent = self.n_effects + self.n_coefficients
@@ -115,15 +120,43 @@ class Parameters:
             if number.fixed:
                 self.template[at] = number.bounds[0] or _TINY_SD
 
-    def _coefficients(self, scale: Scale, spread: Spread) -> list[Number]:
+    def with_groupings(self, chosen: list[int]) -> "Parameters":
+        structure = replace(
+            self.structure, groupings=[self.structure.groupings[at] for at in chosen]
+        )
+        scale, spread, groups = self._scales
+        return Parameters(
+            structure, self.family, self.priors, scale, spread, [groups[at] for at in chosen]
+        )
+
+    def _all_coefficients(self, scale: Scale, spread: Spread) -> list[Number]:
+        numbers, layouts = [], set()
+        for outcome in self.structure.outcomes:
+            numbers += self._coefficients(scale, spread, outcome)
+            parts = (
+                self.centres,
+                self.chosen,
+                self.known,
+                self.shear,
+                [self.free_intercept, self.shift],
+            )
+            layouts.add(np.concatenate(parts).tobytes())
+        if len(layouts) > 1:
+            raise PriorlyError(
+                "every class must have the same kind of prior on the intercept, "
+                "and the same coefficients fixed"
+            )
+        return numbers
+
+    def _coefficients(self, scale: Scale, spread: Spread, outcome: str) -> list[Number]:
         names, priors = self.structure.columns, self.priors
-        intercept = priors.get("Intercept")
+        intercept = priors.get("Intercept" + outcome)
         self.free_intercept = intercept is not None and not isinstance(intercept, dist.PointMass)
         centred = intercept is not None and bool(np.isinf(intercept.support).all())
         self.centres = spread.mean if centred else np.zeros(len(names))
         self.units = spread.unit if centred else spread.size
         numbers = [
-            Number(name, priors[name], 0.0, scale.unit / unit)
+            Number(name + outcome, priors[name + outcome], 0.0, scale.unit / unit)
             for name, unit in zip(names, self.units.tolist(), strict=True)
         ]
         self.chosen = np.flatnonzero([not number.fixed for number in numbers])
@@ -140,7 +173,7 @@ class Parameters:
         if away.any():
             self.shear = np.append(0.0, (away / self.units)[self.chosen])
         return [
-            Number("Intercept", intercept, self.shift + away @ self.known, scale.unit),
+            Number("Intercept" + outcome, intercept, self.shift + away @ self.known, scale.unit),
             *numbers,
         ]
 
@@ -150,11 +183,12 @@ class Parameters:
 
     def start(self) -> Vector:
         """A position where the predictors do nothing and the hyperparameters are unremarkable."""
-        values = self.template.copy()
+        values, guesses = self.template.copy(), self._guesses
         for slot, at in zip(self.slots, self.free, strict=True):
             low, high = self.numbers[at].bounds
             if at >= self.n_coefficients and low >= 0:
-                values[slot] = 0.6 if low < 0.6 < high else low + min((high - low) / 2, 0.5)
+                guess = guesses.get(self.numbers[at].name, 0.6)
+                values[slot] = guess if low < guess < high else low + min((high - low) / 2, 0.5)
         return self.encode(values[None, :], hypers_only=True)[0]
 
     def decode(
@@ -166,9 +200,9 @@ class Parameters:
         values[:, self.n_latent :] = self.template[self.n_latent :]
         values[:, : self.n_latent] = positions[:, : self.n_latent]
         for k in self._constrained(hypers_only):
-            values[:, self.slots[k]] = constrain(positions[:, self.n_effects + k], *self.bounds[k])[
-                0
-            ]
+            values[:, self.slots[k]], _ = constrain(
+                positions[:, self.n_effects + k], *self.bounds[k]
+            )
         for block, is_centred in zip(self.blocks, centred or [], strict=False):
             if not is_centred:
                 self._transform(values, block, self._factors(values, block))
@@ -212,25 +246,39 @@ class Parameters:
         for block in (block for block in self.blocks if block.size > 1):
             factors = correlation_factors(2 * values[:, block.partials], block.size)
             values[:, block.partials] = (factors @ factors.mT)[:, *np.tril_indices(block.size, -1)]
-        if self.free_intercept:
-            slopes = values[:, self.n_effects + 1 : self.n_latent]
-            moved = np.einsum("ij,j->i", slopes, self.centres[self.chosen])
-            values[:, self.n_effects] += self.shift - self.centres @ self.known - moved
+        self._move_intercepts(values, 1)
         values[:, self.n_effects : self.dimension] = values[:, self.slots]
         return values[:, : self.dimension]
+
+    def whitening(self, mean: Vector, root: Matrix) -> Matrix:
+        """Rows [A, c] such that A values - c is standard normal, for coefficients that are
+        reported as `mean + root @ z`. The model has no groups."""
+        count = self.n_coefficients
+        index = {name: at for at, name in enumerate(self.structure.coefficients)}
+        free = [index[number.name] for number in self.numbers[:count]]
+        points = np.vstack([mean[free], mean[free] + root[free].T])
+        self._move_intercepts(points, -1)
+        points /= [number.scale for number in self.numbers[:count]]
+        return np.linalg.solve(
+            (points[1:] - points[0]).T, np.column_stack([np.eye(count), points[0]])
+        )
+
+    def _move_intercepts(self, values: Matrix, sign: int) -> None:
+        """From the centres to zero, or back, for coefficients in their reported units."""
+        width = self.chosen.size + 1
+        for first in range(self.n_effects, self.n_latent, width) if self.free_intercept else []:
+            moved = np.einsum(
+                "ij,j->i", values[:, first + 1 : first + width], self.centres[self.chosen]
+            )
+            values[:, first] += sign * (self.shift - self.centres @ self.known - moved)
 
     def values_of(self, draws: Draws, chosen: Array) -> Matrix:
         """The values behind some of a fit's draws: the inverse of `report` and `name`."""
         values = np.tile(self.template, (len(chosen), 1))
         for at in self.free:
-            number = self.numbers[at]
-            values[:, self.n_effects + at] = draws[number.name][chosen] / number.scale
-        if self.free_intercept:
-            columns = zip(self.structure.columns, self.centres, strict=True)
-            moved = sum(centre * draws[name][chosen] for name, centre in columns)
-            values[:, self.n_effects] = (
-                draws["Intercept"][chosen] + moved - self.shift
-            ) / self.unit
+            values[:, self.n_effects + at] = draws[self.numbers[at].name][chosen]
+        self._move_intercepts(values, -1)
+        values[:, self.slots] /= [self.numbers[at].scale for at in self.free]
         for block in self.blocks:
             effects = np.stack(
                 [draws[name][chosen] for name in block.grouping.effect_names], axis=2
@@ -246,7 +294,7 @@ class Parameters:
             self.numbers[at].name: reported[:, k] for k, at in enumerate(self.free, self.n_effects)
         }
         keys = dict.fromkeys(self.structure.coefficients)
-        for grouping in self.structure.groupings:
+        for grouping in self.structure.all_groupings:
             keys |= dict.fromkeys(grouping.sd_names)
             keys |= dict.fromkeys(grouping.cor_names, correlation_key(grouping))
         keys |= {number.name: None for number in self.numbers if number.name not in keys}
@@ -256,6 +304,7 @@ class Parameters:
             else np.full(len(reported), self.priors[key or name].value)
             for name, key in keys.items()
         }
+        arrays |= self.family.derived(arrays)
         labels = {}
         for block in self.blocks:
             levels = block.grouping.levels

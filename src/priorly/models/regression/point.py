@@ -42,7 +42,7 @@ def estimate(expander: Expander, plan: Plan) -> Answer:
         position = parameters.with_bounds(start.position[None, :])[0]
         mode = maximise(from_gradients(joint.target()), position, plan.max_iter or 200, 1e-10, 2.0)
     widest = np.abs(mode.spread[: parameters.n_coefficients]).max(initial=0.0)
-    if joint.goal == "mle" and not joint.family.has_units and widest > _WIDEST_ERROR:
+    if joint.goal == "mle" and joint.family.link != "identity" and widest > _WIDEST_ERROR:
         raise PriorlyError(NO_ESTIMATE.format("columns are collinear, or separate the responses"))
 
     # The delta method, by differences along each direction of the spread.

@@ -13,7 +13,7 @@ from priorly.distributions.predictive import Piecewise, Predictive
 from priorly.inference.linear import LinearPosterior
 from priorly.models.regression.condensing import Condenser
 from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.fitting import Fitted
+from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.gauss import Sums, gauss_rule
 from priorly.models.regression.problem import Grouping, Rows
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
@@ -85,18 +85,20 @@ class ExactPredictor:
 class DrawPredictor:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._family, structure = fitted, fitted.family, fitted.structure
-        self._count = len(next(iter(fitted.draws.values())))
-        if self._count == 1 and structure.groupings:
-            self._count = _POINT_REPEATS
+        self.n_draws = len(next(iter(fitted.draws.values())))
+        if self.n_draws == 1 and structure.groupings:
+            self.n_draws = _POINT_REPEATS
         self._intercept = self._draws("Intercept") if structure.has_intercept else 0.0
         self._slopes = np.array([self._draws(name) for name in structure.columns]).reshape(
-            -1, self._count
+            -1, self.n_draws
         )
-        self._extra = self._draws(self._family.extra) if self._family.extra else None
+        self._extra = self._family.extra_draws(
+            {name: self._draws(name) for name in self._family.extras}
+        )
 
     def _draws(self, name: str) -> Array:
         values = self._fitted.draws[name]
-        return np.broadcast_to(values, (self._count, *values.shape[1:]))
+        return np.broadcast_to(values, (self.n_draws, *values.shape[1:]))
 
     @functools.cached_property
     def _roots(self) -> list[Array]:
@@ -104,11 +106,7 @@ class DrawPredictor:
         return [self._root(grouping) for grouping in self._fitted.structure.groupings]
 
     def _root(self, grouping: Grouping) -> Array:
-        size = len(grouping.columns)
-        correlations = np.tile(np.eye(size), (self._count, 1, 1))
-        for name, row, column in zip(grouping.cor_names, *np.tril_indices(size, -1), strict=True):
-            correlations[:, row, column] = self._draws(name)
-        values, vectors = np.linalg.eigh(correlations)
+        values, vectors = np.linalg.eigh(grouping.correlations(self._fitted.draws))
         sds = np.column_stack([self._draws(name) for name in grouping.sd_names])
         return sds[:, :, None] * vectors * np.sqrt(np.maximum(values, 0.0))[:, None, :]
 
@@ -119,7 +117,7 @@ class DrawPredictor:
         They come from evenly spaced normal scores, which cuts the Monte Carlo error.
         """
         rng = np.random.default_rng(self._fitted.seed)
-        scores = special.ndtri((np.arange(self._count) + 0.5) / self._count)
+        scores = special.ndtri((np.arange(self.n_draws) + 0.5) / self.n_draws)
         scores /= scores.std() or 1.0
         noises = (rng.permuted(np.tile(scores, (root.shape[1], 1)), axis=1) for root in self._roots)
         return [
@@ -129,7 +127,7 @@ class DrawPredictor:
     def _known_part(self, rows: Rows, draws: Any = slice(None)) -> Matrix:
         """The linear predictor (n_rows, n_draws), with nothing for levels that the fit has not seen."""
         eta = rows.columns @ self._slopes[:, draws] + rows.offset[:, None]
-        eta += np.broadcast_to(self._intercept, self._count)[draws]
+        eta += np.broadcast_to(self._intercept, self.n_draws)[draws]
         for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
             known = group.codes < len(grouping.levels)
             for name, values in zip(grouping.effect_names, group.values.T, strict=True):
@@ -147,6 +145,23 @@ class DrawPredictor:
                 eta[new] += group.values[new] @ self._new_effects[at]
         return eta
 
+    def draw_linear_predictor(self, rows: Rows, chosen: Array, rng: np.random.Generator) -> Matrix:
+        """Under the `chosen` draws, with fresh effects for each level that the fit has not seen."""
+        count, size = rows.offset.size, chosen.size
+        eta = np.empty((count, size))
+        for part in slices(count, 2**20 // max(self.n_draws, size)):
+            eta[part] = self._known_part(rows.take(part), chosen)
+        for at, (grouping, group) in enumerate(
+            zip(self._fitted.structure.groupings, rows.groups, strict=True)
+        ):
+            new = np.flatnonzero(group.codes >= len(grouping.levels))
+            if new.size:
+                levels = group.codes[new] - len(grouping.levels)
+                noise = rng.standard_normal((levels.max() + 1, size, len(grouping.columns)))
+                effects = np.einsum("sij,lsj->lsi", self._roots[at][chosen], noise)
+                eta[new] += np.einsum("rsi,ri->rs", effects[levels], group.values[new])
+        return eta
+
     def laws(self, rows: Rows, trials: Vector | None = None) -> Scalar:
         """The response's distribution in each row under each draw, (n_rows, n_draws)."""
         tries = 1.0 if trials is None else trials[:, None]
@@ -159,17 +174,17 @@ class DrawPredictor:
             return Averaged(self.laws(rows.take(part), None if trials is None else trials[part]))
 
         return Predictive(
-            rows.offset.size, self._count, block, NotImplemented, self._family.discrete
+            rows.offset.size, self.n_draws, block, NotImplemented, self._family.discrete
         )
 
     @functools.cached_property
     def _condenser(self) -> Condenser:
         """Its table has the slopes, the intercept, then each group effect's levels and a new one."""
-        lines = [self._slopes, np.broadcast_to(self._intercept, (1, self._count))]
+        lines = [self._slopes, np.broadcast_to(self._intercept, (1, self.n_draws))]
         for grouping, new in zip(self._fitted.structure.groupings, self._new_effects, strict=True):
             for name, effect in zip(grouping.effect_names, new, strict=True):
                 lines += [self._draws(name).T, effect[None, :]]
-        table = np.empty((sum(map(len, lines)), self._count))
+        table = np.empty((sum(map(len, lines)), self.n_draws))
         return Condenser(self._family, np.concatenate(lines, out=table), self._extra)
 
     def _sums(self, rows: Rows) -> Sums:
@@ -213,19 +228,8 @@ class DrawPredictor:
             )
 
         def draw(rng: np.random.Generator, size: int) -> Matrix:
-            chosen = np.resize(rng.permutation(self._count), size)
-            eta = np.empty((count, size))
-            for part in slices(count, 2**20 // max(self._count, size)):
-                eta[part] = self._known_part(rows.take(part), chosen)
-            for at, (grouping, group) in enumerate(
-                zip(self._fitted.structure.groupings, rows.groups, strict=True)
-            ):
-                new = np.flatnonzero(group.codes >= len(grouping.levels))
-                if new.size:
-                    levels = group.codes[new] - len(grouping.levels)
-                    noise = rng.standard_normal((levels.max() + 1, size, len(grouping.columns)))
-                    effects = np.einsum("sij,lsj->lsi", self._roots[at][chosen], noise)
-                    eta[new] += np.einsum("rsi,ri->rs", effects[levels], group.values[new])
+            chosen = np.resize(rng.permutation(self.n_draws), size)
+            eta = self.draw_linear_predictor(rows, chosen, rng)
             extra = None if self._extra is None else self._extra[chosen]
             if self._family.link == "log" and self._family.discrete:
                 # A vague prior can give rates whose counts no integer would hold.
@@ -234,12 +238,3 @@ class DrawPredictor:
 
         width = _CONDENSED_WIDTH + rows.columns.shape[1] // 4
         return Predictive(count, width, block, draw, self._family.discrete)
-
-
-def predictor_for(fitted: Fitted) -> ExactPredictor | DrawPredictor:
-    posterior = fitted.posterior
-    return (
-        ExactPredictor(posterior)
-        if isinstance(posterior, ExactPosterior)
-        else DrawPredictor(fitted)
-    )

@@ -12,11 +12,13 @@ from priorly.numerics.arrays import Array
 def prior_draws(
     structure: Structure, priors: Priors, count: int, rng: np.random.Generator
 ) -> Draws:
-    keys = {correlation_key(grouping) for grouping in structure.groupings}
+    keys = {correlation_key(grouping) for grouping in structure.all_groupings}
     draws = {name: prior.sample(count, rng) for name, prior in priors.items() if name not in keys}
-    if isinstance(intercept := priors.get("Intercept"), CentredNormal):
-        draws["Intercept"] -= sum(draws[name] * centre for name, centre in intercept.at.items())
-    for grouping in structure.groupings:
+    for outcome in structure.outcomes:
+        if isinstance(intercept := priors.get("Intercept" + outcome), CentredNormal):
+            moved = (draws[name + outcome] * centre for name, centre in intercept.at.items())
+            draws["Intercept" + outcome] -= sum(moved)
+    for grouping in structure.all_groupings:
         size = len(grouping.columns)
         root = _correlation_root(priors.get(correlation_key(grouping)), size, count, rng)
         pairs = (root @ root.mT)[:, *np.tril_indices(size, -1)]

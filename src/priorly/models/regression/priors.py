@@ -35,6 +35,13 @@ class CentredNormal(dist.Normal):
         return f"{super().__repr__().removeprefix('Centred')} at the columns' means"
 
 
+class GaussianSummary(NamedTuple):
+    """The coefficients as `mean + root @ z`, for standard normal z."""
+
+    mean: Vector
+    root: Matrix
+
+
 class Spread(NamedTuple):
     """Of each column. `own_sd` is what is left of `sd` given the columns related to it."""
 
@@ -94,17 +101,14 @@ def resolve(
 ) -> Priors:
     """The prior of each parameter by name, and of each grouping's correlations as `cor(g)`."""
     priors: Priors = {}
-    kinds: dict[str, list[str]] = {}
-    if structure.has_intercept:
-        at = dict(zip(structure.columns, spread.mean.tolist(), strict=True))
-        priors["Intercept"] = CentredNormal(scale.centre, WIDTH * scale.unit, at)
+    at = dict(zip(structure.columns, spread.mean.tolist(), strict=True))
     widths = WIDTH * _coefficient_sizes(structure, scale, spread)
-    priors |= {
-        name: dist.Normal(0.0, sd) for name, sd in zip(structure.columns, widths, strict=True)
-    }
-    if structure.columns:
-        kinds["coefficients"] = structure.columns
-    for grouping, columns in zip(structure.groupings, group_spreads, strict=True):
+    laws = [CentredNormal(scale.centre, WIDTH * scale.unit, at)] * structure.has_intercept
+    laws_of_slopes = [dist.Normal(0.0, sd) for sd in widths]
+    each = [*laws, *laws_of_slopes] * len(structure.outcomes)
+    priors |= dict(zip(structure.coefficients, each, strict=True))
+    groupings = structure.all_groupings
+    for grouping, columns in zip(groupings, group_spreads * len(structure.outcomes), strict=True):
         sizes = scale.unit / columns.unit
         if "Intercept" in grouping.columns:
             # The intercepts lie where the slopes' columns are zero, which may be far from the data.
@@ -112,33 +116,43 @@ def resolve(
         priors |= {
             n: dist.Exponential(1 / s) for n, s in zip(grouping.sd_names, sizes, strict=True)
         }
-        kinds.setdefault("sd", []).extend(grouping.sd_names)
         if grouping.cor_names:
             priors[correlation_key(grouping)] = dist.LKJ(2.0)
-            kinds.setdefault("cor", []).append(correlation_key(grouping))
-    if family.extra:
-        priors[family.extra] = family.extra_prior(scale)
+    priors |= dict(zip(family.extras, family.extra_priors(scale), strict=True))
 
-    positive = {*kinds.get("sd", []), family.extra}
-    sizes_by_key = {correlation_key(g): len(g.columns) for g in structure.groupings}
-    for name, prior in _assign(given, priors, kinds):
+    positive = {*(name for g in groupings for name in g.sd_names), *family.extras}
+    sizes_by_key = {correlation_key(g): len(g.columns) for g in groupings}
+    for name, prior in _assign(given, priors, structure):
         if name in sizes_by_key:
             _check_correlation_prior(name, prior, sizes_by_key[name])
         else:
-            _check_prior(name, prior, name in positive, name == family.extra, structure)
+            _check_prior(name, prior, name in positive, name in family.extras, structure)
         priors[name] = prior
     return priors
 
 
 def left_at_default(given: Any, structure: Structure, priors: Priors) -> list[str]:
-    """The columns whose coefficients the user gave no prior."""
-    kinds = {"coefficients": structure.columns, "sd": [], "cor": []}
-    chosen = {name for name, _ in _assign(given, priors, kinds)}
-    return [name for name in structure.columns if name not in chosen]
+    """The slopes that the user gave no prior."""
+    chosen = {name for name, _ in _assign(given, priors, structure)}
+    return [name for name in structure.slopes if name not in chosen]
+
+
+def _kinds(structure: Structure) -> dict[str, list[str]]:
+    """The keys of `priors` that stand for several parameters."""
+    groupings = structure.all_groupings
+    kinds = {
+        "coefficients": structure.slopes,
+        "sd": [name for grouping in groupings for name in grouping.sd_names],
+        "cor": [correlation_key(grouping) for grouping in groupings if grouping.cor_names],
+    }
+    if structure.outcomes != [""]:
+        names = ["Intercept"] * structure.has_intercept + structure.columns
+        kinds |= {name: [name + outcome for outcome in structure.outcomes] for name in names}
+    return {kind: members for kind, members in kinds.items() if members}
 
 
 def correlation_key(grouping: Grouping) -> str:
-    return f"cor({','.join(grouping.columns)}|{grouping.name})"
+    return f"cor({','.join(grouping.columns)}{grouping.outcome}|{grouping.name})"
 
 
 def _coefficient_sizes(structure: Structure, scale: Scale, spread: Spread) -> Vector:
@@ -153,22 +167,26 @@ def _coefficient_sizes(structure: Structure, scale: Scale, spread: Spread) -> Ve
     return np.maximum(sizes, np.where(indicator, reach, level / spread.size))
 
 
-def _assign(given: Any, priors: Priors, kinds: dict[str, list[str]]) -> list[tuple[str, Any]]:
+def _assign(given: Any, priors: Priors, structure: Structure) -> list[tuple[str, Any]]:
     """The user's priors by parameter, with those for whole kinds first so that a name wins."""
     if given is None:
         return []
     if not isinstance(given, Mapping):
         raise PriorlyError(f"priors must map names to distributions, not be {given!r}")
     by_spelling = {"".join(name.split()): name for name in priors}
-    general, particular = [], []
-    for key, prior in given.items():
+    kinds, general, particular = _kinds(structure), [], []
+    for key, prior in sorted(given.items(), key=lambda item: item[0] != "coefficients"):
         name = key if key in priors else by_spelling.get("".join(str(key).split()))
         if key in kinds:
             general += [(member, prior) for member in kinds[key]]
         elif name is not None:
             particular.append((name, prior))
         elif members := [n for n in priors if n.startswith(f"{key}[") and n.count("[") == 1]:
-            particular = [(member, prior) for member in members if member[-1] == "]"] + particular
+            particular = [
+                (member, prior)
+                for member in members
+                if ":" not in member[len(key) :].partition("]")[2]
+            ] + particular
         else:
             raise unknown("parameter in priors", key, [*kinds, *priors])
     return general + particular
@@ -187,7 +205,7 @@ def _check_prior(name: str, prior: Any, positive: bool, extra: bool, structure: 
             "try HalfNormal, HalfCauchy, Exponential, Gamma or LogNormal"
         )
     if isinstance(prior, CentredNormal) and (
-        name != "Intercept" or prior.at.keys() - structure.columns
+        name.partition("@")[0] != "Intercept" or prior.at.keys() - structure.columns
     ):
         raise PriorlyError(f"the prior on {name} is the intercept's prior from another model")
 

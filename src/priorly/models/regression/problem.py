@@ -1,7 +1,8 @@
 """A regression as arrays, whether it came from a formula or from a matrix."""
 
+import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,19 @@ from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 
 MOST_COLUMNS = 20_000
 MOST_ENTRIES = 2e9
-RESERVED_NAMES = ("Intercept", "coefficients", "sd", "cor", "sigma", "dispersion")
+RESERVED_NAMES = (
+    "Intercept",
+    "coefficients",
+    "sd",
+    "cor",
+    "sigma",
+    "dispersion",
+    "dof",
+    "shape",
+    "precision",
+    "gap",
+    "threshold",
+)
 _MOST_MERGED_ENTRIES = 2e6
 
 
@@ -28,15 +41,19 @@ def check_size(columns: int, term: str = "", rows: int = 0) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """A group term: the `columns` whose coefficients vary together over `levels`."""
+    """A group term: the `columns` whose coefficients vary together over `levels`.
+
+    `outcome` marks the names of the one for a class of a categorical response.
+    """
 
     name: str
     columns: list[str]
     levels: list[Any]
+    outcome: str = ""
 
     @property
     def effect_names(self) -> list[str]:
-        return [f"{column}|{self.name}" for column in self.columns]
+        return [f"{column}{self.outcome}|{self.name}" for column in self.columns]
 
     @property
     def sd_names(self) -> list[str]:
@@ -46,7 +63,7 @@ class Grouping:
     def cor_names(self) -> list[str]:
         """In the order of a lower triangle, row by row."""
         pairs = ((a, b) for at, b in enumerate(self.columns) for a in self.columns[:at])
-        return [f"cor({a},{b}|{self.name})" for a, b in pairs]
+        return [f"cor({a},{b}{self.outcome}|{self.name})" for a, b in pairs]
 
     def correlations(self, draws: Mapping[str, Array]) -> Array:
         """The correlation matrix in each draw."""
@@ -59,16 +76,22 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The names in a model. `related` lists sets of columns built from the same variables."""
+    """The names in a model. `related` lists sets of columns built from the same variables.
+
+    Each of `outcomes` has its own copy of the coefficients and groupings, and ends their names.
+    `classes` name the levels of an ordinal or categorical response.
+    """
 
     columns: list[str]
     has_intercept: bool
     groupings: list[Grouping] = field(default_factory=list)
     related: list[list[int]] = field(default_factory=list)
+    outcomes: list[str] = field(default_factory=lambda: [""])
+    classes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        check_size(len(self.columns))
-        names = [*self.coefficients, *(name for g in self.groupings for name in g.effect_names)]
+        check_size(len(self.columns) * len(self.outcomes))
+        names = self.names
         if not names:
             raise PriorlyError("the model has no intercept and no predictors")
         seen: set[str] = set()
@@ -79,7 +102,23 @@ class Structure:
 
     @property
     def coefficients(self) -> list[str]:
-        return ["Intercept"] * self.has_intercept + self.columns
+        names = ["Intercept"] * self.has_intercept + self.columns
+        return [name + outcome for outcome in self.outcomes for name in names]
+
+    @property
+    def names(self) -> list[str]:
+        """Of every parameter but the family's own."""
+        grouped = (g.effect_names + g.sd_names + g.cor_names for g in self.all_groupings)
+        return [*self.coefficients, *itertools.chain(*grouped)]
+
+    @property
+    def slopes(self) -> list[str]:
+        """The coefficients but for the intercepts."""
+        return [name + outcome for outcome in self.outcomes for name in self.columns]
+
+    @property
+    def all_groupings(self) -> list[Grouping]:
+        return [replace(g, outcome=outcome) for outcome in self.outcomes for g in self.groupings]
 
 
 class GroupRows(NamedTuple):

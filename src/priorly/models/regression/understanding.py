@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorly.errors import PriorlyError
+from priorly.errors import PriorlyError, unknown
 from priorly.io.columns import as_frame
+from priorly.io.labels import Lookup
 from priorly.models.base import check_count
+from priorly.models.regression.class_prediction import draw_predictor
 from priorly.models.regression.effects import Effects
 from priorly.models.regression.formula.design import Design
-from priorly.models.regression.prediction import DrawPredictor
 from priorly.models.regression.prior_draws import prior_draws
-from priorly.models.regression.problem import Data
+from priorly.models.regression.problem import Data, Rows
+from priorly.models.regression.response import labelled
 from priorly.models.regression.verbs import RegressionVerbs
-from priorly.numerics.arrays import Array, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.report.checks import Calibration, PredictiveCheck
 from priorly.report.page import Section
@@ -87,45 +89,70 @@ class Understanding(RegressionVerbs):
         frame = as_frame(table)
         return KeptTable.of(frame, self.design_.observe(frame, None, responses).kept, None)
 
-    def _effects(self, table: Any, most: int = MOST_ROWS) -> Effects:
+    def _effects(self, table: Any, most: int = MOST_ROWS, of: Any = None) -> Effects:
         self._fit.require_posterior("an effect's interval")
         frame, rows, shares = self._kept(table, responses=False)
         frame = frame.iloc[rows].rename(columns=str)[self.design_.terms.predictor_columns()]
         frame, _, shares = KeptTable.of(frame, np.ones(len(frame), bool), shares, most)
-        return Effects(self.design_, DrawPredictor(self._fit), frame, shares)
+        predictor, index = draw_predictor(self._fit), self._class_index(of)
 
-    def effects(self, columns: str | list[str] | None = None, table: Any = None) -> pd.DataFrame:
+        def means(some: Rows) -> Matrix:
+            laws = predictor.laws(some)
+            return laws.mean() if index is None else laws.p[..., index]
+
+        return Effects(self.design_, means, frame, shares)
+
+    def _class_index(self, of: Any) -> int | None:
+        """Of the class whose probability is wanted; None where the mean response is."""
+        if of is None:
+            return len(self.classes_) - 1 if self.family_ == "categorical" else None
+        if not self._fit.family.has_classes:
+            raise PriorlyError("`of` names a class of an ordinal or categorical response")
+        if (index := Lookup(self.classes_.tolist()).get(of)) < 0:
+            raise unknown("class", of, self.classes_.tolist())
+        return index
+
+    def effects(
+        self, columns: str | list[str] | None = None, table: Any = None, of: Any = None
+    ) -> pd.DataFrame:
         """The average change in the mean response per unit of a number, or from a factor's first level.
 
-        For a binary or binomial response that is a change in probability.
+        For a binary or binomial response that is a change in probability. With several classes it is
+        in the probability `of` one: by default the last, or for an ordinal response the mean level.
         """
-        effects = self._effects(table)
+        effects = self._effects(table, of=of)
         if columns is None:
             columns = [name for name in effects.columns if effects.has_effect(name)]
         return effects.effects([columns] if isinstance(columns, str) else columns)
 
-    def contrasts(self, column: str, table: Any = None) -> pd.DataFrame:
+    def contrasts(self, column: str, table: Any = None, of: Any = None) -> pd.DataFrame:
         """The average difference in the mean response between each pair of a factor's levels."""
-        return self._effects(table).contrasts(column)
+        return self._effects(table, of=of).contrasts(column)
 
     def curve(
-        self, column: str, at: Any = None, table: Any = None, points: int = 25
+        self, column: str, at: Any = None, table: Any = None, points: int = 25, of: Any = None
     ) -> pd.DataFrame:
         """The average response were every row to have each value `at`, by default over the range."""
         at = None if at is None else np.atleast_1d(np.array(at, object)).tolist()
-        return self._effects(table).curve(column, at, check_count(points, "points", 2, 10_000))
+        return self._effects(table, of=of).curve(
+            column, at, check_count(points, "points", 2, 10_000)
+        )
 
-    def plot_curve(self, column: str, at: Any = None, table: Any = None) -> "Figure":
+    def plot_curve(
+        self, column: str, at: Any = None, table: Any = None, of: Any = None
+    ) -> "Figure":
         """`curve`, with its 90% interval."""
         from priorly.report.plots import plot_curve
 
-        return plot_curve(self.curve(column, at, table), self._mean_name)
+        return plot_curve(self.curve(column, at, table, of=of), self._mean_name(of))
 
-    @property
-    def _mean_name(self) -> str:
-        response = self.design_.terms.response
-        if self.family_ == "bernoulli":
-            return f"P({response.text} = {self.classes_[1]})"
+    def _mean_name(self, of: Any = None) -> str:
+        response = labelled(self.design_.terms.response)
+        index = 1 if self.family_ == "bernoulli" else self._class_index(of)
+        if index is not None:
+            return f"P({response.text} = {self.classes_[index]})"
+        if self.family_ == "ordinal":
+            return f"mean level of {response.text}, from 0"
         if response.is_call("cbind"):
             return f"P({response.parts[0].text})"
         return f"mean {response.text}"
@@ -148,7 +175,7 @@ class Understanding(RegressionVerbs):
         if source == "prior":
             fitted.require_posterior("a prior check")
             draws = prior_draws(fitted.structure, fitted.priors, _SIMULATIONS, rng)
-            predictor = DrawPredictor(replace(fitted, posterior=draws))
+            predictor = draw_predictor(replace(fitted, posterior=draws))
         simulated = predictor.predictive(data.rows, data.trials).sample(_SIMULATIONS, rng)
         name = self.design_.terms.response.text
         return PredictiveCheck(source, name, data.response, simulated, fitted.family.discrete)
@@ -162,6 +189,10 @@ class Understanding(RegressionVerbs):
         predictive = self._predictor.predictive(data.rows, data.trials)
         if self.family_ == "bernoulli":
             return Calibration.of_chances(predictive.mean(), data.response)
+        if self._fit.family.has_classes:
+            chances = self._chances(data.rows)
+            seen = data.response[:, None] == np.arange(chances.shape[1])
+            return Calibration.of_chances(chances.ravel(), seen.ravel().astype(float))
         return Calibration.of_intervals(predictive, data.response)
 
     def _sections(self) -> list[Section]:
@@ -182,9 +213,9 @@ class Understanding(RegressionVerbs):
         if not shown:
             return []
         curve = functools.partial(few.curve, at=None, points=20)
-        figures = [(plot_curve(curve(n), self._mean_name), f"The response by {n}") for n in shown]
+        figures = [(plot_curve(curve(n), self._mean_name()), f"The response by {n}") for n in shown]
         text = (
-            f"The change in {self._mean_name}, averaged over the rows with all else held as it is; "
+            f"The change in {self._mean_name()}, averaged over the rows with all else held as it is; "
             "p_positive is the probability that it is above zero. Bands are 90% intervals. "
             "These are associations unless the data come from an experiment."
         )
@@ -206,7 +237,7 @@ class Understanding(RegressionVerbs):
         stated = "Stated probabilities against observed rates, on the rows that were given."
         rates, picture = calibration.summary(), (calibration.plot(), "Rates against predictions")
         # On its own rows a model with groups is bound to look too cautious, which is no fault.
-        cautious = self.family_ == "bernoulli" or (rates["observed"] >= rates["expected"]).any()
+        cautious = hasattr(self, "classes_") or (rates["observed"] >= rates["expected"]).any()
         concern = "" if self._fit.structure.groupings and cautious else calibration.concern
         return [
             Section("Predictive checks", simulated, check.summary(), figures, check.concern),

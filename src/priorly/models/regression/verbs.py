@@ -10,17 +10,17 @@ from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.inference.results import Draws, Evidence, Loo
 from priorly.models.base import Estimator, digest_rows
+from priorly.models.regression.class_prediction import ClassPredictor, Predictor, predictor_for
 from priorly.models.regression.evidence import evidence
 from priorly.models.regression.exact import ExactPosterior
 from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.fitting import Settings
 from priorly.models.regression.integrity import PARTS, check_fitted
 from priorly.models.regression.leave_one_out import leave_one_out
-from priorly.models.regression.prediction import DrawPredictor, ExactPredictor, predictor_for
 from priorly.models.regression.priors import Priors, correlation_key
-from priorly.models.regression.problem import Data
+from priorly.models.regression.problem import Data, Rows
 from priorly.models.regression.updating import update
-from priorly.numerics.arrays import Vector
+from priorly.numerics.arrays import Matrix, Vector
 from priorly.report import export
 from priorly.report.tables import LEVELS, describe, summarise_draws, summary_table
 
@@ -66,8 +66,16 @@ class RegressionVerbs(Estimator):
         return self.fitted_
 
     @property
-    def _predictor(self) -> ExactPredictor | DrawPredictor:
+    def _predictor(self) -> Predictor:
         return _cached_predictor(self._fit)
+
+    def _chances(self, rows: Rows) -> Matrix:
+        """The predictive probability of each class, or of a miss and of a hit."""
+        predictor = self._predictor
+        if isinstance(predictor, ClassPredictor):
+            return predictor.chances(rows)
+        chance = predictor.mean(rows)
+        return np.column_stack([1 - chance, chance])
 
     @property
     def posterior_(self) -> Draws | ExactPosterior:
@@ -105,16 +113,18 @@ class RegressionVerbs(Estimator):
         scores = [NormalDist().inv_cdf(level) for level in LEVELS]
         limits = table[["mean"]].to_numpy() + errors[:, None] * scores
         limits[:, 1] = table["mean"]
-        groupings = fitted.structure.groupings
+        groupings = fitted.structure.all_groupings
         positive = table.index.isin(
-            [fitted.family.extra, *(n for g in groupings for n in g.sd_names)]
+            [*fitted.family.extras, *(n for g in groupings for n in g.sd_names)]
         )
         bounded = table.index.isin([name for grouping in groupings for name in grouping.cor_names])
         limits[positive], limits[bounded] = limits[positive].clip(0), limits[bounded].clip(-1, 1)
         return summary_table(list(table.index), np.column_stack([table["mean"], errors, limits]))
 
     def _is_fixed(self, name: str) -> bool:
-        keys = {n: correlation_key(g) for g in self._fit.structure.groupings for n in g.cor_names}
+        keys = {
+            n: correlation_key(g) for g in self._fit.structure.all_groupings for n in g.cor_names
+        }
         return isinstance(self._fit.priors.get(keys.get(name, name)), dist.PointMass)
 
     def evidence(self, widen: float = 1.0) -> Evidence:
@@ -149,7 +159,7 @@ class RegressionVerbs(Estimator):
         return export.to_arviz(self._fit.draws)
 
 
-def _cached_predictor(fitted: Fitted) -> ExactPredictor | DrawPredictor:
+def _cached_predictor(fitted: Fitted) -> Predictor:
     """Kept beside the fit and not on the estimator, which predicting must leave unchanged."""
     if "predictor" not in vars(fitted):
         vars(fitted)["predictor"] = predictor_for(fitted)

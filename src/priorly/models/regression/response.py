@@ -1,0 +1,125 @@
+"""The left side of a formula: its values as numbers, its family, and any classes or trials."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorly.distributions.base import COUNT
+from priorly.errors import PriorlyError, listing, unknown
+from priorly.io.columns import Labels, as_labels, select
+from priorly.io.labels import Lookup
+from priorly.models.regression.class_families import MOST_CLASSES
+from priorly.models.regression.families import Family
+from priorly.models.regression.family_table import FAMILIES, family_for, family_named
+from priorly.models.regression.formula.syntax import Node
+from priorly.models.regression.formula.variables import Variables
+from priorly.numerics.arrays import Vector
+
+_IMPLIED = {"cbind": "binomial", "ordered": "ordinal"}
+
+
+class Response(NamedTuple):
+    family: Family
+    values: Vector
+    trials: Vector | None = None
+    classes: list[Any] | None = None
+
+
+def read_response(node: Node, variables: Variables, name: str, frame: Any) -> Response:
+    """Of the first table. `name` is a family's, or "auto"."""
+    family = None if name == "auto" else family_named(name)
+    if node.is_call(*_IMPLIED):
+        implied = FAMILIES[_IMPLIED[str(node.value)]]
+        if family not in (None, implied):
+            raise PriorlyError(f"{node.text} is a response for the {implied.name} family alone")
+        if node.is_call("cbind"):
+            return Response(implied, *_hits_and_trials(node, variables))
+        classes = _listed_levels(node)
+        return Response(implied, _codes(node.parts[0], variables, classes), None, classes)
+    values, subject = variables.value(node), f"the response {node.text!r}"
+    if not node.columns() or getattr(values, "ndim", 1) > 1:
+        raise PriorlyError(f"the response {node.text} must be one column")
+    family = family or family_for(values)
+    if family.name == "ordinal" and isinstance(values, Labels) and not _has_order(node, frame):
+        raise PriorlyError(
+            f"the levels of {subject} have no order; list them from the lowest, as in "
+            f"ordered({node.text}, {listing(values.levels, 3)}), or use an ordered pandas category"
+        )
+    try:
+        numbers, found = family.read(values, subject)
+    except PriorlyError:
+        if family.name != "binomial":
+            raise
+        raise PriorlyError(
+            f"for the binomial family, write the response as cbind({node.text}, misses)"
+        ) from None
+    return Response(
+        FAMILIES["bernoulli"] if family.name == "binomial" else family, numbers, None, found
+    )
+
+
+def read_further(
+    node: Node, variables: Variables, family: Family, classes: Any
+) -> tuple[Vector, Vector | None]:
+    """The values and trials in a later table, whose classes must be those of the first."""
+    if node.is_call("cbind"):
+        return _hits_and_trials(node, variables)
+    if classes is None:
+        return family.read(variables.value(node), f"the response {node.text!r}")[0], None
+    return _codes(labelled(node), variables, classes.tolist()), None
+
+
+def labelled(node: Node) -> Node:
+    """The variable that holds a response's classes."""
+    return node.parts[0] if node.is_call("ordered") else node
+
+
+def _has_order(node: Node, frame: Any) -> bool:
+    kinds = {str(name): kind for name, kind in frame.dtypes.items()}
+    return bool(getattr(kinds.get(node.text), "ordered", False))
+
+
+def _listed_levels(node: Node) -> list[Any]:
+    levels = [part.value for part in node.parts[1:] if part.kind in ("text", "number")]
+    if len(set(levels)) != len(node.parts) - 1 or not 2 <= len(levels) <= MOST_CLASSES:
+        raise PriorlyError(
+            f"{node.text} needs a column, then its distinct levels in quotes from the lowest"
+        )
+    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in levels]
+
+
+def _codes(node: Node, variables: Variables, classes: list[Any]) -> Vector:
+    labels, lookup = as_labels(variables.value(node)), Lookup(classes)
+    for level in labels.levels:
+        if lookup.get(level) < 0:
+            raise unknown(f"class of {node.text}", level, classes)
+    return labels.recode(lookup).astype(np.float64)
+
+
+def _hits_and_trials(node: Node, variables: Variables) -> tuple[Vector, Vector]:
+    if len(node.parts) != 2:
+        raise PriorlyError(f"{node.text} needs two columns: the hits and the misses")
+    hits, misses = (
+        COUNT.check(variables.numbers(p), f"{p.text} in {node.text}") for p in node.parts
+    )
+    return hits.copy(), hits + misses
+
+
+def _trials_node(node: Node) -> Node:
+    hits, misses = node.parts
+    return misses.parts[0] if misses.operators == ("-",) and misses.parts[1] == hits else node
+
+
+def trial_columns(response: Node) -> list[str]:
+    return _trials_node(response).columns() if response.is_call("cbind") else []
+
+
+def read_trials(node: Node, frame: Any) -> Vector | None:
+    """From `n` alone in `cbind(hits, n - hits)`, or else from both columns; None without them."""
+    names = trial_columns(node)
+    if not names or not set(names) <= {str(name) for name in frame.columns}:
+        return None
+    variables, whole = Variables(select(frame, names), frame.index, {}), _trials_node(node)
+    if whole is node:
+        return _hits_and_trials(node, variables)[1]
+    return COUNT.check(variables.numbers(whole), f"the trials, {whole.text},")
