@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from priorly.io.saving import load as load
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
+    from priorly.models.dictionaries.estimator import DictionaryLearning as DictionaryLearning
+    from priorly.models.factors.estimators import PCA as PCA
+    from priorly.models.factors.estimators import FactorAnalysis as FactorAnalysis
+    from priorly.models.graphs.estimator import BlockModel as BlockModel
+    from priorly.models.mixtures.arrays import GaussianMixture as GaussianMixture
+    from priorly.models.mixtures.tables import Mixture as Mixture
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression

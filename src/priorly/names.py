@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import Any
 
 ESTIMATORS = {
+    "BlockModel": "models.graphs.estimator",
     "Conjugate": "models.conjugate.estimator",
+    "DictionaryLearning": "models.dictionaries.estimator",
+    "FactorAnalysis": "models.factors.estimators",
+    "GaussianMixture": "models.mixtures.arrays",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
+    "Mixture": "models.mixtures.tables",
+    "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
 }

@@ -14,9 +14,11 @@ from priorly.cli.output import BAD_INPUT, one_line
 # Each is a function or a group of commands, in the file of the same name.
 COMMANDS = (
     "ab",
+    "cluster",
     "compare",
     "fit",
     "predict",
+    "reduce",
     "show",
     "update",
 )  # fmt: skip

@@ -42,11 +42,13 @@ class Views:
         table: Callable[[Any], Any] | None = None,
         facts: Callable[[Any], dict[str, Any]] | None = None,
         answers: Callable[[Any], dict[str, Any]] | None = None,
+        most: int = 10**9,
     ) -> int:
         """Check the paths, call `work` for a fit, write each file, print, and give the exit status.
 
         `table(fit)` is what `--output` writes, by default the summary. `facts(fit)` adds to the JSON,
-        and `answers(fit)` gives more tables to print, in either form.
+        and `answers(fit)` gives more tables to print, in either form. The text shows at `most` that
+        many rows of the summary.
         """
         save = getattr(self, "save", None)
         check_outputs(inputs, save=save, plot=self.plot, report=self.report, output=self.output)
@@ -62,7 +64,7 @@ class Views:
         tables = answers(model) if answers else {}
         known = model._facts() | (facts(model) if facts else {})
         known |= {name: found.T.to_dict() for name, found in tables.items()}
-        status = print_fit(model, self.json, **known)
+        status = print_fit(model, self.json, most, **known)
         if not self.json:
             print_tables(tables)
         return status

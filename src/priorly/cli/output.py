@@ -87,7 +87,12 @@ def print_tables(tables: dict[str, Any]) -> None:
 
     for title, table in tables.items():
         print(f"\n{title.capitalize()}")
-        if table.ndim > 1:
+        if table.ndim > 1 and "q05" not in table:
+            plain = table.map(lambda x: printable(x) if isinstance(x, str) else x).rename(
+                index=printable
+            )
+            print(plain.to_string(float_format="{:z.2f}".format) if table.size else "none")
+        elif table.ndim > 1:
             print(format_summary(table, len(table)))
         else:
             print(*(f"P({printable(name)}) = {x:.3f}" for name, x in table.items()), sep="\n")
@@ -109,12 +114,12 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def print_fit(model: Any, as_json: bool, **facts: Any) -> int:
+def print_fit(model: Any, as_json: bool, most: int = 10**9, **facts: Any) -> int:
     """Print a fit, with `facts` in its JSON form, and give the exit status."""
     diagnostics = model.diagnostics()
     if as_json:
         summary = model.summary().to_dict("index")
         print_json({"summary": summary, "diagnostics": diagnostics.as_dict(), **facts})
     else:
-        print(model.describe(most=10**9))
+        print(model.describe(most))
     return DONE if diagnostics.ok else FAILED_CHECK

@@ -51,7 +51,7 @@ def predict(
             raise PriorlyError(f"no row can be predicted; {first}")
         notice(f"{len(problems):,} of {len(table):,} rows have no prediction; {first}")
     table = pd.concat(
-        [file.as_typed(), table.rename(columns=lambda n: _unused(n, file.names))], axis=1
+        [file.as_typed(), table.rename(columns=lambda n: unused(n, file.names))], axis=1
     )
     if json:
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
@@ -63,7 +63,7 @@ def predict(
     return DONE if fit.diagnostics().ok else FAILED_CHECK
 
 
-def _unused(name: str, taken: list[str]) -> str:
+def unused(name: str, taken: list[str]) -> str:
     while name in taken:
         name += "_"
     return name

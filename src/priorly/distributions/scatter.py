@@ -168,3 +168,21 @@ def column_moments(columns: Any, weights: Vector | None) -> tuple[Vector, Vector
     count, mean, between = _pool(counts, means)
     diagonal = np.sqrt(squares.sum(axis=0) + np.square(between).sum(axis=0))
     return mean[:-1], Scatter(count, mean, diagonal[None, :]).sd[:-1]
+
+
+def centre_and_unit(
+    x: Matrix, weights: Vector, others: Scatter | None = None
+) -> tuple[Vector, Vector]:
+    """Each column's mean and SD over its known values, and over the rows in `others`.
+
+    A column that does not vary gets a positive unit all the same.
+    """
+    others = others or Scatter(0.0, np.zeros(x.shape[1]), np.empty((0, x.shape[1])))
+    seen = ~np.isnan(x)
+    count = np.maximum(weights @ seen + others.count, 1e-300)
+    centre = (weights @ np.where(seen, x, 0.0) + others.count * others.mean) / count
+    squares = np.square(others.root).sum(axis=0) + others.count * (others.mean - centre) ** 2
+    sd = np.sqrt((squares + weights @ np.where(seen, x - centre, 0.0) ** 2) / count)
+    return centre, np.where(
+        sd > 1e-13 * np.abs(centre), sd, np.where(centre == 0, 1.0, np.abs(centre))
+    )

@@ -26,11 +26,13 @@ def ascend(
     max_iter: int,
     progress: Progress | None = None,
     rival: float = -math.inf,
+    slack: float = 0.0,
 ) -> Climb[State]:
     """Repeat `step`, which gives a better state and its bound, until it gains under `tolerance`.
 
     Neither the cap nor a bound that falls counts as convergence. A climb that is only worth having
     if it passes a `rival` bound ends once it has, or once its pace says that it will not.
+    `slack` is how far a step that is not exact may fall.
     """
     bound = -math.inf
     for iteration in range(1, max_iter + 1):
@@ -38,7 +40,7 @@ def ascend(
         if progress is not None:
             progress.advance()
         gain = reached - bound
-        if not gain > -tolerance - 1e-11 * abs(reached):
+        if not gain > -tolerance - slack - 1e-11 * abs(reached):
             return Climb(state, bound, False, iteration)
         state, bound = following, reached
         if gain < tolerance:

@@ -164,8 +164,8 @@ class Estimator:
 
     def describe(self, most: int = 60) -> str:
         """The fit as it prints: a heading, up to `most` rows of the summary, and the verdict."""
-        table = format_summary(self.summary(), most)
-        return "\n".join([*map(printable, self._heading()), "", table, "", str(self.diagnostics_)])
+        table = [format_summary(self.summary(), most), ""] if most else []
+        return "\n".join([*map(printable, self._heading()), "", *table, str(self.diagnostics_)])
 
     def __str__(self) -> str:
         return self.describe() if self.__sklearn_is_fitted__() else self._call()

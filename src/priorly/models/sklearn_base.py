@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ def own_errors() -> Iterator[None]:
 
 class ArrayEstimator(Estimator, BaseEstimator):
     _not_fitted_error = ArrayNotFittedError
+    _rules: ClassVar[dict[str, Any]] = {"dtype": (np.float64, np.float32)}
 
     def __repr__(self) -> str:
         """Only the call, so that a pipeline prints as usual. `print` shows the fit."""
@@ -75,7 +76,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
         """The checked arrays, and the state that describes their columns, for `_accept`."""
         stand_in = type(self)(**self.get_params())
         with own_errors():
-            checked = validate_data(stand_in, *arrays, **_RULES | rules)
+            checked = validate_data(stand_in, *arrays, **self._rules | rules)
         return checked, {
             name: value for name, value in vars(stand_in).items() if name.endswith("_")
         }
@@ -83,7 +84,15 @@ class ArrayEstimator(Estimator, BaseEstimator):
     def _validate(self, X: Any, **rules: Any) -> Any:
         self._require_fit()
         with own_errors():
-            return validate_data(self, X, reset=False, **_RULES | rules)
+            return validate_data(self, X, reset=False, **self._rules | rules)
 
 
-_RULES: dict[str, Any] = {"dtype": (np.float64, np.float32)}
+class GappyArrays(ArrayEstimator):
+    """For models that take NaN as a missing value."""
+
+    _rules: ClassVar[dict[str, Any]] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,113 @@
+"""`priorly cluster`."""
+
+from typing import Any
+
+from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+
+_SHOWN_MARKS = 4
+_UNUSUAL_ROWS = 5
+
+
+def cluster(
+    data: Source,
+    /,
+    *,
+    clusters: int | None = None,
+    column: list[str] | None = None,
+    graph: bool = False,
+    directed: bool = False,
+    outputs: Outputs = OUTPUTS,
+    reading: Reading = READING,
+) -> int:
+    """Find the clusters in a table, or the groups in a graph. --output gives each row's or node's.
+
+    Args:
+        data: The table, or - for standard input.
+        clusters: How many; by default the data decide.
+        column: A column to use. Repeat it for more; by default all but identifiers.
+        graph: The table lists a graph's edges, in two columns.
+        directed: Those edges have a direction.
+    """
+    import pandas as pd
+
+    import priorly as pr
+
+    size, table = "auto" if clusters is None else clusters, pd.DataFrame()
+    if directed and not graph:
+        raise pr.PriorlyError("--directed goes with --graph")
+
+    def work() -> Any:
+        nonlocal table
+        table = reading.read(data, column)
+        if graph:
+            return pr.BlockModel(size, directed, random_state=outputs.seed).fit(table)
+        return pr.Mixture(size, random_state=outputs.seed).fit(
+            table if column else without_identifiers(table)
+        )
+
+    def rows(model: Any) -> pd.DataFrame:
+        if graph:
+            found = {"node": model.nodes_, "group": model.labels_}
+            return pd.DataFrame(found | {"probability": model.memberships_.max(axis=1)})
+        return beside(table, model._predictions(table, 0.9))
+
+    def answers(model: Any) -> dict[str, Any]:
+        return {} if graph else {"clusters": _marks(model), "unusual rows": _unusual(model, table)}
+
+    def facts(model: Any) -> dict[str, Any]:
+        return {
+            "labels": dict(zip(model.nodes_, model.labels_, strict=True))
+            if graph
+            else model.predict(table)
+        }
+
+    return outputs.run([data], work, rows, facts, answers, most=60 if graph else 0)
+
+
+def without_identifiers(table: Any) -> Any:
+    """Leave out, with a notice, text that is nearly all distinct and whole numbers that only rise."""
+    from priorly.progress import notice
+
+    def identifies(values: Any) -> bool:
+        if values.dtype.kind in "iu":
+            return bool((values.diff().iloc[1:] > 0).all())
+        return values.dtype.kind == "O" and values.nunique() > len(values) / 2
+
+    names = [name for name in table if len(table) >= 10 and identifies(table[name])]
+    if names:
+        notice(f"left out as identifiers: {', '.join(map(repr, names))}")
+    return table.drop(columns=names)
+
+
+def beside(table: Any, columns: dict[str, Any]) -> Any:
+    """The table with more columns, none of which replaces one of its own."""
+    from priorly.cli.predict import unused
+
+    return table.assign(**{unused(name, list(table)): values for name, values in columns.items()})
+
+
+def _marks(model: Any) -> Any:
+    import pandas as pd
+
+    def words(distances: pd.Series) -> str:
+        largest = distances[distances.abs().nlargest(_SHOWN_MARKS).index]
+        return ", ".join(f"{name} {x:+.1f}" for name, x in largest.items() if abs(x) >= 0.25)
+
+    marks = [words(distances) for _, distances in model.marks().items()]
+    return pd.DataFrame(
+        {"share": model.weights_, "marks, in SDs from the mean": marks}
+    ).rename_axis("cluster")
+
+
+def _unusual(model: Any, table: Any) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    # A gap leaves a row's density over fewer columns, so rows are compared with their gaps filled.
+    scores = model.score_samples(model.impute(table[model.columns_]))
+    rows = np.argsort(scores, kind="stable")[:_UNUSUAL_ROWS]
+    found = {
+        "cluster": model.predict(table.iloc[rows]),
+        "log density below the median": np.median(scores) - scores[rows],
+    }
+    return pd.DataFrame(found, pd.Index(rows + 1, name="row"))

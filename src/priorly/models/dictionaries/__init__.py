@@ -1,0 +1,1 @@
+"""Sparse dictionaries that find their own number of atoms."""

@@ -1,0 +1,1 @@
+"""Probabilistic PCA and factor analysis, with the rank inferred."""

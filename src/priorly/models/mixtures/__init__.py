@@ -1,0 +1,1 @@
+"""Mixtures that find their own number of clusters."""
