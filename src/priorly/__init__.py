@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from priorly.decisions.comparison import compare as compare
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
+    from priorly.models.custom.estimator import Model as Model
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression

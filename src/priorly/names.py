@@ -7,6 +7,7 @@ ESTIMATORS = {
     "Conjugate": "models.conjugate.estimator",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
+    "Model": "models.custom.estimator",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
 }
