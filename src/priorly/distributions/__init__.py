@@ -11,6 +11,7 @@ from priorly.distributions.discrete import (
     Poisson,
 )
 from priorly.distributions.gaussian_priors import NormalInverseGamma, NormalInverseWishart
+from priorly.distributions.limited import Censored, Flat, Truncated
 from priorly.distributions.matrices import LKJ, InverseWishart, Wishart
 from priorly.distributions.positive import (
     Exponential,
@@ -33,11 +34,13 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
+    "Censored",
     "Dirichlet",
     "DirichletMultinomial",
     "Distribution",
     "Empirical",
     "Exponential",
+    "Flat",
     "Gamma",
     "HalfCauchy",
     "HalfNormal",
@@ -57,6 +60,7 @@ __all__ = [
     "PointMass",
     "Poisson",
     "StudentT",
+    "Truncated",
     "Uniform",
     "Wishart",
 ]

@@ -1,5 +1,6 @@
 """What every distribution can do, and what scalar distributions share."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -45,6 +46,44 @@ def numbers(values: Any, subject: str) -> Array:
         return np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise PriorlyError(f"{subject} must be a number: {error}") from None
+
+
+class Symbolic:
+    """Stands for numbers that are not known yet, while the modelling language traces a model."""
+
+    def log_density(self, distribution: Any, x: Any) -> Any:
+        raise NotImplementedError
+
+
+def is_symbolic(value: Any) -> bool:
+    return _first_symbolic(value) is not None
+
+
+def _first_symbolic(value: Any) -> Symbolic | None:
+    if isinstance(value, Symbolic):
+        return value
+    for part in value if isinstance(value, list | tuple) else ():
+        if not isinstance(part, float | int) and (found := _first_symbolic(part)) is not None:
+            return found
+    return None
+
+
+class Deferred(Symbolic):
+    """What a distribution's class gives for symbolic parameters: its arguments, as given."""
+
+    def __init__(self, kind: type, parameters: dict[str, Any]) -> None:
+        self.kind, self.parameters = kind, parameters
+
+    def __repr__(self) -> str:
+        return f"{self.kind.__name__}({', '.join(self.parameters)})"
+
+    def log_prob(self, x: Any) -> Any:
+        return self.log_density(self, x)
+
+    def log_density(self, distribution: Any, x: Any) -> Any:
+        witness = _first_symbolic(list(self.parameters.values()))
+        assert witness is not None
+        return witness.log_density(distribution, x)
 
 
 class Distribution:
@@ -104,6 +143,13 @@ class Parametric(Distribution):
     """A distribution given by named parameters, which read as attributes or from `parameters`."""
 
     parameters: dict[str, Any]
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Any:
+        if not is_symbolic([*arguments, *named.values()]):
+            return super().__new__(cls)
+        bound = inspect.signature(cls.__init__).bind(None, *arguments, **named)
+        bound.apply_defaults()
+        return Deferred(cls, {k: v for k, v in bound.arguments.items() if v is not None})
 
     def __init__(self, **parameters: tuple[Any, Domain]) -> None:
         checked = {
@@ -173,6 +219,8 @@ class Scalar(Parametric):
         return [*self.parameters.values(), 0.0, 0.0][:3]
 
     def log_prob(self, x: Any) -> Any:
+        if isinstance(x, Symbolic):
+            return x.log_density(self, x)
         x = numbers(x, f"a value of {type(self).__name__}")
         arguments = self.density_arguments
         if self._shape:

@@ -56,6 +56,9 @@ class HalfNormal(Positive):
     def _quantile(self, q: Array) -> Array:
         return np.asarray(self.sd * math.sqrt(2) * special.erfinv(q))
 
+    def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return np.asarray(self.sd * np.abs(rng.standard_normal(size)))
+
 
 class HalfCauchy(Positive):
     """The absolute value of Cauchy(0, scale)."""

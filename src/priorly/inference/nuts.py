@@ -1,4 +1,4 @@
-"""The No-U-Turn sampler for any target: its warm-up, and its retries after divergences."""
+"""The No-U-Turn sampler for any target: its warm-up, its retries, and the bound on its work."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -10,73 +10,124 @@ import numpy as np
 from priorly.errors import PriorlyError
 from priorly.inference.chains import Plan, Sampled, advance_all, sample
 from priorly.inference.metric import fit_metric
-from priorly.inference.nuts_moves import MEAN_LOG_STEP, NutsChain
+from priorly.inference.nuts_moves import MEAN_LOG_STEP, MOST_DEPTH, STEPS, NutsChain
 from priorly.inference.results import CHAINS
 from priorly.inference.target import Target
 from priorly.numerics.arrays import Matrix
 
+# Each stage's length and greatest depth. Long trajectories under a poor metric teach little.
 _STAGES = (15, 25, 50, 100, 50)
-_ACCEPTANCES = (0.8, 0.95, 0.99)
-_PATIENCE = 6000
+_DEPTHS = (5, 6, 7, 8, MOST_DEPTH)
+_ACCEPTANCES = (0.8, 0.95, 0.99, 0.998)
+_PATIENCE = 12_000
 _MOST_WARM_UP_ENTRIES = 2e7
+# Work is counted in gradients and never timed, so that a seed fixes the result.
+_MOST_NANOSECONDS = 2e10
+_LEAST_GRADIENTS = 500_000
+_FEWEST_DRAWS = 50
 
 
 class Parameterisation(NamedTuple):
-    """One set of coordinates for a posterior, with rough draws in them to start from."""
+    """One set of coordinates for a posterior, with rough draws in them to fit a metric to.
+
+    The chains begin at `starts`, or else at the better guesses.
+    """
 
     target: Target
     guesses: Matrix
     report: Callable[[Matrix], Matrix]
+    starts: Matrix | None = None
+
+
+class _Run(NamedTuple):
+    sampled: Sampled
+    gradients: float
+    later: Parameterisation  # with what the warm-up learned
 
 
 def sample_nuts(
     parameterisations: Iterable[Parameterisation], plan: Plan, rng: np.random.Generator
 ) -> Sampled:
-    """Try each parameterisation, then each with smaller steps, until one passes its check."""
-    choices = list(parameterisations)
-    best = None
+    return try_nuts(parameterisations, plan, rng)[0]
+
+
+def try_nuts(
+    parameterisations: Iterable[Parameterisation], plan: Plan, rng: np.random.Generator
+) -> tuple[Sampled, int]:
+    """Try each parameterisation, then each with smaller steps, until one passes its check.
+
+    Gives the best result and which parameterisation it is in. All the tries share one allowance of
+    gradients, which a `max_iter` replaces.
+    """
+    choices = list(enumerate(parameterisations))
+    target = choices[0][1].target
+    left = max(_MOST_NANOSECONDS / (target.cost + 300 + 30 * target.dimension), _LEAST_GRADIENTS)
+    results = []
     for attempt, acceptance in enumerate(_ACCEPTANCES):
         diverging = []
-        for choice in choices:
-            result = _run(choice, acceptance, 1 + attempt, replace(plan, report=choice.report), rng)
-            if result.diagnostics.ok or plan.max_iter:
-                return result
-            best = min(best or result, result, key=Sampled.badness)
-            if result.diagnostics.divergences:
-                diverging.append(choice)
-        choices = diverging
-    assert best is not None
-    return best
+        for index, choice in choices:
+            if left <= 0:
+                break
+            share = left / 2 if len(choices) > 1 else left
+            own = replace(plan, report=choice.report)
+            run = _run(choice, acceptance, min(1 + attempt, 2), share, own, rng)
+            if run.sampled.diagnostics.ok or plan.max_iter:
+                return run.sampled, index
+            results.append((run.sampled, index))
+            results = [min(results, key=lambda result: result[0].badness())]
+            left -= run.gradients
+            if run.sampled.diagnostics.divergences:
+                diverging.append((run.sampled.diagnostics.divergences, index, run.later))
+        diverging.sort(key=lambda entry: entry[:2])
+        # Coordinates that diverge far more than others do are not worth smaller steps.
+        choices = [(i, later) for count, i, later in diverging if count <= 10 * diverging[0][0]]
+    return results[0]
 
 
 def _run(
-    choice: Parameterisation, acceptance: float, effort: int, plan: Plan, rng: np.random.Generator
-) -> Sampled:
+    choice: Parameterisation,
+    acceptance: float,
+    effort: int,
+    allowance: float,
+    plan: Plan,
+    rng: np.random.Generator,
+) -> _Run:
     target = choice.target
     values, gradients = target.gradients(choice.guesses)
-    values = np.where(np.isfinite(values + gradients.sum(axis=1)), values, -math.inf)
+    with np.errstate(all="ignore"):
+        values = np.where(np.isfinite(values + gradients.sum(axis=1)), values, -math.inf)
     # The worse half of the guesses may lie where the density is a cliff.
     better = np.isfinite(values) & (values >= np.sort(values)[values.size // 2])
     if not better.any():
-        raise PriorlyError(
-            "the model gives zero probability to every starting point that was tried"
-        )
-    metric = fit_metric(choice.guesses[better], gradients[better])
-    starts = np.resize(choice.guesses[better], (CHAINS, target.dimension))
+        raise PriorlyError("the model gives zero probability to every starting point that was tried")
+    guesses = choice.guesses[better]
+    metric = fit_metric(guesses, gradients[better])
+    starts = np.resize(guesses if choice.starts is None else choice.starts, (CHAINS, target.dimension))
     chains = [NutsChain(target, start, rng) for start in starts]
-    step = target.dimension**-0.25
+    step, spent, pace = target.dimension**-0.25, 0.0, 1.0
     stages = plan.warm_up([effort * length for length in _STAGES])
     plan.progress.restart("Warming up NUTS", CHAINS * sum(stages))
-    for stage, length in enumerate(stages):
+    for stage, (length, depth) in enumerate(zip(stages, _DEPTHS, strict=False)):
         for chain in chains:
-            chain.tune(metric, step, acceptance)
+            chain.tune(metric, step, acceptance, depth)
         thin = math.ceil(CHAINS * length * target.dimension / _MOST_WARM_UP_ENTRIES)
         draws = np.empty((CHAINS, max(length // thin, 1), target.dimension))
         advance_all(chains, draws, plan.progress, thin)
         step = math.exp(np.mean([chain.state[MEAN_LOG_STEP] for chain in chains]))
+        pace = sum(chain.state[STEPS] for chain in chains) / length
+        spent += pace * length
         if stage < len(stages) - 1:
-            positions = draws[:, draws.shape[1] // 5 :].reshape(-1, target.dimension)
-            metric = fit_metric(positions, target.gradients(positions)[1])
+            settled = draws[:, draws.shape[1] // 5 :]
+            pulls = target.gradients(settled.reshape(-1, target.dimension))[1]
+            # Measured from its own mean, a chain in a far mode does not stretch the metric.
+            offsets = settled - settled.mean(axis=1, keepdims=True)
+            with np.errstate(all="ignore"):
+                metric = fit_metric(offsets.reshape(pulls.shape), pulls)
     for chain in chains:
-        chain.tune(metric, step, 0.0)
-    return sample(chains, "NUTS", plan, _PATIENCE)
+        chain.tune(metric, step, 0.0, MOST_DEPTH)
+    affordable = max(int((allowance - spent) / pace), _FEWEST_DRAWS)
+    if plan.max_iter is None and affordable < plan.draws / CHAINS + _PATIENCE:
+        plan = replace(plan, max_iter=affordable)
+    sampled = sample(chains, "NUTS", plan, _PATIENCE)
+    spent += sum(chain.state[STEPS] for chain in chains)
+    return _Run(sampled, spent, choice._replace(starts=draws[:, -1]))

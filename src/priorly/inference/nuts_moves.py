@@ -29,6 +29,7 @@ class _Chain(NamedTuple):
     target: Integers
     stream: Integers
     acceptance: float
+    depth: int
     scales: Vector
     directions: Matrix
     stretches: Vector
@@ -51,12 +52,12 @@ class NutsChain:
         self._points = np.tile(position, (_ENDS + 6, 1))
         self._subtrees = np.empty((_SUBTREE * (MOST_DEPTH + 2), self.dimension))
 
-    def tune(self, metric: Metric, step: float, acceptance: float) -> None:
+    def tune(self, metric: Metric, step: float, acceptance: float, depth: int) -> None:
         """Adapt the step from here towards `acceptance`, or keep it if that is zero."""
         self.state[:] = 0.0
         self.state[[_LOG_STEP, MEAN_LOG_STEP, _ANCHOR]] = math.log(step)
         work = self.state, self._points, self._subtrees, np.empty(self.dimension)
-        self._packed = _LAYOUT.pack(_Chain(self._target, self._stream, acceptance, *metric, *work))
+        self._packed = _LAYOUT.pack(_Chain(self._target, self._stream, acceptance, depth, *metric, *work))
 
     def advance(self, out: Matrix, thin: int) -> int:
         return _advance(self._packed, out, thin)
@@ -134,7 +135,7 @@ def _transition(packed: Integers) -> tuple[float, bool]:
     _start_subtree(subtrees, 0, chain.scratch)
     start = state[_LOG_DENSITY] - 0.5 * dot(chain.scratch, chain.scratch)
     log_weight, chances, steps, candidate_density = 0.0, 0.0, 0, 0.0
-    for depth in range(MOST_DEPTH):
+    for depth in range(chain.depth):
         forward = uniform(stream) < 0.5
         end, other = (_ENDS, _ENDS + 3) if forward else (_ENDS + 3, _ENDS)
         step = math.exp(state[_LOG_STEP]) * (1.0 if forward else -1.0)

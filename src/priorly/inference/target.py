@@ -33,13 +33,14 @@ class Target:
     cost: float
 
     def values(self, positions: Matrix) -> Vector:
-        return self._evaluate(positions, 0)[0]
+        return self.run(positions, 0)[0]
 
     def gradients(self, positions: Matrix) -> tuple[Vector, Matrix]:
         """The log-density and its gradient at each row."""
-        return self._evaluate(positions, self.dimension)
+        return self.run(positions, self.dimension)
 
-    def _evaluate(self, positions: Matrix, width: int) -> tuple[Vector, Matrix]:
+    def run(self, positions: Matrix, width: int) -> tuple[Vector, Matrix]:
+        """At each row, what the callback returns and the `width` numbers that it writes."""
         positions = floats(positions)
         values, gradients = np.empty(len(positions)), np.empty((len(positions), width))
 

@@ -1,0 +1,1 @@
+"""Turns a user's function into a target: a tracer, a flat tape, and one interpreter."""

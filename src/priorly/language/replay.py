@@ -1,0 +1,135 @@
+"""Runs a model's function on plain numbers, to simulate from it and to predict."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from priorly import distributions as dist
+from priorly.distributions.base import Distribution, Scalar
+from priorly.distributions.limited import Limited
+from priorly.distributions.mixtures import Averaged
+from priorly.distributions.predictive import Predictive
+from priorly.errors import PriorlyError
+from priorly.language.graph import Shape
+from priorly.language.handle import Handle
+from priorly.numerics.arrays import Array
+
+_MOST_REJECTIONS = 10_000
+
+
+class Replay(Handle):
+    """One run. Unknowns take the values in `known`, and any others are drawn from their priors.
+
+    With `simulate`, all observations are drawn afresh; without, only those that have no data.
+    """
+
+    def __init__(self, known: Mapping[str, Any], rng: np.random.Generator, simulate: bool) -> None:
+        super().__init__()
+        self._known, self._rng, self._simulate = known, rng, simulate
+        self.values: dict[str, Any] = {}
+        self.laws: dict[str, Distribution] = {}
+        self.unobserved: list[str] = []
+
+    def _sample(self, name: str, prior: Any, shape: Shape, ordered: bool) -> Any:
+        if name in self._known:
+            value = self._known[name]
+            if value.shape != shape:
+                raise PriorlyError(
+                    f"it was fitted with shape {value.shape}, and now has {shape}: give the "
+                    "unknowns of new groups a name of their own"
+                )
+        else:
+            law = expand(prior, shape)
+            value = self._draw_ordered(prior, law) if ordered else law.sample(None, self._rng)
+        self.values[name] = value
+        return value
+
+    def _draw_ordered(self, prior: Distribution, law: Distribution) -> Array:
+        if prior.shape[-1:] in ((), (1,)):
+            return np.sort(law.sample(None, self._rng))
+        for _ in range(_MOST_REJECTIONS):
+            if (np.diff(value := law.sample(None, self._rng)) > 0).all():
+                return value
+        raise PriorlyError("its prior almost never gives values in order")
+
+    def _observe(self, name: str, distribution: Any, data: Any, impute: bool, weights: Any) -> Any:
+        law = self.laws[name] = distribution if data is None else expand(distribution, data.shape)
+        if data is None:
+            law = self.laws[name] = expand(law, law.shape + law.event_shape)
+            self.unobserved.append(name)
+        if data is None or self._simulate:
+            data = law.sample(None, self._rng)
+        elif impute and np.isnan(data).any():
+            data = np.where(np.isnan(data), law.sample(None, self._rng), data)
+        self.values[name] = data
+        return data
+
+    def _track(self, name: str, value: Any) -> Any:
+        self.values[name] = np.asarray(value, float)
+        return value
+
+    def _factor(self, name: str, log_density: Any) -> None:
+        """A factor counts as likelihood, so it has no part in simulation."""
+
+    def _scan(self, step: Callable[..., list[Any]], starts: list[Any], sequences: Any) -> list[Any]:
+        states, history = [np.asarray(start, float)[()] for start in starts], []
+        for rows in zip(*map(np.asarray, sequences), strict=True):
+            history.append(states := step(states, rows))
+        return [np.array(part) for part in zip(*history, strict=True)]
+
+
+def expand(law: Any, shape: Shape) -> Any:
+    """Independent copies of a distribution, enough to give values of this shape."""
+    batch = shape[: len(shape) - len(law.event_shape)]
+    if isinstance(law, dist.Mixture):
+        # Weights for each entry give each entry a label of its own.
+        weights = np.broadcast_to(law.weights, (*batch, len(law.components)))
+        return dist.Mixture(law.components, weights)
+    if law.shape == batch:
+        return law
+    given = dict(law.parameters)
+    name = "low" if isinstance(law, Limited) else next(iter(given))
+    own = int(isinstance(law, dist.Categorical)) or getattr(law, "axes", {}).get(name, 0)
+    tail = given[name].shape[given[name].ndim - own :]
+    return type(law)(**given | {name: np.broadcast_to(given[name], batch + tail)})
+
+
+class _Pooled(dist.Mixture):
+    """An equal mixture of many components, which samples only the ones that it picks."""
+
+    def __repr__(self) -> str:
+        return f"Predictive(shape {self.shape})"
+
+    def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        count = math.prod(size[: len(size) - len(self.shape)])
+        picks = rng.integers(len(self.components), size=count)
+        out = np.empty((count, *self.shape, *self.event_shape))
+        for at in np.unique(picks):
+            out[picks == at] = self.components[at].sample(np.count_nonzero(picks == at), rng)
+        return out.reshape(size + self.event_shape)
+
+
+def pool(laws: list[Any]) -> Distribution:
+    """The average of an observation's distribution over the posterior draws."""
+    first = laws[0]
+    if not isinstance(first, Scalar):
+        return _Pooled(laws)
+    kind: Any = type(first)
+    stacks = {name: np.array([law.parameters[name] for law in laws]) for name in first.parameters}
+    stacks = {
+        name: np.broadcast_to(np.moveaxis(stack, 0, -1), (*first.shape, len(laws)))
+        for name, stack in stacks.items()
+    }
+    if len(first.shape) != 1:
+        return Averaged(kind(**stacks))
+
+    def block(rows: slice) -> Distribution:
+        return Averaged(kind(**{name: stack[rows] for name, stack in stacks.items()}))
+
+    def draw(rng: np.random.Generator, count: int) -> Array:
+        picks = rng.integers(len(laws), size=count)
+        return kind(**{name: stack.T[picks] for name, stack in stacks.items()}).sample(None, rng)
+
+    return Predictive(first.shape[0], len(laws), block, draw, first.discrete)

@@ -1,0 +1,1 @@
+"""A model written as a Python function."""

@@ -1,0 +1,228 @@
+"""From a traced function to its posterior: the search, the choice of coordinates, and the method."""
+
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly.errors import PriorlyError
+from priorly.inference import variational
+from priorly.inference.ascent import MOST_DENSE, ascend, distinct_modes
+from priorly.inference.chains import Plan
+from priorly.inference.newton import Mode
+from priorly.inference.nuts import Parameterisation, try_nuts
+from priorly.inference.results import CHAINS, Diagnostics
+from priorly.inference.target import Target
+from priorly.language.tracer import Trace
+from priorly.numerics.arrays import Matrix, Vector
+
+METHODS = ("auto", "map", "laplace", *variational.METHODS, "nuts")
+Tracer = Callable[[Collection[str]], Trace]
+
+_MOST_STARTS, _FEWEST_STARTS = 32, 4
+_SEARCH_NANOSECONDS = 2e8
+_GUESSES = 64
+_MOST_LAPLACE = 5000
+# With a gradient this cheap NUTS takes a moment, and its check is the stricter one.
+_CHEAP_NANOSECONDS = 1e4
+# A parameter is sampled as it is once the data narrow it to about half its prior's width.
+_WELL_MEASURED = 4.0
+_SEVERAL_MODES = (
+    "The posterior has several separate modes: tell them apart with ordered=True or tighter priors."
+)
+_NO_MODE = (
+    "No mode was found: raise max_iter, or use inference='auto', as a hierarchical model may have "
+    "none."
+)
+
+
+class Fitted(NamedTuple):
+    """Draws as positions of `trace`. A point estimate has the draws behind its errors in `around`."""
+
+    trace: Trace
+    positions: Matrix
+    diagnostics: Diagnostics
+    iterations: int
+    chains: int = 1
+    around: Matrix | None = None
+
+
+class _Peaks(NamedTuple):
+    """What a search found, best first. `modes` is empty if there are too many dimensions."""
+
+    trace: Trace
+    target: Target
+    ends: Matrix
+    values: Vector
+    modes: list[Mode]
+
+
+def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fitted:
+    plain = tracer(())
+    plan.progress.restart("Searching for modes")
+    if method in ("map", "laplace") and plain.dimension > _MOST_LAPLACE:
+        raise PriorlyError(f"inference={method!r} is limited to {_MOST_LAPLACE:,} unknowns")
+    movable = [name for name, latent in plain.latents.items() if latent.coordinates]
+    trace = tracer(movable) if movable else plain
+    target = trace.target(jacobian=method != "map" or bool(movable))
+    ends, values = _search(trace, target, plan, rng)
+    other = None
+    if movable:
+        centred_ends = _convert(trace, plain, ends[np.isfinite(values)])
+        centred = plain.target(jacobian=method != "map")
+        centred_ends = ascend(centred, centred_ends[:_FEWEST_STARTS], plan.max_iter or 300)[0]
+        weak = _weakly_measured(trace, target, _convert(plain, trace, centred_ends[:1])[0], rng)
+        weak = [] if method == "map" else weak
+        other = (trace, ends) if not weak else (plain, _convert(trace, plain, ends[:1]))
+        if set(weak) != set(movable):
+            chosen = tracer(weak) if weak else plain
+            target = chosen.target() if weak else centred
+            starts = _convert(trace, chosen, ends[np.isfinite(values)])
+            other, trace = (trace, ends), chosen
+            ends, values = ascend(target, starts, plan.max_iter or 300)
+    dense = trace.dimension <= MOST_DENSE or method in ("map", "laplace")
+    modes = distinct_modes(target, ends, values, plan.max_iter or 30) if dense else []
+    peaks = _Peaks(trace, target, ends, values, modes)
+
+    if method == "map":
+        return _point(peaks, rng)
+    if method in variational.METHODS:
+        guesses = _guesses(peaks, rng)
+        found = variational.fit_variational(
+            target, guesses, method, plan.draws, plan.max_iter, rng, plan.progress
+        )
+        return Fitted(trace, found.positions, _alone(found.diagnostics, peaks), found.iterations)
+    promising = len(modes) == 1 and modes[0].converged and target.cost > _CHEAP_NANOSECONDS
+    if method == "laplace" or (method == "auto" and promising):
+        found_by_laplace = _laplace(peaks, plan, rng, insist=method == "laplace")
+        if found_by_laplace is not None:
+            return found_by_laplace
+    return _sample(peaks, other, plan, rng)
+
+
+def _search(trace: Trace, target: Target, plan: Plan, rng: np.random.Generator) -> tuple[Matrix, Vector]:
+    count = int(np.clip(_SEARCH_NANOSECONDS / (200 * target.cost), _FEWEST_STARTS, _MOST_STARTS))
+    starts = trace.starts(count, rng)
+    possible = np.isfinite(target.values(starts))
+    for reach in (1.0, 10.0, 100.0):
+        if possible.sum() >= min(count // 2, _FEWEST_STARTS):
+            break
+        more = reach * trace.starts(2 * _MOST_STARTS, rng)
+        starts, possible = np.vstack([starts, more]), np.r_[possible, np.isfinite(target.values(more))]
+    if possible.any():
+        ends, values = ascend(target, starts[possible][:count], plan.max_iter or 300)
+        if np.isfinite(values[0]):
+            return ends, values
+    raise trace.blame(starts)
+
+
+def _convert(source: Trace, to: Trace, positions: Matrix) -> Matrix:
+    """The same points in another trace's coordinates."""
+    outputs = [
+        latent.coordinates[name in to.standardised] if latent.coordinates else latent.free
+        for name, latent in source.latents.items()
+    ]
+    return source.evaluator(outputs)(positions)
+
+
+def _weakly_measured(trace: Trace, target: Target, at: Vector, rng: np.random.Generator) -> list[str]:
+    """The parameters that the data say little about, which are best sampled in units of their prior.
+
+    In those units the curvature is 1 plus what the data add. It is taken at the mode of the model
+    as written: where the data are weak, that is deep in the funnel, and they add nothing.
+    """
+    weak = []
+    for name, span in trace.spans().items():
+        if name in trace.standardised:
+            size = span.stop - span.start
+            signs = np.eye(size) if size <= 16 else rng.choice([-1.0, 1.0], (8, size))
+            steps = np.zeros((len(signs), at.size))
+            steps[:, span] = 1e-4 * signs
+            up, down = np.split(target.gradients(np.vstack([at + steps, at - steps]))[1], 2)
+            with np.errstate(all="ignore"):
+                bends = ((down - up)[:, span] * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / 2e-4
+                if not np.quantile(bends, 0.25) > _WELL_MEASURED:
+                    weak.append(name)
+    return weak
+
+
+def _near(target: Target, position: Vector, mode: Mode | None, rng: np.random.Generator) -> Matrix:
+    """Rough draws, pulled in until they are about as probable as true draws would be."""
+    scores = rng.standard_normal((_GUESSES, position.size))
+    offsets = scores @ mode.spread.T if mode and mode.converged else 0.5 * scores
+    top = target.values(position[None])[0]
+    for _ in range(12):
+        falls = np.nan_to_num(top - target.values(position + offsets[:8]), nan=np.inf, posinf=np.inf)
+        if np.median(falls) < 2 * position.size + 5:
+            break
+        offsets *= 0.3
+    return position + offsets
+
+
+def _guesses(peaks: _Peaks, rng: np.random.Generator) -> Matrix:
+    mode = peaks.modes[0] if peaks.modes and peaks.modes[0].converged else None
+    return _near(peaks.target, mode.position if mode else peaks.ends[0], mode, rng)
+
+
+def _alone(verdict: Diagnostics, peaks: _Peaks) -> Diagnostics:
+    """An approximation around one mode cannot see the others."""
+    return replace(verdict, ok=False, advice=_SEVERAL_MODES) if len(peaks.modes) > 1 else verdict
+
+
+def _point(peaks: _Peaks, rng: np.random.Generator) -> Fitted:
+    mode = max(peaks.modes, key=lambda mode: mode.value)
+    verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
+    # Small steps along the axes of the spread carry the errors to whatever is reported.
+    around = mode.position + 1e-4 * mode.spread.T
+    return Fitted(peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around)
+
+
+def _laplace(peaks: _Peaks, plan: Plan, rng: np.random.Generator, insist: bool) -> Fitted | None:
+    mode = peaks.modes[0]
+    plan.progress.restart("Weighing the Laplace approximation")
+    gaussian = variational.Gaussian(mode.position, mode.spread)
+    positions, verdict, _ = variational.correct(
+        peaks.target, gaussian, "Laplace with importance sampling", plan.draws, rng
+    )
+    close = (verdict.pareto_k or 0) < 0.5 and (verdict.ess or 0) > len(positions) / 3
+    if not (insist or (verdict.ok and close)):
+        return None
+    verdict = verdict if mode.converged else replace(verdict, ok=False, advice=_NO_MODE)
+    return Fitted(peaks.trace, positions, _alone(verdict, peaks), mode.iterations)
+
+
+def _sample(
+    peaks: _Peaks, other: tuple[Trace, Matrix] | None, plan: Plan, rng: np.random.Generator
+) -> Fitted:
+    """Chains start in every mode that was found, so R-hat fails unless they can cross between them."""
+    starts = None
+    if len(peaks.modes) > 1:
+        starts = np.array([mode.position for mode in peaks.modes])
+    elif not peaks.modes:
+        starts = peaks.ends[peaks.values > peaks.values[0] - 20]
+        starts = starts[np.argsort(-np.abs(starts - starts[0]).max(axis=1))][np.r_[-1, : len(starts) - 1]]
+    traces = [peaks.trace]
+    choices = [Parameterisation(peaks.target, _guesses(peaks, rng), _judged(peaks.trace), starts)]
+    if other is not None:
+        trace, ends = other
+        target = trace.target()
+        others = None if starts is None else _convert(peaks.trace, trace, starts)
+        traces.append(trace)
+        choices.append(Parameterisation(target, _near(target, ends[0], None, rng), _judged(trace), others))
+    sampled, index = try_nuts(choices, plan, rng)
+    verdict = sampled.diagnostics
+    if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:
+        verdict = replace(verdict, advice=_SEVERAL_MODES)
+    positions = sampled.draws[..., : peaks.trace.dimension].reshape(-1, peaks.trace.dimension)
+    return Fitted(traces[index], positions, verdict, sampled.iterations, CHAINS)
+
+
+def _judged(trace: Trace) -> Callable[[Matrix], Matrix]:
+    """What must converge: the position, and the parameters that it holds only in their priors' units."""
+    values = [trace.latents[name].value for name in sorted(trace.standardised)]
+    if not values:
+        return np.asarray
+    evaluator = functools.cache(lambda: trace.evaluator([*trace.parameters, *values]))
+    return lambda positions: evaluator()(positions)

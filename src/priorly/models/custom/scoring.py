@@ -1,0 +1,59 @@
+"""How well a fitted function explains its data: the evidence, and the leave-one-out score."""
+
+import numpy as np
+
+from priorly.errors import PriorlyError, listing
+from priorly.inference.bridge import bridge_evidence
+from priorly.inference.importance import leave_out
+from priorly.inference.proposal import Proposal
+from priorly.inference.results import Evidence, Loo
+from priorly.language.graph import flatten_all
+from priorly.language.tracer import Trace
+from priorly.numerics.arrays import Matrix
+from priorly.numerics.threads import map_threads, slices
+from priorly.progress import Progress
+
+_BLOCK_ENTRIES = 2**24
+
+
+def evidence(trace: Trace, positions: Matrix, chains: int) -> Evidence:
+    """The first half of each chain shapes the proposal, and the second half is bridged to it."""
+    if trace.unnormalised:
+        raise PriorlyError(
+            f"the evidence needs normalised priors, and that of {listing(trace.unnormalised)} is "
+            "flat, or ordered with unlike entries"
+        )
+    by_chain = positions.reshape(chains, -1, trace.dimension)
+    half = by_chain.shape[1] // 2
+    first, second = (part.reshape(-1, trace.dimension) for part in (by_chain[:, :half], by_chain[:, half:]))
+    target, proposal, rng = trace.target(), Proposal.of_draws(first), np.random.default_rng(0)
+
+    def log_ratios(points: Matrix) -> np.ndarray:
+        return target.values(points) - proposal.log_prob(points)
+
+    return bridge_evidence(
+        lambda chosen: log_ratios(second[chosen]),
+        lambda count: log_ratios(proposal.sample(count, rng)),
+        len(second),
+        chains,
+    )
+
+
+def leave_one_out(trace: Trace, positions: Matrix) -> Loo:
+    """Each observed value is a row, in the order of the `observe` statements."""
+    observed = trace.observations.values()
+    if not observed:
+        raise PriorlyError("leave-one-out needs data given through m.observe")
+    scores = flatten_all([o.scores if o.seen.all() else o.scores[o.seen] for o in observed])
+    weights = None
+    if any(o.weights is not None for o in observed):
+        weights = np.concatenate([(o.seen if o.weights is None else o.weights)[o.seen] for o in observed])
+    found = []
+    with Progress("Leaving out each row", scores.size) as progress:
+        for rows in slices(scores.size, _BLOCK_ENTRIES // len(positions)):
+            block = trace.evaluator([scores[rows]])(positions).T
+            parts = (np.ascontiguousarray(block[part]) for part in slices(len(block), 128))
+            found += map_threads(leave_out, parts)
+            progress.advance(len(block))
+    pointwise, pareto_k = map(np.concatenate, zip(*found, strict=True))
+    return Loo(pointwise, pareto_k, "Pareto-smoothed importance sampling", weights)
