@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from priorly.decisions.actions import decide as decide
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare
+    from priorly.io.saving import load as load
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
     from priorly.models.custom.estimator import Model as Model

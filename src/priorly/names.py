@@ -15,6 +15,7 @@ FUNCTIONS = {
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
     "dutch_book": "decisions.coherence",
+    "load": "io.saving",
     "read_table": "io.tables",
 }
 MODULES = ("distributions", "information")

@@ -16,6 +16,9 @@ COMMANDS = (
     "ab",
     "compare",
     "fit",
+    "predict",
+    "show",
+    "update",
 )  # fmt: skip
 _INTERRUPTED = 130
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.inference import variational
-from priorly.inference.ascent import MOST_DENSE, ascend, distinct_modes
+from priorly.inference.modes import MOST_DENSE, ascend, distinct_modes
 from priorly.inference.chains import Plan
 from priorly.inference.newton import Mode
 from priorly.inference.nuts import Parameterisation, try_nuts

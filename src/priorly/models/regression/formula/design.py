@@ -10,8 +10,11 @@ import numpy as np
 
 from priorly.errors import PriorlyError, listing
 from priorly.io.columns import Column, Labels, as_labels, combine, is_missing, select, take
+from priorly.io.labels import Lookup
+from priorly.models.regression.formula.slips import check_not_numbers, check_spellings
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.terms import GroupTerm, Term, Terms, expand
+from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.problem import (
     RESERVED_NAMES,
@@ -48,9 +51,9 @@ class Design:
     def terms(self) -> Terms:
         return expand(self.formula, self.table_columns)
 
-    def observe(self, frame: Any, weights: Vector | None) -> Observed:
+    def observe(self, frame: Any, weights: Vector | None, responses: bool = True) -> Observed:
         """The rows of a table that have a response, every predictor and some weight."""
-        names = [*self.terms.response.columns(), *self.terms.predictor_columns()]
+        names = [*self.terms.response.columns() * responses, *self.terms.predictor_columns()]
         columns = select(frame, names)
         gaps = {name: is_missing(values) for name, values in columns.items()}
         missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
@@ -70,8 +73,7 @@ class Design:
     def learn(self, variables: Variables) -> None:
         """Record levels and widths from the first table."""
         own = set(self.terms.response.columns())
-        products = [*self.terms.fixed, *(term for g in self.terms.groups for term in g.terms)]
-        for node in dict.fromkeys(node for term in products for node in term):
+        for node in self.variables:
             if node.text == self.terms.response.text or (
                 node.kind == "column" and own == {node.text}
             ):
@@ -86,9 +88,14 @@ class Design:
                     f"{node.text!r} has the single level {value.levels[0]!r}; leave it out"
                 )
             else:
+                check_spellings(node, value)
+                check_not_numbers(node, value)
                 self.levels[node.text] = value.levels
         for group in self.terms.groups:
-            self.group_levels[group.name] = _group_labels(group, variables).levels
+            factors = [variables.labels(node) for node in group.by]
+            for node, labels in zip(group.by, factors, strict=True):
+                check_spellings(node, labels)
+            self.group_levels[group.name] = combine(factors).levels
 
     @functools.cached_property
     def structure(self) -> Structure:
@@ -108,6 +115,38 @@ class Design:
         columns = select(frame, self.terms.predictor_columns())
         return self.rows(Variables(columns, frame.index, self.constants))
 
+    def faults(self, frame: Any) -> Array:
+        """Why each row of a table cannot be predicted, or "" where it can."""
+        faults = np.full(len(frame), "", object)
+        columns = select(frame, self.terms.predictor_columns())
+        variables = Variables(columns, frame.index, self.constants, faults=faults)
+        for node in self.variables:
+            self._values(node, variables)
+        for node in self.terms.offsets:
+            variables.numbers(node)
+        for group in self.terms.groups:
+            _group_labels(group, variables)
+        return faults
+
+    @functools.cached_property
+    def variables(self) -> list[Node]:
+        """The predictors that the terms multiply together."""
+        products = [*self.terms.fixed, *(term for g in self.terms.groups for term in g.terms)]
+        return list(dict.fromkeys(node for term in products for node in term))
+
+    def column_levels(self) -> dict[str, list[Any]]:
+        """The known labels of each table column that is a factor or labels groups."""
+        found: dict[str, list[Any]] = {}
+        for group in self.terms.groups:
+            levels = self.group_levels[group.name]
+            for at, node in enumerate(group.by):
+                own = levels if len(group.by) == 1 else list(dict.fromkeys(x[at] for x in levels))
+                found |= dict.fromkeys(_labelling_column(node), own)
+        for node in self.variables:
+            if node.text in self.levels:
+                found |= dict.fromkeys(_labelling_column(node), self.levels[node.text])
+        return found
+
     def rows(self, variables: Variables) -> Rows:
         offset = np.zeros(len(variables.row_names))
         for node in self.terms.offsets:
@@ -119,10 +158,10 @@ class Design:
         return Rows(self._matrix(self.terms.fixed, variables, skip_intercept=True), offset, groups)
 
     @functools.cached_property
-    def _lookups(self) -> dict[tuple[str, str], dict[Any, int]]:
+    def _lookups(self) -> dict[tuple[str, str], Lookup]:
         tables = {"factor": self.levels, "group": self.group_levels}
         return {
-            (kind, name): {level: code for code, level in enumerate(levels)}
+            (kind, name): Lookup(levels)
             for kind, table in tables.items()
             for name, levels in table.items()
         }
@@ -144,13 +183,13 @@ class Design:
         labels = as_labels(variables.value(node))
         codes = labels.recode(self._lookups["factor", node.text])
         if (codes < 0).any():
-            at = int(codes.argmin())
-            row = variables.row_names[at]
-            if labels.codes[at] < 0:
-                raise PriorlyError(f"column {node.text!r} is missing in row {row}")
-            raise PriorlyError(
-                f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r} in row "
-                f"{row}, which the fit has not seen; it knows {listing(self.levels[node.text])}"
+            variables.refuse(labels.codes < 0, lambda _: f"column {node.text!r} is missing")
+            variables.refuse(
+                codes < 0,
+                lambda at: (
+                    f"column {node.text!r} has the level {labels.levels[labels.codes[at]]!r}"
+                ),
+                f", which the fit has not seen; it knows {listing(self.levels[node.text])}",
             )
         return codes
 
@@ -244,6 +283,12 @@ class _Coded(NamedTuple):
 
     term: Term
     columns: list[tuple[int, ...]]
+
+
+def _labelling_column(node: Node) -> list[str]:
+    """The column whose values a variable takes as they are, if there is one."""
+    inner = node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) else node
+    return [inner.text] if inner.kind == "column" else []
 
 
 def _group_labels(group: GroupTerm, variables: Variables) -> Labels:
