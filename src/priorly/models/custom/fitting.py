@@ -23,6 +23,7 @@ Tracer = Callable[[Collection[str]], Trace]
 
 _MOST_STARTS, _FEWEST_STARTS = 32, 4
 _SEARCH_NANOSECONDS = 2e8
+NUDGE = 1e-4
 _GUESSES = 64
 _MOST_LAPLACE = 5000
 # With a gradient this cheap NUTS takes a moment, and its check is the stricter one.
@@ -175,7 +176,7 @@ def _point(peaks: _Peaks, rng: np.random.Generator) -> Fitted:
     mode = max(peaks.modes, key=lambda mode: mode.value)
     verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
     # Small steps along the axes of the spread carry the errors to whatever is reported.
-    around = mode.position + 1e-4 * mode.spread.T
+    around = mode.position + NUDGE * mode.spread.T
     return Fitted(peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around)
 
 
