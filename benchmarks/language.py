@@ -111,7 +111,10 @@ def gradients(options):
             ours = timed(lambda _, target=target, at=at: target.gradients(at)[1][0], 31)
             theirs = timed(lambda _, f=compiled, at=at, d=held: np.asarray(f(at[0], *d)[1]), 31)
             gap = abs(ours.result - theirs.result).max() / abs(theirs.result).max()
-            texts = f"{1e3 * ours.seconds:.2f} ms, off by {gap:.0e}", f"{1e3 * theirs.seconds:.2f} ms"
+            texts = (
+                f"{1e3 * ours.seconds:.2f} ms, off by {gap:.0e}",
+                f"{1e3 * theirs.seconds:.2f} ms",
+            )
             yield Row(f"{model.__name__}, {n:,} rows", "JAX", *texts, theirs.seconds / ours.seconds)
 
 

@@ -38,10 +38,10 @@ BINARY = "add subtract multiply divide power maximum minimum logaddexp hypot les
 OPERATIONS = {
     **{name: getattr(np, name) for name in UNARY.split()},
     **{name: getattr(special, name) for name in SPECIAL.split()},
-    **{n: lambda x, f=getattr(np, n): f(x[:2, None], x[2:]) for n in BINARY.split()},
+    **{n: lambda x, n=n: getattr(np, n)(x[:2, None], x[2:]) for n in BINARY.split()},
     **{
-        name: lambda x, f=getattr(np, name): f(x.reshape(2, 3), axis=0, keepdims=True) + f(x[1:])
-        for name in ["sum", "mean", "prod", "max", "min", "var", "std"]
+        f.__name__: lambda x, f=f: f(x.reshape(2, 3), axis=0, keepdims=True) + f(x[1:])
+        for f in [np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std]
     },
     "signs": lambda x: abs(x - 0.5) * np.sign(x - 0.3) + (x - 2) ** 5 + 2**x,
     "far tail": lambda x: special.log_ndtr(-100 * x) / 100,
@@ -66,7 +66,6 @@ Y, K = np.array([0.1, 0.5, 0.9]), np.array([0.0, 1.0, 4.0])
 
 def censored(law, low, high):
     return np.array([law.logcdf(low), law.logpdf(Y[1]), law.logsf(high)])
-
 
 
 DENSITIES = {

@@ -30,7 +30,7 @@ def fit(
             ordinal or categorical.
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
         weights: A column that counts how often each row was seen.
-        inference: Force a method: mle, map, laplace or nuts.
+        inference: Force a method: mle, map, laplace, variational or nuts.
         draws: The least number of posterior draws.
         max_iter: A cap on the steps of each search and chain.
     """

@@ -99,7 +99,9 @@ def polish(target: Target, start: Vector, max_iter: int = 30) -> Mode:
     def local(position: Vector) -> Local:
         for _ in range(3):
             axes = np.diag(steps)
-            values, pulls = target.gradients(np.vstack([position, position + axes, position - axes]))
+            values, pulls = target.gradients(
+                np.vstack([position, position + axes, position - axes])
+            )
             up, down = np.split(pulls[1:], 2)
             second = (up - down) / (2 * steps[:, None])
             wanted = np.nan_to_num(1e-3 / np.sqrt(np.abs(second.diagonal())), nan=1e-5, posinf=1e-5)

@@ -99,10 +99,14 @@ def _run(
     # The worse half of the guesses may lie where the density is a cliff.
     better = np.isfinite(values) & (values >= np.sort(values)[values.size // 2])
     if not better.any():
-        raise PriorlyError("the model gives zero probability to every starting point that was tried")
+        raise PriorlyError(
+            "the model gives zero probability to every starting point that was tried"
+        )
     guesses = choice.guesses[better]
     metric = fit_metric(guesses, gradients[better])
-    starts = np.resize(guesses if choice.starts is None else choice.starts, (CHAINS, target.dimension))
+    starts = np.resize(
+        guesses if choice.starts is None else choice.starts, (CHAINS, target.dimension)
+    )
     chains = [NutsChain(target, start, rng) for start in starts]
     step, spent, pace = target.dimension**-0.25, 0.0, 1.0
     stages = plan.warm_up([effort * length for length in _STAGES])

@@ -57,7 +57,9 @@ class NutsChain:
         self.state[:] = 0.0
         self.state[[_LOG_STEP, MEAN_LOG_STEP, _ANCHOR]] = math.log(step)
         work = self.state, self._points, self._subtrees, np.empty(self.dimension)
-        self._packed = _LAYOUT.pack(_Chain(self._target, self._stream, acceptance, depth, *metric, *work))
+        self._packed = _LAYOUT.pack(
+            _Chain(self._target, self._stream, acceptance, depth, *metric, *work)
+        )
 
     def advance(self, out: Matrix, thin: int) -> int:
         return _advance(self._packed, out, thin)

@@ -2,18 +2,20 @@
 
 import functools
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from priorly import distributions as dist
-from priorly.distributions.base import Deferred, Parametric, Scalar, is_symbolic
+from priorly.distributions.base import COUNT, Deferred, Parametric, Scalar, is_symbolic
 from priorly.distributions.discrete import Count
 from priorly.distributions.limited import Limited
-from priorly.distributions.simplex import check_shares
-from priorly.distributions.vectors import Multivariate
+from priorly.distributions.simplex import SUM_TOLERANCE, check_shares
+from priorly.distributions.vectors import Multivariate, is_symmetric
 from priorly.errors import PriorlyError
-from priorly.language.graph import Shape, common_shape, lift
+from priorly.language.graph import Shape, Traced, common_shape, lift
+from priorly.numerics.arrays import Array
 
 _FIXED = ("trials", "size")
 
@@ -23,7 +25,9 @@ def parts(distribution: Any) -> tuple[Any, dict[str, Any]]:
     if isinstance(distribution, Deferred):
         return distribution.kind, distribution.parameters
     if not isinstance(distribution, Parametric):
-        raise PriorlyError(f"expected a distribution, such as Normal(0, 1), not {distribution!r:.80}")
+        raise PriorlyError(
+            f"expected a distribution, such as Normal(0, 1), not {distribution!r:.80}"
+        )
     return type(distribution), distribution.parameters
 
 
@@ -48,15 +52,37 @@ def check(distribution: Any) -> None:
             check(component)
         weights, count = given.get("weights"), len(given["components"])
         if weights is not None and lift(weights).shape[-1:] != (count,):
-            raise PriorlyError(f"Mixture has {count} components, but its weights are {lift(weights)}")
+            raise PriorlyError(
+                f"Mixture has {count} components, but its weights are {lift(weights)}"
+            )
         if weights is not None and not is_symbolic(weights):
             check_shares(weights, "the weights of Mixture")
+    elif kind is dist.Multinomial:
+        COUNT.check(given["trials"], "trials of Multinomial")
     elif issubclass(kind, Scalar) and kind is not dist.Uniform:
         kind(**{name: 0.5 if is_symbolic(value) else value for name, value in given.items()})
     elif kind in (dist.MultivariateNormal, dist.MultivariateStudentT):
         size = shapes(distribution)[1][0]
         stand_ins = [1.0, np.zeros(size), np.eye(size)][-len(given) :]
         kind(*(s if is_symbolic(v) else v for v, s in zip(given.values(), stand_ins, strict=True)))
+
+
+def conditions(distribution: Any) -> Iterator[tuple[str, Traced, Callable[[Array], Array]]]:
+    """What a traced parameter must be by its construction, its value, and a test of that."""
+    kind, given = parts(distribution)
+    for part in given.get("components", ()):
+        yield from conditions(part)
+    if issubclass(kind, Scalar):
+        return
+    for name, value in given.items():
+        if name in ("p", "weights") and is_symbolic(value):
+            yield f"{name} of {kind.__name__} must sum to 1", lift(value), _sums_to_one
+        if name in ("cov", "scale") and is_symbolic(value):
+            yield f"{name} of {kind.__name__} must be symmetric", lift(value), is_symmetric
+
+
+def _sums_to_one(shares: Array) -> Array:
+    return (np.abs(shares.sum(axis=-1) - 1) <= SUM_TOLERANCE) & (shares >= 0).all(axis=-1)
 
 
 def shapes(distribution: Any) -> tuple[Shape, Shape]:
@@ -83,7 +109,9 @@ def shapes(distribution: Any) -> tuple[Shape, Shape]:
     cuts = {name: value.ndim - kind.axes.get(name, 0) for name, value in values.items()}
     sizes = {length for name, cut in cuts.items() for length in values[name].shape[cut:]}
     if len(sizes) != 1 or min(cuts.values()) < 0:
-        raise PriorlyError(f"the shapes of the parameters of {kind.__name__} do not match: {values}")
+        raise PriorlyError(
+            f"the shapes of the parameters of {kind.__name__} do not match: {values}"
+        )
     return np.broadcast_shapes(*(values[n].shape[:cut] for n, cut in cuts.items())), (*sizes,)
 
 

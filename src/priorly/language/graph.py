@@ -18,9 +18,9 @@ from priorly.numerics.arrays import Array, floats, indices
 
 Shape = tuple[int, ...]
 _serials = itertools.count()
-_METHODS = frozenset(
+_METHODS = (
     "sum mean prod max min var std cumsum cumprod dot clip squeeze ravel repeat take diagonal "
-    "trace swapaxes".split()
+    "trace swapaxes"
 )
 
 
@@ -57,7 +57,7 @@ class Traced(NDArrayOperatorsMixin, Symbolic):
         return log_density(distribution, x)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _METHODS:
+        if name not in _METHODS.split():
             raise AttributeError(f"{name!r} is not supported on {self.__dict__ and self}")
         return lambda *arguments, **options: getattr(np, name)(self, *arguments, **options)
 
@@ -93,7 +93,9 @@ class Traced(NDArrayOperatorsMixin, Symbolic):
         raise PriorlyError(f"cannot assign into {self}: use np.where, np.stack or m.scan")
 
     def __bool__(self) -> bool:
-        raise PriorlyError(f"Python's `if`, `and`, `max` and the like cannot test {self}: use np.where")
+        raise PriorlyError(
+            f"Python's `if`, `and`, `max` and the like cannot test {self}: use np.where"
+        )
 
     def _refuse(self, *arguments: Any, **options: Any) -> Any:
         raise PriorlyError(
@@ -184,7 +186,9 @@ def flatten_all(values: Sequence[Any]) -> Traced:
     return view(parts[0], shape) if len(parts) == 1 else Traced("join", parts, shape)
 
 
-def join(combine: Callable[..., Array], values: Sequence[Any], *more: Any, **options: Any) -> Traced:
+def join(
+    combine: Callable[..., Array], values: Sequence[Any], *more: Any, **options: Any
+) -> Traced:
     """`np.stack` and its kin."""
     parts = [lift(value) for value in values]
     ends = itertools.accumulate(part.size for part in parts)
@@ -207,7 +211,9 @@ def ancestors(roots: Sequence[Traced], follow: Callable[[Traced], bool]) -> list
     return [found[serial] for serial in sorted(found)]
 
 
-def scan(step: Callable[[Traced, list[Traced]], Traced], start: Traced, rows: list[Traced]) -> Traced:
+def scan(
+    step: Callable[[Traced, list[Traced]], Traced], start: Traced, rows: list[Traced]
+) -> Traced:
     """The state after each row, for a `step` from a flat state and one row of each array."""
     turns = len(rows[0])
     slots = [Traced("turn", (), shape) for shape in (start.shape, *(x.shape[1:] for x in rows))]

@@ -99,7 +99,9 @@ class Handle:
         lengths = {np.shape(sequence)[:1] for sequence in sequences}
         if len(lengths) != 1 or lengths & {(), (0,)}:
             found = [np.shape(sequence) for sequence in sequences]
-            raise PriorlyError(f"scan needs one or more sequences of one length, not shapes {found}")
+            raise PriorlyError(
+                f"scan needs one or more sequences of one length, not shapes {found}"
+            )
         several = isinstance(start, tuple)
         starts = start if several else (start,)
         expected = [np.shape(part) for part in starts]
@@ -108,7 +110,9 @@ class Handle:
             result = step(tuple(states) if several else states[0], *rows)
             results = list(result) if several and isinstance(result, tuple) else [result]
             if (found := [np.shape(part) for part in results]) != expected:
-                raise PriorlyError(f"a scan's state has shapes {expected}, but its step gave {found}")
+                raise PriorlyError(
+                    f"a scan's state has shapes {expected}, but its step gave {found}"
+                )
             return results
 
         outer, self._scanning = self._scanning, True
@@ -133,7 +137,9 @@ class Handle:
             if name not in fit.posterior_:
                 raise unknown("parameter", name, fit.posterior_)
             if name not in limits:
-                raise PriorlyError(f"only a parameter with fixed limits can be transferred: {name!r}")
+                raise PriorlyError(
+                    f"only a parameter with fixed limits can be transferred: {name!r}"
+                )
             draws = fit.posterior_[name]
             columns.append(unconstrain(draws, *limits[name]).reshape(len(draws), -1))
         table = np.hstack(columns)
@@ -190,7 +196,9 @@ class Handle:
 
 def _numbers(data: Any) -> Array:
     try:
-        values = np.asarray(np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else data, float)
+        values = np.asarray(
+            np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else data, float
+        )
     except (TypeError, ValueError) as error:
         raise PriorlyError(f"the data must be numbers: {error}") from None
     if values.size == 0:

@@ -11,7 +11,7 @@ from priorly.distributions import densities
 from priorly.distributions.base import Deferred, Scalar, is_symbolic
 from priorly.distributions.discrete import Count
 from priorly.errors import PriorlyError
-from priorly.language import forms
+from priorly.language import elementary, forms
 from priorly.language.functions import UFUNCS, cholesky, whiten
 from priorly.language.graph import broadcast, common_shape, entrywise, lift, rearrange
 from priorly.numerics.vector import LOG_2PI
@@ -30,8 +30,24 @@ def log_density(distribution: Any, x: Any) -> Any:
         return _VECTOR_RULES[kind](x, *map(lift, given.values()))
     if not issubclass(kind, Scalar):
         raise PriorlyError(f"{kind.__name__} is not supported inside a model")
-    density = kind.density.fget(distribution) if isinstance(kind.density, property) else kind.density
+    density = (
+        kind.density.fget(distribution) if isinstance(kind.density, property) else kind.density
+    )
+    if issubclass(kind, Count):
+        given = {name: _valid(name, lift(value)) for name, value in given.items()}
     return entrywise(density, x, *given.values())
+
+
+def _valid(name: str, value: Any) -> Any:
+    """NaN where a chance or a rate is out of range, for which some counts would still get a mass."""
+    made_by = value.detail if value.kind == "entrywise" else None
+    if value.kind == "constant" or made_by is elementary.expit:
+        return value
+    if name == "p":
+        return np.where((value < 0) + (value > 1), math.nan, value)
+    if name in ("rate", "mean") and made_by is not elementary.exp:
+        return np.where(value < 0, math.nan, value)
+    return value
 
 
 def _normal_vector(x: Any, mean: Any, cov: Any) -> Any:

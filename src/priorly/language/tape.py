@@ -39,7 +39,10 @@ class Tape:
     """
 
     def __init__(
-        self, parameters: Sequence[Traced], terms: Sequence[Traced] = (), outputs: Sequence[Any] = ()
+        self,
+        parameters: Sequence[Traced],
+        terms: Sequence[Traced] = (),
+        outputs: Sequence[Any] = (),
     ) -> None:
         self.dimension = sum(parameter.size for parameter in parameters)
         self._length, self._cost, self._turns = 0, 50.0, 1
@@ -99,7 +102,9 @@ class Tape:
         self._constants.append(array)
         return _Place(_FIXED, array.ctypes.data)
 
-    def _emit(self, step: Callback, sizes: Sequence[int], places: Sequence[_Place], work: float) -> None:
+    def _emit(
+        self, step: Callback, sizes: Sequence[int], places: Sequence[_Place], work: float
+    ) -> None:
         """`work` is roughly the nanoseconds that the step takes, forward and back."""
         row = [(_FIXED, word) for word in (step.address, *sizes, 0, 0)[: 1 + machine.SIZES]]
         # Spare operands point to the result, which is how a derivative gets to reuse it.
@@ -227,7 +232,9 @@ class Tape:
             self._emit(step, [rows], places, rows)
             self._close_loop(machine.blocks, scratch, self._length - scratch.start // 8)
 
-    def _lay_out_rows(self, node: Traced, inside: dict[int, _Place], first: int, rows: int) -> _Place:
+    def _lay_out_rows(
+        self, node: Traced, inside: dict[int, _Place], first: int, rows: int
+    ) -> _Place:
         """The part of a value that one block of rows needs, in space that every block reuses."""
         if node.kind == "view":
             return inside[node.inputs[0].serial]

@@ -1,5 +1,6 @@
 """Runs a model's function once, on traced values, and keeps what it said."""
 
+import inspect
 import math
 import traceback
 from collections.abc import Callable, Collection, Mapping
@@ -57,6 +58,7 @@ class Trace(Handle):
         self.unnormalised: list[str] = []
         self._jacobians: list[Traced] = []
         self._priors: dict[str, Any] = {}
+        self._conditions: list[tuple[Term, Callable[[Array], Array]]] = []
         self.run(function, arguments)
         self.parameters = [latent.free for latent in self.latents.values()]
         self.dimension = sum(free.size for free in self.parameters)
@@ -85,7 +87,9 @@ class Trace(Handle):
             if name in self._priors and name in self.limits:
                 prior, shape = self._priors[name], self.latents[name].free.shape
                 with np.errstate(all="ignore"):
-                    drawn = unconstrain(prior._sample(rng, (count // 2, *shape)), *self.limits[name])
+                    drawn = unconstrain(
+                        prior._sample(rng, (count // 2, *shape)), *self.limits[name]
+                    )
                 drawn = drawn.reshape(count // 2, -1)
                 starts[1::2, span] = np.where(np.isfinite(drawn), drawn, starts[1::2, span])
         return starts
@@ -102,8 +106,19 @@ class Trace(Handle):
                 )
         return PriorlyError("the model has no finite density and gradient at any point tried")
 
-    def _add(self, name: str, value: Any) -> None:
-        self.terms.append(Term(name, lift(value), users_line(traceback.walk_stack(None))))
+    def verify(self, positions: Matrix) -> None:
+        """Refuse parameters that break a rule which their densities take on trust."""
+        for (rule, value, line), holds in self._conditions:
+            if not holds(self.evaluator([value])(positions).reshape(-1, *value.shape)).all():
+                raise PriorlyError(f"{rule} ({line})")
+
+    def _add(self, name: str, value: Any, distribution: Any = None) -> None:
+        line = users_line(traceback.walk_stack(inspect.currentframe()))
+        self.terms.append(Term(name, lift(value), line))
+        for rule, parameter, holds in (
+            forms.conditions(distribution) if distribution is not None else ()
+        ):
+            self._conditions.append((Term(f"{name!r}: {rule}", parameter, line), holds))
 
     def _new(self, name: str, shape: Shape) -> Traced:
         free = Traced("parameter", (), shape)
@@ -118,7 +133,7 @@ class Trace(Handle):
         latent = latents.make_latent(prior, shape, ordered, centred, lambda s: self._new(name, s))
         self.latents[name], self.reported[name] = latent, latent.value
         self._jacobians += latent.jacobians
-        self._add(name, latent.prior)
+        self._add(name, latent.prior, prior)
         batch = forms.shapes(prior)[0]
         if kind is dist.Flat or (ordered and batch[-1:] not in ((), (1,))):
             self.unnormalised.append(name)
@@ -154,12 +169,14 @@ class Trace(Handle):
             forms.require_fit(weights.shape, seen.shape)
             weights = np.broadcast_to(weights, seen.shape)
             term, seen = np.where(weights > 0, term * weights, 0.0), seen & (weights > 0)
-        self._add(name, term)
+        self._add(name, term, distribution)
         self.observations[name] = Observation(data, scores, seen, weights)
         return filled if unknowns else data
 
     def _impute(self, name: str, distribution: Any, data: Array, gaps: Array) -> Traced:
-        if forms.is_discrete(distribution) or forms.is_a(distribution, dist.Dirichlet | dist.Censored):
+        if forms.is_discrete(distribution) or forms.is_a(
+            distribution, dist.Dirichlet | dist.Censored
+        ):
             raise PriorlyError("only continuous values can be imputed; others are integrated out")
         label = f"{name}.missing"
         free = self._new(label, (int(gaps.sum()),))

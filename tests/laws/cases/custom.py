@@ -1,7 +1,5 @@
 import copy
 
-import numpy as np
-
 from priorly import distributions as dist
 from tests.laws.case import Case
 

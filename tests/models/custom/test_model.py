@@ -48,7 +48,9 @@ def test_every_method_finds_a_normal_mean_and_its_evidence(inference):
 
 def test_map_is_the_mode_of_the_parameter_as_reported():
     def coin(m):
-        m.observe("hits", dist.Bernoulli(logit=special.logit(m.sample("p", dist.Beta(2, 2)))), [1] * 6)
+        m.observe(
+            "hits", dist.Bernoulli(logit=special.logit(m.sample("p", dist.Beta(2, 2)))), [1] * 6
+        )
 
     row = fit(coin, "map").summary().loc["p"]
     assert [row["mean"], row["sd"]] == pytest.approx([7 / 8, np.sqrt(7 / 512)], 1e-3)
@@ -197,3 +199,25 @@ def test_compare_ranks_functions_by_their_evidence():
     assert table.loc["wide", "probability"] == pytest.approx(odds[0] / sum(odds), abs=0.02)
     with pytest.raises(pr.PriorlyError, match="normalised priors"):
         fit(lambda m: m.observe("y", dist.Normal(m.sample("x", dist.Flat())), Y)).evidence()
+
+
+def test_full_rank_sees_a_correlation_that_mean_field_reports_missing():
+    cov = np.array([[4, 0.0599], [0.0599, 0.0009]])
+
+    def ridge(m):
+        m.sample("x", dist.MultivariateNormal([5, -1], cov))
+
+    assert_matches(fit(ridge, "full-rank").posterior_["x"], [5, -1], np.sqrt(cov.diagonal()))
+    with pytest.warns(pr.CheckWarning):
+        draws = fit(ridge, "mean-field").posterior_["x"]
+    assert_matches(draws, [5, -1], np.linalg.inv(cov).diagonal() ** -0.5)
+
+
+@pytest.mark.parametrize("inference", ["variational", "mean-field"])
+def test_variational_regression_matches_quadrature(inference):
+    table, prior = pd.DataFrame({"y": [1] * 21 + [0] * 9}), {"Intercept": dist.Normal(0, 2)}
+    model = pr.Regression("y ~ 1", "bernoulli", prior, inference, random_state=0).fit(table)
+    grid = np.linspace(-4, 6, 2000)
+    exact = moments(grid, 21 * grid - 30 * np.logaddexp(0, grid) - grid**2 / 8)
+    assert_matches(model.posterior_["Intercept"], *exact)
+    assert "variational" in model.diagnostics().method

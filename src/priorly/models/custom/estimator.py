@@ -88,7 +88,10 @@ class Model(Estimator):
         trace, errors = found.trace, None
         posterior = _reported(trace, found.positions)
         if found.around is not None:
-            slopes = {k: (v - posterior[k]) / fitting.NUDGE for k, v in _reported(trace, found.around).items()}
+            slopes = {
+                k: (v - posterior[k]) / fitting.NUDGE
+                for k, v in _reported(trace, found.around).items()
+            }
             errors = Draws({k: np.linalg.norm(v, axis=0, keepdims=True) for k, v in slopes.items()})
         observed = trace.observations.values()
         digested = [part for o in observed for part in (o.data, o.weights)] or [
@@ -172,7 +175,9 @@ class Model(Estimator):
         summary, posterior = self.summary(), self.posterior_
         if self.errors_ is None:
             flat = {name: draws.reshape(len(draws), -1).T for name, draws in posterior.items()}
-            columns = {k: v for n in flat for k, v in zip(posterior.entry_names(n), flat[n], strict=True)}
+            columns = {
+                k: v for n in flat for k, v in zip(posterior.entry_names(n), flat[n], strict=True)
+            }
         else:
             scores = np.array([NormalDist().inv_cdf(k / 2000) for k in range(1, 2000)])
             columns = {name: row["mean"] + row["sd"] * scores for name, row in summary.iterrows()}
@@ -202,7 +207,9 @@ class Model(Estimator):
     def _training(self, subject: str) -> tuple[Trace, Matrix]:
         self._draws()
         if self.training_ is None:
-            raise PriorlyError(f"{subject} needs the data, which a saved fit does not hold: fit again")
+            raise PriorlyError(
+                f"{subject} needs the data, which a saved fit does not hold: fit again"
+            )
         function, arguments, standardised, positions = self.training_
         return Trace(function, arguments, standardised), positions
 
@@ -219,7 +226,9 @@ class Model(Estimator):
         try:
             bound = (signature.bind_partial if partial else signature.bind)(None, *data, **named)
         except TypeError as error:
-            raise PriorlyError(f"the data do not fit the model's arguments {signature}: {error}") from None
+            raise PriorlyError(
+                f"the data do not fit the model's arguments {signature}: {error}"
+            ) from None
         arguments = {}
         for name, parameter in list(signature.parameters.items())[1:]:
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -266,7 +275,7 @@ def _own(value: Any) -> Any:
 def _require_room(entries: int, advice: str) -> None:
     if entries > _MOST_ENTRIES:
         raise PriorlyError(
-            f"the draws would hold {entries:,} numbers, over the limit of {_MOST_ENTRIES:,.0f}: {advice}"
+            f"the draws would hold {entries:,} numbers, over {_MOST_ENTRIES:,.0f}: {advice}"
         )
 
 
@@ -275,5 +284,7 @@ def _reported(trace: Trace, positions: Matrix) -> dict[str, Array]:
     ends = np.cumsum([value.size for value in trace.reported.values()])
     return {
         name: np.ascontiguousarray(block).reshape(len(table), *value.shape)
-        for (name, value), block in zip(trace.reported.items(), np.split(table, ends[:-1], 1), strict=True)
+        for (name, value), block in zip(
+            trace.reported.items(), np.split(table, ends[:-1], 1), strict=True
+        )
     }

@@ -9,8 +9,8 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.inference import variational
-from priorly.inference.modes import MOST_DENSE, ascend, distinct_modes
 from priorly.inference.chains import Plan
+from priorly.inference.modes import MOST_DENSE, ascend, distinct_modes
 from priorly.inference.newton import Mode
 from priorly.inference.nuts import Parameterisation, try_nuts
 from priorly.inference.results import CHAINS, Diagnostics
@@ -103,7 +103,9 @@ def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fi
     return _sample(peaks, other, plan, rng)
 
 
-def _search(trace: Trace, target: Target, plan: Plan, rng: np.random.Generator) -> tuple[Matrix, Vector]:
+def _search(
+    trace: Trace, target: Target, plan: Plan, rng: np.random.Generator
+) -> tuple[Matrix, Vector]:
     count = int(np.clip(_SEARCH_NANOSECONDS / (200 * target.cost), _FEWEST_STARTS, _MOST_STARTS))
     starts = trace.starts(count, rng)
     possible = np.isfinite(target.values(starts))
@@ -111,10 +113,14 @@ def _search(trace: Trace, target: Target, plan: Plan, rng: np.random.Generator) 
         if possible.sum() >= min(count // 2, _FEWEST_STARTS):
             break
         more = reach * trace.starts(2 * _MOST_STARTS, rng)
-        starts, possible = np.vstack([starts, more]), np.r_[possible, np.isfinite(target.values(more))]
+        starts, possible = (
+            np.vstack([starts, more]),
+            np.r_[possible, np.isfinite(target.values(more))],
+        )
     if possible.any():
         ends, values = ascend(target, starts[possible][:count], plan.max_iter or 300)
         if np.isfinite(values[0]):
+            trace.verify(ends[:1])
             return ends, values
     raise trace.blame(starts)
 
@@ -128,7 +134,9 @@ def _convert(source: Trace, to: Trace, positions: Matrix) -> Matrix:
     return source.evaluator(outputs)(positions)
 
 
-def _weakly_measured(trace: Trace, target: Target, at: Vector, rng: np.random.Generator) -> list[str]:
+def _weakly_measured(
+    trace: Trace, target: Target, at: Vector, rng: np.random.Generator
+) -> list[str]:
     """The parameters that the data say little about, which are best sampled in units of their prior.
 
     In those units the curvature is 1 plus what the data add. It is taken at the mode of the model
@@ -143,7 +151,9 @@ def _weakly_measured(trace: Trace, target: Target, at: Vector, rng: np.random.Ge
             steps[:, span] = 1e-4 * signs
             up, down = np.split(target.gradients(np.vstack([at + steps, at - steps]))[1], 2)
             with np.errstate(all="ignore"):
-                bends = ((down - up)[:, span] * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / 2e-4
+                bends = (
+                    ((down - up)[:, span] * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / 2e-4
+                )
                 if not np.quantile(bends, 0.25) > _WELL_MEASURED:
                     weak.append(name)
     return weak
@@ -155,7 +165,9 @@ def _near(target: Target, position: Vector, mode: Mode | None, rng: np.random.Ge
     offsets = scores @ mode.spread.T if mode and mode.converged else 0.5 * scores
     top = target.values(position[None])[0]
     for _ in range(12):
-        falls = np.nan_to_num(top - target.values(position + offsets[:8]), nan=np.inf, posinf=np.inf)
+        falls = np.nan_to_num(
+            top - target.values(position + offsets[:8]), nan=np.inf, posinf=np.inf
+        )
         if np.median(falls) < 2 * position.size + 5:
             break
         offsets *= 0.3
@@ -177,7 +189,9 @@ def _point(peaks: _Peaks, rng: np.random.Generator) -> Fitted:
     verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
     # Small steps along the axes of the spread carry the errors to whatever is reported.
     around = mode.position + NUDGE * mode.spread.T
-    return Fitted(peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around)
+    return Fitted(
+        peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around
+    )
 
 
 def _laplace(peaks: _Peaks, plan: Plan, rng: np.random.Generator, insist: bool) -> Fitted | None:
@@ -203,7 +217,9 @@ def _sample(
         starts = np.array([mode.position for mode in peaks.modes])
     elif not peaks.modes:
         starts = peaks.ends[peaks.values > peaks.values[0] - 20]
-        starts = starts[np.argsort(-np.abs(starts - starts[0]).max(axis=1))][np.r_[-1, : len(starts) - 1]]
+        starts = starts[np.argsort(-np.abs(starts - starts[0]).max(axis=1))][
+            np.r_[-1, : len(starts) - 1]
+        ]
     traces = [peaks.trace]
     choices = [Parameterisation(peaks.target, _guesses(peaks, rng), _judged(peaks.trace), starts)]
     if other is not None:
@@ -211,7 +227,9 @@ def _sample(
         target = trace.target()
         others = None if starts is None else _convert(peaks.trace, trace, starts)
         traces.append(trace)
-        choices.append(Parameterisation(target, _near(target, ends[0], None, rng), _judged(trace), others))
+        choices.append(
+            Parameterisation(target, _near(target, ends[0], None, rng), _judged(trace), others)
+        )
     sampled, index = try_nuts(choices, plan, rng)
     verdict = sampled.diagnostics
     if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:
@@ -221,7 +239,7 @@ def _sample(
 
 
 def _judged(trace: Trace) -> Callable[[Matrix], Matrix]:
-    """What must converge: the position, and the parameters that it holds only in their priors' units."""
+    """What must converge: the position, and the parameters that it holds in other units."""
     values = [trace.latents[name].value for name in sorted(trace.standardised)]
     if not values:
         return np.asarray

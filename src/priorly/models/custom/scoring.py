@@ -25,7 +25,9 @@ def evidence(trace: Trace, positions: Matrix, chains: int) -> Evidence:
         )
     by_chain = positions.reshape(chains, -1, trace.dimension)
     half = by_chain.shape[1] // 2
-    first, second = (part.reshape(-1, trace.dimension) for part in (by_chain[:, :half], by_chain[:, half:]))
+    first, second = (
+        part.reshape(-1, trace.dimension) for part in (by_chain[:, :half], by_chain[:, half:])
+    )
     target, proposal, rng = trace.target(), Proposal.of_draws(first), np.random.default_rng(0)
 
     def log_ratios(points: Matrix) -> np.ndarray:
@@ -47,7 +49,9 @@ def leave_one_out(trace: Trace, positions: Matrix) -> Loo:
     scores = flatten_all([o.scores if o.seen.all() else o.scores[o.seen] for o in observed])
     weights = None
     if any(o.weights is not None for o in observed):
-        weights = np.concatenate([(o.seen if o.weights is None else o.weights)[o.seen] for o in observed])
+        weights = np.concatenate(
+            [(o.seen if o.weights is None else o.weights)[o.seen] for o in observed]
+        )
     found = []
     with Progress("Leaving out each row", scores.size) as progress:
         for rows in slices(scores.size, _BLOCK_ENTRIES // len(positions)):

@@ -40,7 +40,7 @@ class Regression(Understanding):
         priors: Distributions by parameter name, or for `"coefficients"`, `"sd"` or `"cor"`.
             `"empirical"`, alone or for `"coefficients"`, learns their scale from the evidence.
         inference: `"auto"` takes the fastest method that passes its check. `"mle"`, `"map"`,
-            `"laplace"` and `"nuts"` force one.
+            `"laplace"`, `"variational"` and `"nuts"` force one.
         draws: The least number of posterior draws; samplers take more if their check needs it.
         max_iter: A cap on the steps of each search, and of each chain's warm-up and sampling.
         random_state: The seed.

@@ -10,6 +10,7 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter, column_moments
 from priorly.errors import PriorlyError, unknown
+from priorly.inference import variational
 from priorly.inference.chains import DEFAULT_DRAWS, Plan
 from priorly.inference.results import Diagnostics
 from priorly.models.base import check_count
@@ -31,7 +32,7 @@ from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
 from priorly.progress import Progress
 
-METHODS = ("auto", "mle", "map", "laplace", "nuts")
+METHODS = ("auto", "mle", "map", "laplace", *variational.METHODS, "nuts")
 MOST_DRAWS = 1_000_000
 _ONLY_EXACT = "{} needs the exact fit: the gaussian family, no groups, and normal priors"
 

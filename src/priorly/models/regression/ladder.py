@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError
+from priorly.inference import variational
 from priorly.inference.blocked import sample_blocked
 from priorly.inference.chains import Plan, Sampled
 from priorly.inference.nuts import Parameterisation, sample_nuts
@@ -34,7 +35,7 @@ class Answer(NamedTuple):
 
 
 def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator) -> Answer:
-    """`method` is "auto", "laplace" or "nuts"."""
+    """`method` is "auto", "laplace", "nuts" or a variational one."""
     joint, parameters = expander.joint, expander.joint.parameters
     if method == "auto" and (blocks := crossed_blocks(expander)):
         sampled = sample_blocked(blocks, parameters.start(), plan, rng)
@@ -46,7 +47,7 @@ def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator)
         and method != "laplace"
     ):
         guesses = parameters.start() + 0.1 * rng.standard_normal((_GUESSES, parameters.dimension))
-        return _named(joint, _nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
+        return _from_guesses(joint, method, parameters.decode(guesses, hypers_only=True), plan, rng)
 
     rough = method != "laplace" and bool(parameters.blocks)
     mode = laplace.find_mode(expander, plan, tolerance=0.5 if rough or joint.thinned else 0.01)
@@ -68,7 +69,10 @@ def climb(expander: Expander, method: str, plan: Plan, rng: np.random.Generator)
         guesses = laplace.draw(mode, _GUESSES, rng)[0]
         jittered = mode.position + 0.01 * rng.standard_normal(guesses.shape)
         guesses = np.where(np.isfinite(guesses).all(axis=1, keepdims=True), guesses, jittered)
-        tried.append(_nuts(joint, parameters.decode(guesses, hypers_only=True), plan, rng))
+        guesses = parameters.decode(guesses, hypers_only=True)
+        if not tried:
+            return _from_guesses(joint, method, guesses, plan, rng)
+        tried.append(_nuts(joint, guesses, plan, rng))
     return _named(joint, min(tried, key=Sampled.badness))
 
 
@@ -91,6 +95,20 @@ def summarise(expander: Expander, draws: Draws) -> tuple[Vector, Matrix]:
     named = parameters.name(parameters.report(np.hstack([points, np.tile(hyper, (size + 1, 1))])))
     reported = np.array([named[name] for name in parameters.structure.coefficients])
     return reported[:, 0], reported[:, 1:] - reported[:, :1]
+
+
+def _from_guesses(
+    joint: Joint, method: str, guesses: Matrix, plan: Plan, rng: np.random.Generator
+) -> Answer:
+    if method not in variational.METHODS:
+        return _named(joint, _nuts(joint, guesses, plan, rng))
+    parameters, centred = joint.parameters, _well_measured(joint, np.median(guesses, axis=0))
+    target, start = joint.target(centred), parameters.encode(guesses, centred)
+    positions, verdict, iterations = variational.fit_variational(
+        target, start, method, plan.draws, plan.max_iter, rng, plan.progress
+    )
+    draws = parameters.name(parameters.report(positions, centred=centred))
+    return Answer(draws, verdict, iterations)
 
 
 def _nuts(joint: Joint, guesses: Matrix, plan: Plan, rng: np.random.Generator) -> Sampled:
