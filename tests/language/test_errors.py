@@ -26,7 +26,7 @@ SLIPS = {
     "'y': p of Categorical must sum": lambda m, rate: m.observe(
         "y", dist.Categorical([rate, 1]), 0
     ),
-    "'y' is impossible": lambda m, rate: m.observe("y", dist.Bernoulli(1 + rate), 1),
+    "'y' is impossible": lambda m, rate: m.observe("y", dist.Bernoulli(2 + rate), 1),
     "'k': a discrete unknown": lambda m, rate: m.sample("k", dist.Poisson(rate)),
     "'z' is inside a scan": lambda m, rate: m.scan(lambda s, x: m.track("z", s), rate, [1, 2]),
     "scan's state": lambda m, rate: m.scan(lambda s, x: s * x, rate, np.eye(2)),

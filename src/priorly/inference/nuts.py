@@ -25,6 +25,8 @@ _MOST_WARM_UP_ENTRIES = 2e7
 _MOST_NANOSECONDS = 2e10
 _LEAST_GRADIENTS = 500_000
 _FEWEST_DRAWS = 50
+_PROBE = 200
+_FEW_DIVERGENCES = 0.005
 
 
 class Parameterisation(NamedTuple):
@@ -54,45 +56,40 @@ def sample_nuts(
 def try_nuts(
     parameterisations: Iterable[Parameterisation], plan: Plan, rng: np.random.Generator
 ) -> tuple[Sampled, int]:
-    """Try each parameterisation, then each with smaller steps, until one passes its check.
+    """Go on with whatever has diverged least, by smaller steps, until a run passes its check.
 
     Gives the best result and which parameterisation it is in. All the tries share one allowance of
-    gradients, which a `max_iter` replaces.
+    gradients; a `max_iter` replaces it, and allows one try.
     """
-    choices = list(enumerate(parameterisations))
-    target = choices[0][1].target
-    left = max(_MOST_NANOSECONDS / (target.cost + 300 + 30 * target.dimension), _LEAST_GRADIENTS)
-    results = []
-    for attempt, acceptance in enumerate(_ACCEPTANCES):
-        diverging = []
-        for index, choice in choices:
-            if left <= 0:
-                break
-            share = left / 2 if len(choices) > 1 else left
-            own = replace(plan, report=choice.report)
-            run = _run(choice, acceptance, min(1 + attempt, 2), share, own, rng)
-            if run.sampled.diagnostics.ok or plan.max_iter:
-                return run.sampled, index
-            results.append((run.sampled, index))
-            results = [min(results, key=lambda result: result[0].badness())]
-            left -= run.gradients
-            if run.sampled.diagnostics.divergences:
-                diverging.append((run.sampled.diagnostics.divergences, index, run.later))
-        diverging.sort(key=lambda entry: entry[:2])
-        # Coordinates that diverge far more than others do are not worth smaller steps.
-        choices = [(i, later) for count, i, later in diverging if count <= 10 * diverging[0][0]]
-    return results[0]
+    choices = list(parameterisations)
+    target = choices[0].target
+    overhead = 400 + target.dimension * (20 + min(target.dimension, 64))
+    left = max(_MOST_NANOSECONDS / (target.cost + overhead), _LEAST_GRADIENTS)
+    # Each entry is the share of draws that diverged last time, a choice, and its next acceptance.
+    waiting = [(_FEW_DIVERGENCES * bool(index), index, 0) for index in range(len(choices))]
+    best = None
+    while waiting and left > 0:
+        _, index, rung = waiting.pop(waiting.index(min(waiting)))
+        own = replace(plan, report=choices[index].report)
+        run = _run(choices[index], rung, left / 2 if waiting else left, own, rng)
+        verdict = run.sampled.diagnostics
+        if verdict.ok or plan.max_iter:
+            return run.sampled, index
+        rate = (verdict.divergences or 0) / (CHAINS * run.sampled.iterations)
+        badness = run.sampled.iterations <= _PROBE, rate, verdict.rhat or 0.0
+        if best is None or badness < best[0]:
+            best = badness, run.sampled, index
+        left, choices[index] = left - run.gradients, run.later
+        if rate and rung + 1 < len(_ACCEPTANCES):
+            waiting.append((rate, index, rung + 1 + (rung == 0 and rate > _FEW_DIVERGENCES)))
+    assert best is not None
+    return best[1:]
 
 
 def _run(
-    choice: Parameterisation,
-    acceptance: float,
-    effort: int,
-    allowance: float,
-    plan: Plan,
-    rng: np.random.Generator,
+    choice: Parameterisation, rung: int, allowance: float, plan: Plan, rng: np.random.Generator
 ) -> _Run:
-    target = choice.target
+    target, acceptance, effort = choice.target, _ACCEPTANCES[rung], 1 + (rung > 1)
     values, gradients = target.gradients(choice.guesses)
     with np.errstate(all="ignore"):
         values = np.where(np.isfinite(values + gradients.sum(axis=1)), values, -math.inf)
@@ -116,7 +113,7 @@ def _run(
             chain.tune(metric, step, acceptance, depth)
         thin = math.ceil(CHAINS * length * target.dimension / _MOST_WARM_UP_ENTRIES)
         draws = np.empty((CHAINS, max(length // thin, 1), target.dimension))
-        advance_all(chains, draws, plan.progress, thin)
+        divergences = advance_all(chains, draws, plan.progress, thin)
         step = math.exp(np.mean([chain.state[MEAN_LOG_STEP] for chain in chains]))
         pace = sum(chain.state[STEPS] for chain in chains) / length
         spent += pace * length
@@ -129,9 +126,16 @@ def _run(
                 metric = fit_metric(offsets.reshape(pulls.shape), pulls)
     for chain in chains:
         chain.tune(metric, step, 0.0, MOST_DEPTH)
-    affordable = max(int((allowance - spent) / pace), _FEWEST_DRAWS)
-    if plan.max_iter is None and affordable < plan.draws / CHAINS + _PATIENCE:
-        plan = replace(plan, max_iter=affordable)
-    sampled = sample(chains, "NUTS", plan, _PATIENCE)
+    # A run that is going well may always have the draws that were asked for.
+    asked = plan.draws // CHAINS + 2 if pace < CHAINS * 2 ** (MOST_DEPTH - 3) else _FEWEST_DRAWS
+    affordable = max(int((allowance - spent) / pace), asked)
+    sampled = None
+    if divergences and plan.max_iter is None and rung + 1 < len(_ACCEPTANCES):
+        # A run that is going to diverge is cheaper to find out in a short probe.
+        sampled = sample(chains, "NUTS", replace(plan, max_iter=min(_PROBE, affordable)), 0)
+    if sampled is None or not sampled.diagnostics.divergences:
+        if plan.max_iter is None and affordable < plan.draws / CHAINS + _PATIENCE:
+            plan = replace(plan, max_iter=affordable)
+        sampled = sample(chains, "NUTS", plan, _PATIENCE)
     spent += sum(chain.state[STEPS] for chain in chains)
     return _Run(sampled, spent, choice._replace(starts=draws[:, -1]))

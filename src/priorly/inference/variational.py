@@ -45,11 +45,12 @@ def correct(
 ) -> Approximated:
     """Draws resampled by importance, or the Gaussian's own if the weights fail their check."""
     scores = rng.standard_normal((max(draws, 2000), target.dimension))
-    positions = gaussian.place(scores)
+    # A little wider, a Gaussian that is all but exact gives bounded weights, with no tail to misjudge.
+    positions = gaussian.place(scores * (1 + 0.3 / target.dimension))
     weights = weigh(target.values(positions) + 0.5 * np.square(scores).sum(axis=1))
     chosen, ess = weights.resample(rng)
     verdict = judge_weights(method, ess, weights.pareto_k)
-    return Approximated(positions[chosen] if verdict.ok else positions, verdict)
+    return Approximated(positions[chosen] if verdict.ok else gaussian.place(scores), verdict)
 
 
 def fit_variational(

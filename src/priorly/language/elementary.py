@@ -53,7 +53,8 @@ def maximum(x: float, y: float, _: float, result: float) -> Terms:
 def logaddexp(x: float, y: float, _: float, result: float) -> Terms:
     gap = 0.0 if x == y else x - y
     value = (x if gap > 0.0 else y) + vector.log1p(vector.exp(-abs(gap)))
-    return value, vector.logistic(gap), vector.logistic(-gap), 0.0, 0.0
+    by_x, by_y = vector.exp(x - result), vector.exp(y - result)
+    return value, 0.5 if x == y else by_x, 0.5 if x == y else by_y, 0.0, 0.0
 
 
 @inline

@@ -48,12 +48,13 @@ def _sum_last(x: Traced) -> Traced:
 def _fold(combine: Any) -> Callable[..., Any]:
     """A reduction as a tree of entrywise steps."""
 
-    def reduce(x: Any) -> Traced:
-        while (length := x.shape[-1]) > 1:
+    def reduce(last: Any) -> Traced:
+        x = np.moveaxis(last, -1, 0)
+        while (length := len(x)) > 1:
             half = length // 2
-            merged = combine(x[..., :half], x[..., half : 2 * half])
-            x = np.concatenate([merged, x[..., -1:]], axis=-1) if length % 2 else merged
-        return x[..., 0]
+            merged = combine(x[:half], x[half : 2 * half])
+            x = np.concatenate([merged, x[-1:]]) if length % 2 else merged
+        return x[0]
 
     return _reduction(reduce)
 
@@ -214,9 +215,9 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["bitwise_or", "logical_or"], lambda x, y: np.where(x, 1.0, lift(y) != 0)),
     **dict.fromkeys(["invert", "logical_not"], lambda x: x == 0),
 }
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
     "add": _reduction(_sum_last),
-    **{f.__name__: _fold(f) for f in (np.multiply, np.maximum, np.minimum, np.logaddexp)},
+    **{name: _fold(getattr(np, name)) for name in ("multiply", "maximum", "minimum", "logaddexp")},
 }
 _MOVES = (
     "reshape ravel transpose swapaxes moveaxis squeeze expand_dims broadcast_to repeat tile take "

@@ -150,7 +150,11 @@ def rearrange(x: Any, move: Callable[[Array], Any]) -> Traced:
     x = lift(x)
     if x.kind == "constant":
         return lift(move(x.detail))
-    places = np.asarray(move(np.arange(x.size).reshape(x.shape)))
+    # One gather can do the work of two, and two that undo each other leave a view.
+    whole = x.inputs[0] if x.kind == "view" and x.inputs[0].size == x.size else x
+    picks = whole.detail.astype(np.intp) if whole.kind == "gather" else np.arange(x.size)
+    places = np.asarray(move(picks.reshape(x.shape)))
+    x = whole.inputs[0] if whole.kind == "gather" else x
     flat = places.ravel()
     if flat.size == 0:
         return lift(np.empty(places.shape))

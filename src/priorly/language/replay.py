@@ -1,5 +1,6 @@
 """Runs a model's function on plain numbers, to simulate from it and to predict."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -102,6 +103,15 @@ class _Pooled(dist.Mixture):
     def __repr__(self) -> str:
         return f"Predictive(shape {self.shape})"
 
+    @functools.cached_property
+    def _stacked(self) -> Any:
+        return _stack(list(self.components), self.shape)
+
+    def cdf(self, x: Any) -> Any:
+        if self._stacked is None:
+            return super().cdf(x)
+        return self._stacked.cdf(np.asarray(x)[..., None]).mean(axis=-1)
+
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         count = math.prod(size[: len(size) - len(self.shape)])
         picks = rng.integers(len(self.components), size=count)
@@ -111,16 +121,38 @@ class _Pooled(dist.Mixture):
         return out.reshape(size + self.event_shape)
 
 
+def _side_by_side(values: list[Any], shape: Shape) -> Array:
+    return np.broadcast_to(np.moveaxis(np.array(values), 0, -1), (*shape, len(values)))
+
+
+def _stack(laws: list[Any], shape: Shape) -> Any:
+    """Like distributions of one number as one array of them, along a new last axis; else None."""
+    first = laws[0]
+    if isinstance(first, dist.Mixture):
+        parts = [
+            _stack(list(each), shape)
+            for each in zip(*(law.components for law in laws), strict=True)
+        ]
+        weights = _side_by_side([law.weights for law in laws], (*shape, len(parts)))
+        return None if None in parts else dist.Mixture(parts, weights.swapaxes(-1, -2))
+    if not isinstance(first, Scalar | Limited):
+        return None
+    kind: Any = type(first)
+    given = {name: [law.parameters[name] for law in laws] for name in first.parameters}
+    return kind(
+        **{k: (_stack if k == "base" else _side_by_side)(v, shape) for k, v in given.items()}
+    )
+
+
 def pool(laws: list[Any]) -> Distribution:
     """The average of an observation's distribution over the posterior draws."""
     first = laws[0]
     if not isinstance(first, Scalar):
         return _Pooled(laws)
     kind: Any = type(first)
-    stacks = {name: np.array([law.parameters[name] for law in laws]) for name in first.parameters}
     stacks = {
-        name: np.broadcast_to(np.moveaxis(stack, 0, -1), (*first.shape, len(laws)))
-        for name, stack in stacks.items()
+        name: _side_by_side([law.parameters[name] for law in laws], first.shape)
+        for name in first.parameters
     }
     if len(first.shape) != 1:
         return Averaged(kind(**stacks))

@@ -30,9 +30,8 @@ def log_density(distribution: Any, x: Any) -> Any:
         return _VECTOR_RULES[kind](x, *map(lift, given.values()))
     if not issubclass(kind, Scalar):
         raise PriorlyError(f"{kind.__name__} is not supported inside a model")
-    density = (
-        kind.density.fget(distribution) if isinstance(kind.density, property) else kind.density
-    )
+    chooser = getattr(kind.density, "fget", None)
+    density = chooser(distribution) if chooser else kind.density
     if issubclass(kind, Count):
         given = {name: _valid(name, lift(value)) for name, value in given.items()}
     return entrywise(density, x, *given.values())

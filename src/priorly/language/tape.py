@@ -108,7 +108,7 @@ class Tape:
         """`work` is roughly the nanoseconds that the step takes, forward and back."""
         row = [(_FIXED, word) for word in (step.address, *sizes, 0, 0)[: 1 + machine.SIZES]]
         # Spare operands point to the result, which is how a derivative gets to reuse it.
-        for region, start, stride in [*places, *places[:1] * 4][: machine.OPERANDS]:
+        for region, start, stride in [*places, *[places[0]] * 4][: machine.OPERANDS]:
             adjoint = (_ADJOINTS, start) if region == _VALUES else (_FIXED, 0)
             row += [(region, start), adjoint, (_FIXED, stride)]
         self._rows.append(row)

@@ -86,6 +86,7 @@ class Trace(Handle):
         for name, span in self.spans().items():
             if name in self._priors and name in self.limits:
                 prior, shape = self._priors[name], self.latents[name].free.shape
+                shape = shape[: len(shape) - len(prior.event_shape)]
                 with np.errstate(all="ignore"):
                     drawn = unconstrain(
                         prior._sample(rng, (count // 2, *shape)), *self.limits[name]

@@ -142,6 +142,8 @@ def test_each_row_of_a_mixture_has_its_own_label():
 
     model = fit(blend, y=[-9] * 3 + [9] * 7)
     assert_matches(model.posterior_["share"], 1 / 3, stats.beta(4, 8).std())
+    low, high = model.predictive(y=np.zeros(2)).quantile([[1 / 6], [2 / 3]])
+    np.testing.assert_allclose([low, high], [[-9, -9], [9, 9]], atol=0.1)
     counts = (model.predictive(y=np.zeros(10)).sample(2000, 0) < 0).sum(axis=1)
     assert_matches(counts, 10 / 3, stats.betabinom(10, 4, 8).std())
 
@@ -221,3 +223,17 @@ def test_variational_regression_matches_quadrature(inference):
     exact = moments(grid, 21 * grid - 30 * np.logaddexp(0, grid) - grid**2 / 8)
     assert_matches(model.posterior_["Intercept"], *exact)
     assert "variational" in model.diagnostics().method
+
+
+def test_chains_stay_out_of_the_spike_where_latent_states_match_the_data():
+    def walk(m, y):
+        steps = m.sample("steps", dist.Normal(0, m.sample("drift", dist.HalfNormal(50))), y.size)
+        m.observe("y", dist.Normal(steps.cumsum(), m.sample("noise", dist.HalfNormal(200))), y)
+
+    rng, times = np.random.default_rng(0), np.arange(1, 41)
+    y = rng.normal(rng.normal(0, 30, 40).cumsum(), 100)
+    values, axes = np.linalg.eigh(np.minimum.outer(times, times))
+    drift, noise = np.linspace(0.1, 200, 200)[:, None, None], np.linspace(20, 250, 200)[:, None]
+    scores = stats.norm.logpdf(y @ axes, 0, np.sqrt(drift**2 * values + noise**2)).sum(-1)
+    scores = special.logsumexp(scores - (drift**2 / 5000 + noise**2 / 80000)[..., 0], axis=0)
+    assert_matches(fit(walk, y=y).posterior_["noise"], *moments(noise[:, 0], scores))

@@ -170,9 +170,17 @@ class Model(Estimator):
 
     def plot(self) -> "Figure":
         """The posterior of each parameter, with its central 90% shaded."""
-        from priorly.report.plots import plot_marginals
+        from priorly.report.plots import MOST_PANELS, plot_marginals
 
-        summary, posterior = self.summary(), self.posterior_
+        summary, posterior, title = self.summary(), self.posterior_, self._heading()[0]
+        if len(summary) > MOST_PANELS:
+            # The small variables are the ones that people read; the large are group effects.
+            names = sorted(posterior, key=lambda name: posterior[name].size)
+            entries = [entry for name in names for entry in posterior.entry_names(name)]
+            uncertain = set(summary.index[summary["sd"] > 0])
+            first = [entry for entry in entries if entry in uncertain][:MOST_PANELS]
+            title += f" ({len(first)} of {len(summary):,} numbers)"
+            summary = summary[summary.index.isin(first)]
         if self.errors_ is None:
             flat = {name: draws.reshape(len(draws), -1).T for name, draws in posterior.items()}
             columns = {
@@ -181,7 +189,7 @@ class Model(Estimator):
         else:
             scores = np.array([NormalDist().inv_cdf(k / 2000) for k in range(1, 2000)])
             columns = {name: row["mean"] + row["sd"] * scores for name, row in summary.iterrows()}
-        return plot_marginals(summary, columns.__getitem__, self._heading()[0])
+        return plot_marginals(summary, columns.__getitem__, title)
 
     def to_arviz(self) -> Any:
         """The draws, chain by chain, as ArviZ holds them."""
@@ -229,7 +237,7 @@ class Model(Estimator):
             raise PriorlyError(
                 f"the data do not fit the model's arguments {signature}: {error}"
             ) from None
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for name, parameter in list(signature.parameters.items())[1:]:
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments |= bound.arguments.get(name, {})

@@ -21,10 +21,11 @@ from priorly.numerics.arrays import Matrix, Vector
 METHODS = ("auto", "map", "laplace", *variational.METHODS, "nuts")
 Tracer = Callable[[Collection[str]], Trace]
 
-_MOST_STARTS, _FEWEST_STARTS = 32, 4
-_SEARCH_NANOSECONDS = 2e8
+_MOST_STARTS, _FEWEST_STARTS = 32, 8
+_SEARCH_NANOSECONDS = 4e7
 NUDGE = 1e-4
 _GUESSES = 64
+_SHORT_CLIMB, _LONG_CLIMB = 30, 300
 _MOST_LAPLACE = 5000
 # With a gradient this cheap NUTS takes a moment, and its check is the stricter one.
 _CHEAP_NANOSECONDS = 1e4
@@ -51,7 +52,7 @@ class Fitted(NamedTuple):
 
 
 class _Peaks(NamedTuple):
-    """What a search found, best first. `modes` is empty if there are too many dimensions."""
+    """What a search found, best first. `modes` is empty if none was found or looked for."""
 
     trace: Trace
     target: Target
@@ -66,26 +67,30 @@ def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fi
     if method in ("map", "laplace") and plain.dimension > _MOST_LAPLACE:
         raise PriorlyError(f"inference={method!r} is limited to {_MOST_LAPLACE:,} unknowns")
     movable = [name for name, latent in plain.latents.items() if latent.coordinates]
-    trace = tracer(movable) if movable else plain
-    target = trace.target(jacobian=method != "map" or bool(movable))
-    ends, values = _search(trace, target, plan, rng)
-    other = None
+    first = trace = tracer(movable) if movable else plain
+    first_target = target = first.target(jacobian=method != "map" or bool(movable))
+    starts = _possible_starts(first, target, rng)
+    ends, values = ascend(target, starts, plan.max_iter or _LONG_CLIMB)
+    if not np.isfinite(values[0]):
+        raise first.blame(starts)
+    first.verify(ends[:1])
     if movable:
-        centred_ends = _convert(trace, plain, ends[np.isfinite(values)])
         centred = plain.target(jacobian=method != "map")
-        centred_ends = ascend(centred, centred_ends[:_FEWEST_STARTS], plan.max_iter or 300)[0]
-        weak = _weakly_measured(trace, target, _convert(plain, trace, centred_ends[:1])[0], rng)
-        weak = [] if method == "map" else weak
-        other = (trace, ends) if not weak else (plain, _convert(trace, plain, ends[:1]))
-        if set(weak) != set(movable):
-            chosen = tracer(weak) if weak else plain
-            target = chosen.target() if weak else centred
-            starts = _convert(trace, chosen, ends[np.isfinite(values)])
-            other, trace = (trace, ends), chosen
-            ends, values = ascend(target, starts, plan.max_iter or 300)
+        top = ascend(centred, _convert(first, plain, ends[:2]), plan.max_iter or _LONG_CLIMB)[0]
+        at = _convert(plain, first, top[:1])[0]
+        trace = tracer([] if method == "map" else _weakly_measured(first, target, at, rng))
+        if trace is not first:
+            target = centred if trace is plain else trace.target()
+            ends = _convert(first, trace, ends[np.isfinite(values)])
+            ends, values = ascend(target, ends, plan.max_iter or _LONG_CLIMB)
     dense = trace.dimension <= MOST_DENSE or method in ("map", "laplace")
     modes = distinct_modes(target, ends, values, plan.max_iter or 30) if dense else []
+    if method not in ("map", "laplace") and not (modes[0].converged if modes else not movable):
+        # A density can rise without end into a spike that holds no mass: stay out of it.
+        ends, values = ascend(first_target, starts, _SHORT_CLIMB)
+        ends, modes = _convert(first, trace, ends), []
     peaks = _Peaks(trace, target, ends, values, modes)
+    other = (plain if trace is first else first) if movable else None
 
     if method == "map":
         return _point(peaks, rng)
@@ -103,9 +108,7 @@ def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fi
     return _sample(peaks, other, plan, rng)
 
 
-def _search(
-    trace: Trace, target: Target, plan: Plan, rng: np.random.Generator
-) -> tuple[Matrix, Vector]:
+def _possible_starts(trace: Trace, target: Target, rng: np.random.Generator) -> Matrix:
     count = int(np.clip(_SEARCH_NANOSECONDS / (200 * target.cost), _FEWEST_STARTS, _MOST_STARTS))
     starts = trace.starts(count, rng)
     possible = np.isfinite(target.values(starts))
@@ -117,16 +120,15 @@ def _search(
             np.vstack([starts, more]),
             np.r_[possible, np.isfinite(target.values(more))],
         )
-    if possible.any():
-        ends, values = ascend(target, starts[possible][:count], plan.max_iter or 300)
-        if np.isfinite(values[0]):
-            trace.verify(ends[:1])
-            return ends, values
-    raise trace.blame(starts)
+    if not possible.any():
+        raise trace.blame(starts)
+    return starts[possible][:count]
 
 
 def _convert(source: Trace, to: Trace, positions: Matrix) -> Matrix:
     """The same points in another trace's coordinates."""
+    if source is to:
+        return positions
     outputs = [
         latent.coordinates[name in to.standardised] if latent.coordinates else latent.free
         for name, latent in source.latents.items()
@@ -175,7 +177,7 @@ def _near(target: Target, position: Vector, mode: Mode | None, rng: np.random.Ge
 
 
 def _guesses(peaks: _Peaks, rng: np.random.Generator) -> Matrix:
-    mode = peaks.modes[0] if peaks.modes and peaks.modes[0].converged else None
+    mode = peaks.modes[0] if peaks.modes else None
     return _near(peaks.target, mode.position if mode else peaks.ends[0], mode, rng)
 
 
@@ -208,28 +210,22 @@ def _laplace(peaks: _Peaks, plan: Plan, rng: np.random.Generator, insist: bool) 
     return Fitted(peaks.trace, positions, _alone(verdict, peaks), mode.iterations)
 
 
-def _sample(
-    peaks: _Peaks, other: tuple[Trace, Matrix] | None, plan: Plan, rng: np.random.Generator
-) -> Fitted:
-    """Chains start in every mode that was found, so R-hat fails unless they can cross between them."""
+def _sample(peaks: _Peaks, other: Trace | None, plan: Plan, rng: np.random.Generator) -> Fitted:
+    """Chains start in every mode found, so R-hat fails unless they can cross between them."""
     starts = None
     if len(peaks.modes) > 1:
         starts = np.array([mode.position for mode in peaks.modes])
     elif not peaks.modes:
-        starts = peaks.ends[peaks.values > peaks.values[0] - 20]
-        starts = starts[np.argsort(-np.abs(starts - starts[0]).max(axis=1))][
-            np.r_[-1, : len(starts) - 1]
-        ]
-    traces = [peaks.trace]
-    choices = [Parameterisation(peaks.target, _guesses(peaks, rng), _judged(peaks.trace), starts)]
+        good = peaks.ends[peaks.values > peaks.values[0] - 20]
+        farthest = np.argsort(-np.abs(good - good[0]).max(axis=1), kind="stable")
+        starts = good[np.r_[0, farthest]]
+    traces, guesses = [peaks.trace], _guesses(peaks, rng)
+    choices = [Parameterisation(peaks.target, guesses, _judged(peaks.trace), starts)]
     if other is not None:
-        trace, ends = other
-        target = trace.target()
-        others = None if starts is None else _convert(peaks.trace, trace, starts)
-        traces.append(trace)
-        choices.append(
-            Parameterisation(target, _near(target, ends[0], None, rng), _judged(trace), others)
-        )
+        convert = functools.partial(_convert, peaks.trace, other)
+        moved = None if starts is None else convert(starts)
+        traces.append(other)
+        choices.append(Parameterisation(other.target(), convert(guesses), _judged(other), moved))
     sampled, index = try_nuts(choices, plan, rng)
     verdict = sampled.diagnostics
     if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:

@@ -9,7 +9,7 @@ from priorly.inference.proposal import Proposal
 from priorly.inference.results import Evidence, Loo
 from priorly.language.graph import flatten_all
 from priorly.language.tracer import Trace
-from priorly.numerics.arrays import Matrix
+from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
 from priorly.progress import Progress
 
@@ -30,7 +30,7 @@ def evidence(trace: Trace, positions: Matrix, chains: int) -> Evidence:
     )
     target, proposal, rng = trace.target(), Proposal.of_draws(first), np.random.default_rng(0)
 
-    def log_ratios(points: Matrix) -> np.ndarray:
+    def log_ratios(points: Matrix) -> Vector:
         return target.values(points) - proposal.log_prob(points)
 
     return bridge_evidence(
@@ -52,7 +52,7 @@ def leave_one_out(trace: Trace, positions: Matrix) -> Loo:
         weights = np.concatenate(
             [(o.seen if o.weights is None else o.weights)[o.seen] for o in observed]
         )
-    found = []
+    found: list[tuple[Vector, Vector]] = []
     with Progress("Leaving out each row", scores.size) as progress:
         for rows in slices(scores.size, _BLOCK_ENTRIES // len(positions)):
             block = trace.evaluator([scores[rows]])(positions).T
