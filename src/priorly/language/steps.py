@@ -184,6 +184,7 @@ def logit_term(at: int, turn: int, direction: int) -> float:
         margin = signs[i] * logits[i]
         small = exp(-abs(margin))
         product *= 1.0 + small
-        total += 0.0 if margin > 0.0 else margin
+        # A choice between zero and the margin here would stop the loop from vectorising.
+        total += margin - abs(margin)
         by[i] += signs[i] * (small if margin > 0.0 else 1.0) / (1.0 + small)
-    return total - math.log(product)
+    return 0.5 * total - math.log(product)
