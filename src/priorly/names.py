@@ -13,6 +13,7 @@ ESTIMATORS = {
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
     "PCA": "models.factors.estimators",
+    "Model": "models.custom.estimator",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
 }
