@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from priorly.cli.options import READING, Reading
 from priorly.cli.output import (
     DONE,
     FAILED_CHECK,
@@ -31,6 +32,7 @@ def ab(
     json: Json = False,
     plot: Plot = None,
     seed: Seed = None,
+    reading: Reading = READING,
 ) -> int:
     """Find which variant of an experiment has the highest rate, count or revenue.
 
@@ -54,7 +56,9 @@ def ab(
     codes: Any = None
     notes, missing = [], 0
     if from_table:
-        names, codes, values, sizes, notes, missing = _read_rows(inputs[0], variant, outcome, size)
+        names, codes, values, sizes, notes, missing = _read_rows(
+            reading, Path(inputs[0]), variant, outcome, size
+        )
     elif not inputs or variant or outcome or size:
         raise PriorlyError(_USAGE)
     else:
@@ -98,20 +102,21 @@ def _read_counts(texts: tuple[str, ...]) -> tuple[list[str], Any, Any]:
     return names, totals, sizes
 
 
-def _read_rows(path: str, variant: str | None, outcome: str | None, size: str | None) -> Any:
+def _read_rows(
+    reading: Reading, path: Path, variant: str | None, outcome: str | None, size: str | None
+) -> Any:
     import numpy as np
 
-    from priorly import read_table
     from priorly.distributions.base import COUNT, NON_NEGATIVE
     from priorly.io.columns import Labels, as_labels, is_missing, select, take
     from priorly.report.tables import printable
 
-    table = read_table(path)
     if variant is None or outcome is None:
         raise PriorlyError(
-            f"name the columns with --variant and --outcome: {listing(table.columns)}"
+            f"name the columns with --variant and --outcome: {listing(reading.open(path).names)}"
         )
-    columns = select(table, [variant, outcome, *([size] if size else [])])
+    wanted = [variant, outcome, *([size] if size else [])]
+    columns = select(reading.read(path, wanted), wanted)
     kept = ~np.any([is_missing(column) for column in columns.values()], axis=0)
     columns = {name: take(column, kept) for name, column in columns.items()}
     missing = int((~kept).sum())

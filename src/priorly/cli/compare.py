@@ -1,8 +1,8 @@
 """`priorly compare`."""
 
-from pathlib import Path
 from typing import Any
 
+from priorly.cli.options import READING, Reading, Source
 from priorly.cli.output import (
     DONE,
     FAILED_CHECK,
@@ -17,7 +17,7 @@ from priorly.errors import PriorlyError
 
 
 def compare(
-    data: Path,
+    data: Source,
     /,
     *formulas: str,
     family: str = "auto",
@@ -26,6 +26,7 @@ def compare(
     json: Json = False,
     plot: Plot = None,
     seed: Seed = None,
+    reading: Reading = READING,
 ) -> int:
     """Fit several regressions to a table, and weigh them by evidence and by prediction.
 
@@ -37,6 +38,7 @@ def compare(
         weights: A column that counts how often each row was seen.
     """
     import priorly as pr
+    from priorly.models.regression.formula.syntax import columns_of
 
     check_outputs([data], plot=plot)
     if len(formulas) < 2 or len(set(formulas)) < len(formulas):
@@ -45,7 +47,9 @@ def compare(
         prior = None if odds is None else [float(part) for part in odds.split(",")]
     except ValueError:
         raise PriorlyError(f"cannot read --odds {odds!r}; write it as 0.8,0.2") from None
-    table = pr.read_table(data)
+    needs = [columns_of(formula) for formula in formulas]
+    named = [name for columns, _ in needs for name in columns] + ([weights] if weights else [])
+    table = reading.read(data, dict.fromkeys(named), any(rest for _, rest in needs))
     shared = _complete_rows(table, formulas, weights)
     models = {
         formula: pr.Regression(formula, family, random_state=seed).fit(
