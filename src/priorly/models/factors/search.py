@@ -62,13 +62,14 @@ class Search:
         """The eigenvalues that stand above the edge of the noise in all the later ones."""
         values, rank = self._spectrum(self._first_noise)[0], 0
         edge = (1 + 1.2 * math.sqrt(self._size / self._count)) ** 2
+        # Errors in the first noises would pass for factors; too low a guess costs far less.
+        edge *= 1.0 if self._shared else 1.5
         while (
             rank < min(self.most, values.size)
             and values[rank] > edge * values[rank:].sum() / (self._size - rank) + 1e-9
         ):
             rank += 1
-        # Uneven noise makes every eigenvalue of separate columns look like a factor.
-        return min(rank, self.most // 2) if not self._shared else rank
+        return rank
 
     def _start(self, rank: int) -> Factors:
         """Maximum likelihood for given ratios between the noises, which a few rounds refine."""

@@ -190,7 +190,9 @@ class Filled(NamedTuple):
 
 def fill_gaps(x: Matrix, mean: Matrix, precision: Array) -> Filled:
     gaps = np.isnan(x)
-    gappy, offsets = np.flatnonzero(gaps.any(axis=1)), x - mean[:, None, :]
+    # Stored with the rows innermost, which keeps NumPy's inner loops long.
+    offsets = (np.ascontiguousarray(x.T) - mean[:, :, None]).mT
+    gappy = np.flatnonzero(gaps.any(axis=1)) if gaps.any() else np.empty(0, int)
     covariances, log_determinants, patterns = np.empty(0), np.empty((len(mean), 0)), gappy
     if gappy.size:
         masks, patterns = np.unique(gaps[gappy], axis=0, return_inverse=True)
@@ -201,7 +203,7 @@ def fill_gaps(x: Matrix, mean: Matrix, precision: Array) -> Filled:
         offsets[:, gappy] = (
             known - (covariances[:, patterns] @ (known @ precision)[..., None])[..., 0]
         )
-    distances = np.einsum("knd,knd->kn", offsets @ precision, offsets)
+    distances = np.einsum("kdn,kdn->kn", precision @ offsets.mT, offsets.mT)
     return Filled(offsets, distances, gappy, covariances, log_determinants, patterns)
 
 
@@ -239,8 +241,8 @@ class FullGaussian(Gaussian):
             values[:, gappy] += volumes
 
             def collect(shares: Matrix) -> tuple[Statistics, float]:
-                count, first = shares.sum(axis=1), (shares[:, None, :] @ offsets)[:, 0]
-                scatter = (offsets * shares[:, :, None]).mT @ offsets
+                weighted = offsets.mT * shares[:, None, :]
+                count, first, scatter = shares.sum(axis=1), weighted.sum(axis=2), weighted @ offsets
                 scatter -= first[:, :, None] * first[:, None, :] / (count + 1e-300)[:, None, None]
                 scatter += count[:, None, None] * np.diag(self.blur)
                 base, entropy = -count * np.log(self.unit).sum(), 0.0

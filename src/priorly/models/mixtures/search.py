@@ -46,7 +46,7 @@ class Search:
             state = Search(some, self._wanted, self._max_iter, self._rng, self._progress)._start(
                 single
             )
-            return self.finish(self._climb(state).state, thorough=False)
+            return self.finish(state if self._wanted else self._climb(state).state, thorough=False)
         return self._polish(self._start(single))
 
     def finish(self, state: Clusters, thorough: bool = True) -> Climb[Clusters]:
@@ -63,8 +63,10 @@ class Search:
         self._note(found.state)
         return found
 
-    def _climb(self, state: Clusters, rival: float = -math.inf) -> Climb[Clusters]:
-        steps = min(_TRIAL_STEPS, self._max_iter)
+    def _climb(
+        self, state: Clusters, rival: float = -math.inf, steps: int = _TRIAL_STEPS
+    ) -> Climb[Clusters]:
+        steps = min(steps, self._max_iter)
         found = climb(state, self._rows, self._rough, steps, self._progress, rival)
         alive = self._alive(found.state)
         if not self._wanted and not alive.all():
@@ -87,7 +89,9 @@ class Search:
 
         def divided(count: int) -> Clusters:
             labels = k_means(points, self._rows.weights, count, self._rng)
-            return self._climb(_assign(single, self._rows, labels, count, learn=True)).state
+            return self._climb(
+                _assign(single, self._rows, labels, count, learn=True), steps=15
+            ).state
 
         if self._wanted:
             starts = [divided(self._wanted) for _ in range(1 if self._wanted == 1 else 3)]
