@@ -9,16 +9,25 @@ from priorly.errors import PriorlyError as PriorlyError
 if TYPE_CHECKING:
     from priorly import distributions as distributions
     from priorly import information as information
+    from priorly import kernels as kernels
     from priorly.decisions.actions import decide as decide
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare
+    from priorly.decisions.suggestions import suggest as suggest
     from priorly.io.saving import load as load
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
+    from priorly.models.processes.classifier import (
+        GaussianProcessClassifier as GaussianProcessClassifier,
+    )
+    from priorly.models.processes.regressor import (
+        GaussianProcessRegressor as GaussianProcessRegressor,
+    )
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
+    from priorly.models.sparse.estimator import SparseRegression as SparseRegression
 
 __version__ = "0.1.0"
 __all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]

@@ -5,10 +5,13 @@ from typing import Any
 
 ESTIMATORS = {
     "Conjugate": "models.conjugate.estimator",
+    "GaussianProcessClassifier": "models.processes.classifier",
+    "GaussianProcessRegressor": "models.processes.regressor",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
+    "SparseRegression": "models.sparse.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",
@@ -16,8 +19,9 @@ FUNCTIONS = {
     "dutch_book": "decisions.coherence",
     "load": "io.saving",
     "read_table": "io.tables",
+    "suggest": "decisions.suggestions",
 }
-MODULES = ("distributions", "information")
+MODULES = ("distributions", "information", "kernels")
 
 PUBLIC = (*ESTIMATORS, *FUNCTIONS, *MODULES)
 

@@ -18,6 +18,7 @@ COMMANDS = (
     "fit",
     "predict",
     "show",
+    "suggest",
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
