@@ -1,0 +1,129 @@
+"""What a model believes about some candidate rows, in the one form that choosing among them needs."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorly.errors import PriorlyError
+from priorly.inference.linear import LinearPosterior
+from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.threads import map_threads, slices
+
+_MOST_DRAWS = 500
+_MOST_ENTRIES = 5e7
+_JOINT_DRAWS = 20_000
+
+
+class Belief(NamedTuple):
+    """About the expected response, (n_rows, n_outputs). A model gives it from `_belief(rows)`.
+
+    `noise` is the variance of a response about that, and `covariance(row)` is with one of the rows.
+    `seen()` gives the expected response at the rows already measured, if the model holds them.
+    """
+
+    mean: Matrix
+    variance: Matrix
+    noise: Matrix
+    covariance: Callable[[int], Matrix]
+    seen: Callable[[], Vector] | None = None
+
+
+def belief_of(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:
+    if hasattr(model, "_belief"):
+        return model._belief(candidates)
+    if hasattr(model, "_predictor"):
+        return _of_regression(model, candidates)
+    if hasattr(model, "steps") and len(model.steps) > 0:
+        rows = model[:-1].transform(candidates) if len(model.steps) > 1 else candidates
+        return belief_of(model[-1], rows, rng)
+    if not hasattr(model, "predictive"):
+        raise PriorlyError(f"a {type(model).__name__} has no predictive to choose rows by")
+    return _of_joint_draws(model, candidates, rng)
+
+
+def count_rows(rows: Any) -> int:
+    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
+
+
+def take_rows(rows: Any, chosen: Any) -> Any:
+    if hasattr(rows, "iloc"):
+        return rows.iloc[chosen]
+    if isinstance(rows, list):
+        return rows[chosen] if isinstance(chosen, slice) else [rows[at] for at in chosen]
+    return rows[chosen]
+
+
+def from_factors(mean: Matrix, factors: Array, noise: Matrix) -> Belief:
+    """Each output's covariance is the product of `factors` (n_rows, n_outputs, rank) with itself."""
+    variance = np.vecdot(factors, factors).astype(float)
+    return Belief(mean, variance, noise, lambda row: np.vecdot(factors, factors[row]).astype(float))
+
+
+def from_laws(count: int, laws: Callable[[slice], Any]) -> Belief:
+    """`laws(rows)` is the response's distribution in some rows under each draw, (n_rows, n_draws)."""
+    draws = int(np.clip(_MOST_ENTRIES / count, 100, _MOST_DRAWS))
+
+    def block(rows: slice) -> tuple[Array, ...]:
+        law = laws(rows)
+        kept = slice(None, None, -(-law.shape[1] // draws))
+        if np.ndim(chances := getattr(law, "parameters", {}).get("p")) == 3:
+            means = np.moveaxis(chances[:, kept], 2, 1)
+            noise = (means * (1 - means)).mean(axis=2)
+        else:
+            means, noise = law.mean()[:, None, kept], law.var()[:, None, kept].mean(axis=2)
+        centre = means.mean(axis=2)
+        return centre, (means - centre[..., None]) / np.sqrt(means.shape[2]), noise
+
+    parts = zip(*map_threads(block, slices(count, 256)), strict=True)
+    return from_factors(*(np.concatenate(part) for part in parts))
+
+
+def _of_regression(model: Any, candidates: Any) -> Belief:
+    """From the posterior of a regression on a formula or on arrays: exactly, or from its draws."""
+    if hasattr(model, "_new_rows"):
+        rows = model._new_rows(candidates)[0]
+        columns, offset, take = rows.columns, rows.offset, rows.take
+    else:
+        columns = model._validate(candidates, accept_sparse="csr")
+        offset = np.zeros(columns.shape[0])
+
+        def take(part: slice) -> Any:
+            return SimpleNamespace(columns=columns[part], offset=offset[part], groups=[])
+
+    linear = getattr(model.posterior_, "linear", None)
+    if not isinstance(linear, LinearPosterior):
+        predictor = model._predictor
+        return from_laws(offset.size, lambda part: predictor.laws(take(part)))
+    design, squares = model.posterior_.design(columns), linear.sigmas**2
+    left = (squares / (linear.gains[:, None] ** 2 + squares)) @ linear.weights
+    factors = design * linear.prior_sd
+    factors += ((factors @ linear.directions.T) * (np.sqrt(left) - 1)) @ linear.directions
+    noise = np.full((offset.size, 1), squares @ linear.weights)
+    return from_factors((design @ linear.mean() + offset)[:, None], factors[:, None, :], noise)
+
+
+def _of_joint_draws(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:
+    """For any predictive: two responses at one row share what is unknown, and not their noise."""
+    count = count_rows(candidates)
+    draws = int(min(_MOST_ENTRIES / (2 * count), _JOINT_DRAWS))
+    if draws < 2000:
+        raise PriorlyError(
+            f"a {type(model).__name__} can rank at most {int(_MOST_ENTRIES / 4000):,} candidates, "
+            f"not {count:,}; pass a sample of them"
+        )
+    predictive = model.predictive(take_rows(candidates, np.tile(np.arange(count), 2)))
+    if np.shape(predictive.mean())[:1] != (2 * count,):
+        raise PriorlyError(f"a {type(model).__name__} does not predict one response for each row")
+    mean, total = (np.reshape(x, (2, count, -1))[0] for x in (predictive.mean(), predictive.var()))
+    pairs = np.reshape(predictive.sample(draws, random_state=rng), (draws, 2, count, -1)) - mean
+    shared, apart = pairs.mean(axis=1), np.square(pairs[:, 0] - pairs[:, 1]).mean(axis=0) / 2
+    noise = np.minimum(apart, total)
+
+    def covariance(row: int) -> Matrix:
+        found = np.einsum("srk,sk->rk", shared, shared[:, row]) / draws
+        found[row] = total[row] - noise[row]
+        return found
+
+    return Belief(mean, total - noise, noise, covariance)

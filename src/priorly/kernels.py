@@ -1,0 +1,29 @@
+"""Covariance functions for Gaussian processes. Add them with `+` and multiply them with `*`."""
+
+from priorly.models.processes.kernels import (
+    RBF,
+    Kernel,
+    Linear,
+    Matern,
+    Parameter,
+    Periodic,
+    Product,
+    RationalQuadratic,
+    Stationary,
+    Sum,
+    Survey,
+)
+
+__all__ = [
+    "RBF",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Parameter",
+    "Periodic",
+    "Product",
+    "RationalQuadratic",
+    "Stationary",
+    "Sum",
+    "Survey",
+]

@@ -1,0 +1,1 @@
+"""Gaussian processes: covariance functions, their hyperparameters, and the two estimators."""
