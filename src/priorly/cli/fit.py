@@ -4,6 +4,7 @@ from typing import Any
 
 from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
 from priorly.cli.questions import QUESTIONS, Questions
+from priorly.errors import PriorlyError
 
 
 def fit(
@@ -17,6 +18,8 @@ def fit(
     inference: str = "auto",
     draws: int = 2000,
     max_iter: int | None = None,
+    sparse: bool = False,
+    keep: list[str] | None = None,
     questions: Questions = QUESTIONS,
     outputs: Outputs = OUTPUTS,
     reading: Reading = READING,
@@ -29,18 +32,32 @@ def fit(
         family: gaussian, student-t, bernoulli, binomial, poisson, negative-binomial, gamma, beta,
             ordinal or categorical.
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
+            With --sparse: spike-and-slab, ard or horseshoe.
         weights: A column that counts how often each row was seen.
         inference: Force a method: mle, map, laplace or nuts.
         draws: The least number of posterior draws.
         max_iter: A cap on the steps of each search and chain.
+        sparse: Find which few of many predictors matter, as with "y ~ .".
+        keep: With --sparse, a predictor that always stays in. Repeat it for more.
     """
-    from priorly import Regression
+    import priorly
     from priorly.cli.priors import parse_priors
     from priorly.models.regression.formula.syntax import columns_of
 
     def work() -> Any:
-        priors = parse_priors(prior)
-        model = Regression(formula, family, priors, inference, draws, max_iter, outputs.seed)
+        model: Any
+        if sparse:
+            if inference != "auto" or draws != 2000 or len(prior or ()) > 1:
+                raise PriorlyError("--sparse takes one --prior, and no --inference or --draws")
+            chosen = prior[0] if prior else "spike-and-slab"
+            model = priorly.SparseRegression(
+                chosen, family, keep, formula, max_iter=max_iter, random_state=outputs.seed
+            )
+        elif keep:
+            raise PriorlyError("--keep needs --sparse; without it, every predictor stays in")
+        else:
+            settings = parse_priors(prior), inference, draws, max_iter, outputs.seed
+            model = priorly.Regression(formula, family, *settings)
         columns, rest = columns_of(formula)
         table = reading.read(data, [*columns, *filter(None, [weights])], rest)
         return model.fit(table, sample_weight=weights)

@@ -20,6 +20,7 @@ from priorly.models.processes.kernels import Parameter, Survey
 from priorly.models.processes.learning import Prior
 from priorly.models.processes.likelihoods import Labels, Measurements
 from priorly.models.processes.process import Process, Settings
+from priorly.models.processes.warping import Warped, default_kernel
 from priorly.models.sklearn_base import ArrayEstimator
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
@@ -69,6 +70,7 @@ class GaussianProcess(ArrayEstimator):
         "Prior": Part(Prior, shapes={"names": "p", "centres": "p", "spreads": "p"}),
         "Process": Part(Process, shapes={"peak": "p", "spread": "p p"}),
         "Sites": Part(Sites, shapes=_BY_POINT),
+        "Warped": Warped,
     }
     _shapes: ClassVar = {"centres_": "d", "scales_": "d", "n_features_in_": "d"}
 
@@ -115,7 +117,7 @@ class GaussianProcess(ArrayEstimator):
     ) -> tuple[Process, Diagnostics, int, dict[str, Array]]:
         """A process for outputs with the SDs `units`, and its hyperparameters' draws as reported."""
         settings, noisy = self._settings(len(data.points)), isinstance(data, Measurements)
-        kernel = kernels.Matern() if self.kernel is None else self.kernel
+        kernel = default_kernel(survey) if self.kernel is None else self.kernel
         level = float(bool(self.fit_intercept))
         covariance, own = Covariance.bind(kernel, survey, len(outputs), level, _JITTER)
         terms = covariance.amplitude_names()
@@ -218,6 +220,9 @@ class GaussianProcess(ArrayEstimator):
             require(one.components and all(d == width for _, d in shapes), "its points disagree")
             sizes = {one.prior.centres.size, *(found.theta.size for found in one.components)}
             require(len(sizes) == 1 and sizes.pop() >= one.covariance.size, "its sizes disagree")
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        raise PriorlyError("a Gaussian process cannot be updated: fit it again to all the rows")
 
     def _facts(self) -> dict[str, Any]:
         return super()._facts() | {"jitter": self.processes_[0].covariance.jitter}

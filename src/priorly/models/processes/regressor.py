@@ -42,7 +42,8 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     A `y` with several columns is fitted as related outputs, and may have gaps (NaN).
 
     Args:
-        kernel: From `priorly.kernels`; by default Matern 5/2 with a length scale for each column.
+        kernel: From `priorly.kernels`; by default Matern 5/2 with a length scale for each column,
+            and axes that may bend towards a log scale for skewed columns.
         priors: A `LogNormal`, or a `PointMass` to fix it, by a hyperparameter's name in `summary`.
         fit_intercept: Whether the function varies about an unknown level, or about zero.
         inducing: The most inducing points, or None for an exact fit. `"auto"` is exact up to 5,000

@@ -1,0 +1,1 @@
+"""Sparse regression: a few effects among many columns."""
