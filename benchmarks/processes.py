@@ -59,7 +59,10 @@ def _gpytorch(X, y):
     evidence = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
     # It stops at about the same gain in nats as we do.
     search = torch.optim.LBFGS(
-        model.parameters(), max_iter=100, tolerance_change=2e-3 / len(y), line_search_fn="strong_wolfe"
+        model.parameters(),
+        max_iter=100,
+        tolerance_change=2e-3 / len(y),
+        line_search_fn="strong_wolfe",
     )
 
     def loss():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorly.distributions import Categorical
 from priorly.errors import PriorlyError
 from priorly.inference.linear import LinearPosterior
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -68,8 +69,8 @@ def from_laws(count: int, laws: Callable[[slice], Any]) -> Belief:
     def block(rows: slice) -> tuple[Array, ...]:
         law = laws(rows)
         kept = slice(None, None, -(-law.shape[1] // draws))
-        if np.ndim(chances := getattr(law, "parameters", {}).get("p")) == 3:
-            means = np.moveaxis(chances[:, kept], 2, 1)
+        if isinstance(law, Categorical):
+            means = np.moveaxis(law.p[:, kept], 2, 1)
             noise = (means * (1 - means)).mean(axis=2)
         else:
             means, noise = law.mean()[:, None, kept], law.var()[:, None, kept].mean(axis=2)

@@ -62,10 +62,14 @@ def rank(
         candidates = as_frame(candidates)
     count = count_rows(candidates)
     if isinstance(n, bool) or not isinstance(n, numbers.Integral) or not 1 <= n <= count:
-        raise PriorlyError(f"n must be a whole number from 1 to the {count:,} candidates, not {n!r}")
+        raise PriorlyError(
+            f"n must be a whole number from 1 to the {count:,} candidates, not {n!r}"
+        )
     if n * count > _MOST_ENTRIES:
         most = int(_MOST_ENTRIES / count)
-        raise PriorlyError(f"a batch from {count:,} candidates can hold at most {most:,}, not {n:,}")
+        raise PriorlyError(
+            f"a batch from {count:,} candidates can hold at most {most:,}, not {n:,}"
+        )
     belief = belief_of(model, candidates, generator(seed))
     if not np.isfinite(belief.variance).all():
         raise PriorlyError("the predictive has no finite variance, so candidates cannot be ranked")

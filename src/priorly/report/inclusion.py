@@ -18,7 +18,9 @@ def plot_inclusion(summary: pd.DataFrame, sets: list[list[int]]) -> Figure:
         every.scatter(members, chances[members], 34, f"C{at % 10}", linewidths=0)
     every.set(xlabel="column", ylabel="inclusion probability", ylim=(-0.04, 1.04))
     every.locator_params(axis="x", integer=True)
-    every.set_title("Each colour is a credible set" if sets else "No effect is located", fontsize=10)
+    every.set_title(
+        "Each colour is a credible set" if sets else "No effect is located", fontsize=10
+    )
     top = summary.iloc[np.argsort(-chances, kind="stable")[:_MOST_NAMED]]
     top = top[top["inclusion"] >= min(0.05, chances.max())]
     places = -np.arange(len(top))

@@ -49,7 +49,14 @@ def case(estimator, label, data, **arguments):
 COMPOSED = kernels.RBF(columns=[0]) + kernels.Linear()
 CASES = [
     case("GaussianProcessRegressor", "averaged", smooth),
-    case("GaussianProcessRegressor", "inducing", smooth, kernel=COMPOSED, inducing=30, hyperparameters="mode"),
+    case(
+        "GaussianProcessRegressor",
+        "inducing",
+        smooth,
+        kernel=COMPOSED,
+        inducing=30,
+        hyperparameters="mode",
+    ),
     case("GaussianProcessRegressor", "outputs", two_outputs, hyperparameters="mode"),
     case("GaussianProcessClassifier", "binary", classes),
     case("SparseRegression", "effects", few_effects, keep=[0]),

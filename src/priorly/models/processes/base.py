@@ -22,7 +22,7 @@ from priorly.models.processes.likelihoods import Labels, Measurements
 from priorly.models.processes.process import Process, Settings
 from priorly.models.processes.warping import Warped, default_kernel
 from priorly.models.sklearn_base import ArrayEstimator
-from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.random import generator
 from priorly.report import export
 from priorly.report.tables import summarise_draws
@@ -46,7 +46,7 @@ def standardise(values: Matrix, weights: Vector) -> tuple[Vector, Vector]:
 def merge(rows: Matrix, weights: Vector) -> tuple[Matrix, Array, Vector]:
     """The distinct rows in sorted order, the place of each row among them, and their weights."""
     distinct, owners = np.unique(rows + 0.0, axis=0, return_inverse=True)
-    return distinct, owners.ravel(), np.bincount(owners.ravel(), weights)
+    return distinct, owners.ravel(), floats(np.bincount(owners.ravel(), weights))
 
 
 class GaussianProcess(ArrayEstimator):
@@ -244,7 +244,8 @@ def _prior(parameters: list[Parameter], shifts: Vector, given: Any) -> Prior:
     if given is not None and not isinstance(given, Mapping):
         raise PriorlyError(f"priors must map names to distributions, not be {given!r}")
     # A name without its brackets covers every entry, and a full name then overrides it.
-    for key in sorted(given or {}, key=lambda key: "[" in str(key)):
+    given = given or {}
+    for key in sorted(given, key=lambda key: "[" in str(key)):
         covered = [at for at, n in enumerate(names) if n and key in (n, n.partition("[")[0])]
         if not covered:
             raise unknown("hyperparameter", key, filter(None, names))
@@ -259,7 +260,9 @@ def _prior(parameters: list[Parameter], shifts: Vector, given: Any) -> Prior:
     return Prior(names, centres, spreads)
 
 
-def _reported(one: Process, shifts: Vector, outputs: Sequence[str], units: Vector) -> dict[str, Any]:
+def _reported(
+    one: Process, shifts: Vector, outputs: Sequence[str], units: Vector
+) -> dict[str, Any]:
     values = np.exp(one.thetas + shifts).T
     draws = {name: row for name, row in zip(one.prior.names, values, strict=True) if name}
     if len(outputs) > 1:

@@ -62,7 +62,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         prefixes = [f"{classes[code]}: " * (classes.size > 2) for code in modelled]
         state |= {"centres_": centres, "scales_": scales, "classes_": classes, "n_rows_": len(y)}
         state |= {"owners_": owners, "weights_": weights[kept], "codes_": pairs[:, -1].astype(int)}
-        return self._accept_processes(fits, prefixes, data_digest_=digest_rows(codes, given), **state)
+        return self._accept_processes(
+            fits, prefixes, data_digest_=digest_rows(codes, given), **state
+        )
 
     def _shares(self, chances: list[Array]) -> Array:
         """Class probabilities on a new last axis, from each function's own."""
@@ -71,7 +73,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         return stacked / stacked.sum(axis=-1, keepdims=True)
 
     def _probabilities(self, points: Matrix) -> Matrix:
-        return self._shares([_chance(one.marginals(points)).mean(axis=1) for one in self.processes_])
+        return self._shares(
+            [_chance(one.marginals(points)).mean(axis=1) for one in self.processes_]
+        )
 
     def predict_proba(self, X: Any) -> Matrix:
         """The predictive probability of each class."""
@@ -108,7 +112,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         """The log probability of the labels, for two classes."""
         self._require_fit()
         if len(self.processes_) > 1:
-            raise PriorlyError("classes told from the rest one by one have no joint evidence; use loo")
+            raise PriorlyError(
+                "classes told from the rest one by one have no joint evidence; use loo"
+            )
         return self._evidence(self.processes_[0])
 
     def loo(self) -> Loo:
@@ -125,7 +131,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     def _belief(self, candidates: Any) -> Belief:
         points = self._points(candidates)
         beliefs = [one.marginals(points) for one in self.processes_]
-        means, variances = (np.column_stack(each) for each in zip(*map(_pooled, beliefs), strict=True))
+        means, variances = (
+            np.column_stack(each) for each in zip(*map(_pooled, beliefs), strict=True)
+        )
         scores = means / np.sqrt(1 + variances)
         chances = special.ndtr(scores)
         # The mean of p (1 - p) under a normal belief is twice Owen's T.
@@ -135,7 +143,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
 
         def covariance(row: int) -> Matrix:
             pairs = zip(self.processes_, beliefs, strict=True)
-            latent = np.column_stack([one.covariance_with(points, b.means, row) for one, b in pairs])
+            latent = np.column_stack(
+                [one.covariance_with(points, b.means, row) for one, b in pairs]
+            )
             return latent * slopes * slopes[row]
 
         return Belief(chances, spread, np.maximum(noise, 1e-12), covariance)

@@ -29,9 +29,7 @@ class Sites(NamedTuple):
     variances: Vector
 
 
-def factorise(
-    covariance: Covariance, matrix: Matrix, sites: Sites
-) -> tuple[Matrix, Vector, float]:
+def factorise(covariance: Covariance, matrix: Matrix, sites: Sites) -> tuple[Matrix, Vector, float]:
     """From the prior covariance, which is lost: the factor, K⁻¹ means, and the log evidence."""
     matrix.flat[:: len(matrix) + 1] += sites.variances + covariance.padding(matrix.diagonal())
     root = lapack.factor(matrix)
@@ -113,7 +111,9 @@ class Conditioned:
             left, noise = _leftover(self.covariance, self.theta, points[rows], taken)
             known = np.vecdot(given, given)
             own = np.minimum(known / (noise + sites.variances[rows]), 1 - 1e-12)
-            return np.array([(mean - own * sites.means[rows]) / (1 - own), left + known / (1 - own)])
+            return np.array(
+                [(mean - own * sites.means[rows]) / (1 - own), left + known / (1 - own)]
+            )
 
         return Sites(*np.hstack(list(map_threads(chunk, slices(len(points), _CHUNK_ROWS)))))
 

@@ -11,6 +11,7 @@ from priorly.inference.newton import Local, Mode, maximise
 from priorly.models.processes import lapack
 from priorly.models.processes.conditioning import Sites, exact_cavities, factorise
 from priorly.models.processes.covariance import Covariance, outputs_of, strips
+from priorly.models.processes.kernels import Pullback
 from priorly.models.processes.likelihoods import Labels, Measurements
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads
@@ -59,11 +60,11 @@ class Block:
             log_sigmas = theta[self.covariance.size :]
             root, weights, value = factorise(self.covariance, matrix, self.data.sites(log_sigmas))
             return root, weights, value + self.data.within(log_sigmas)
-        last = []
+        last: list[tuple[Matrix, Vector, float]] = []
 
         def cavities_of(sites: Sites) -> Sites:
             last[:] = [factorise(self.covariance, matrix.copy(), sites)]
-            return exact_cavities(*last[0][:2], sites)
+            return exact_cavities(last[0][0], last[0][1], sites)
 
         assert self._sites is not None
         sites, constant, _ = self.data.propagate(cavities_of, self._sites)
@@ -76,15 +77,15 @@ class Block:
         return self._solve(theta, self.covariance.between(theta, points, points))[2]
 
     def local(self, theta: Vector) -> Local:
-        """The curvature is the average information, which needs no second derivative of the kernel."""
+        """The curvature is the average information, which needs no second derivatives."""
         covariance, points = self.covariance, self.data.points
         matrix, pieces = np.empty((len(points),) * 2), strips(len(points), len(points))
 
-        def fill(rows: slice) -> object:
+        def fill(rows: slice) -> Pullback:
             matrix[rows], pullback = covariance.differentiate(theta, points[rows], points)
             return pullback
 
-        pullbacks: list = list(map_threads(fill, pieces))  # type: ignore[type-arg]
+        pullbacks = list(map_threads(fill, pieces))
         root, weights, value = self._solve(theta, matrix)
         inverse = lapack.invert(root)
 

@@ -66,7 +66,9 @@ class Labels:
         """The belief at each point with all of its copies but one."""
         others = np.maximum(1 - 1 / self.counts, 0.0) / sites.variances
         variances = cavities.variances / (1 + cavities.variances * others)
-        return Sites(cavities.means + variances * others * (sites.means - cavities.means), variances)
+        return Sites(
+            cavities.means + variances * others * (sites.means - cavities.means), variances
+        )
 
     def log_chances(self, beliefs: Sites) -> Vector:
         return special.log_ndtr(self.signs * beliefs.means / np.sqrt(1 + beliefs.variances))
@@ -95,7 +97,9 @@ class Labels:
             # How far the update would move each point's belief, in its own SDs.
             known = 1 / (1 / cavities.variances + precisions)
             centre = cavities.means + known * precisions * (sites.means - cavities.means)
-            change = np.sqrt(np.mean(known * (shift - sharpen * centre) ** 2 + (known * sharpen) ** 2))
+            change = np.sqrt(
+                np.mean(known * (shift - sharpen * centre) ** 2 + (known * sharpen) ** 2)
+            )
             if change < _SETTLED or sweep == _MOST_SWEEPS - 1:
                 break
             pace, before = max(pace * (0.6 if change > 0.8 * before else 1.0), 0.2), change

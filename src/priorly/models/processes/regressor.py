@@ -19,7 +19,7 @@ from priorly.models.processes.covariance import outputs_of
 from priorly.models.processes.kernels import Survey
 from priorly.models.processes.likelihoods import Measurements
 from priorly.models.processes.process import EXACT_POINTS, Process
-from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.random import generator
 
 MOST_OUTPUTS = 12
@@ -91,7 +91,9 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         if table.shape[1] == 1 and np.isnan(table).any():
             raise PriorlyError("Input y contains NaN. Gaps are allowed only among several outputs.")
         check_count(table.shape[1], "the number of outputs", most=MOST_OUTPUTS)
-        names = [f"y{at}" for at in range(table.shape[1])] if labels is None else [*map(str, labels)]
+        names = (
+            [f"y{at}" for at in range(table.shape[1])] if labels is None else [*map(str, labels)]
+        )
         weights = np.ones(len(y)) if given is None else given
         rows, outputs = np.nonzero(~np.isnan(table) & (weights > 0)[:, None])
         for at in set(range(len(names))).difference(outputs):
@@ -110,7 +112,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         scores = (pairs[:, -1] - levels[which]) / units[which]
         means = np.bincount(owners, shares * scores) / counts
         varied = np.bincount(owners) > 1
-        scatter = np.bincount(owners, shares * (scores - means[owners]) ** 2) * varied
+        scatter = floats(np.bincount(owners, shares * (scores - means[owners]) ** 2) * varied)
         data = Measurements(points, means, counts, scatter, np.maximum(counts - 1, 1) * varied)
         fit = self._learn(data, Survey(self._names(state), scales, points, means), names, units)
         state |= {"centres_": centres, "scales_": scales, "levels_": levels, "units_": units}
@@ -169,7 +171,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         return self._shaped(self._draw(self._rows(X), False, generator(random_state), count))
 
     def evidence(self) -> Evidence:
-        """The log probability of the responses, with the function and hyperparameters integrated out."""
+        """The log probability of the responses, with every unknown integrated out."""
         data = self._process.data
         assert isinstance(data, Measurements)
         shift = (1 + data.freedom) @ np.log(self.units_)[outputs_of(data.points)]

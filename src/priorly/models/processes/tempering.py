@@ -23,7 +23,8 @@ def temper(
     Each stage raises the power of posterior over proposal as far as leaves half of the effective
     draws, resamples, and makes Metropolis moves that would leave the draws' own normal fit alone.
     """
-    proposal = Proposal.around(mode.position, mode.spread)
+    # Wider, as far as the dimension allows: the evidence flattens out where the data stop mattering.
+    proposal = Proposal.around(mode.position, mode.spread * (1 + 1 / mode.position.size))
 
     def measure(positions: Matrix) -> tuple[Vector, Vector]:
         base = proposal.log_prob(positions)

@@ -58,7 +58,9 @@ class Warped(Matern):
             return np.hstack([places, places[:, self.bent]]), np.hstack([places, motion])
 
         (here, own), (there, other), count = with_motions(a), with_motions(b), a.shape[1]
-        matrix, slope = self.profile_with_slope(squared_distances(here[:, :count], there[:, :count]))
+        matrix, slope = self.profile_with_slope(
+            squared_distances(here[:, :count], there[:, :count])
+        )
         powers = np.column_stack([there, other, there * other, np.ones(len(b))])
 
         def pullback(weights: Matrix) -> Matrix:

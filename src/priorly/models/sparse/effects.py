@@ -21,6 +21,7 @@ _TOLERANCE = 1e-3
 _NEGLIGIBLE = 1e-12
 _WIDEST_SLAB = 25.0
 _SPARE_SLAB = 0.2**2
+_GREEDY_SWEEPS = 4
 _PURITY = 0.5
 _MOST_COMPARED = 100
 
@@ -86,7 +87,8 @@ def restart(problem: Problem, effects: list[Effect]) -> Sweep:
     return Sweep(effects, images, problem.best_noise(problem.total))
 
 
-def _sweep(problem: Problem, state: Sweep, most: int) -> tuple[Sweep, float]:
+def _sweep(problem: Problem, state: Sweep, most: int, greedy: bool = False) -> tuple[Sweep, float]:
+    """Update every effect, add any that pay, and give the bound. `greedy` puts each on one column."""
     noise, pulls = state.noise, problem.products - sum(state.images)
     effects: list[Effect] = []
     images: list[Vector] = []
@@ -102,8 +104,10 @@ def _sweep(problem: Problem, state: Sweep, most: int) -> tuple[Sweep, float]:
             same_slab = single_effect(problem, pulls, noise, old.slab)
             new = max(new, same_slab, key=lambda effect: effect.log_factor)
         if new.log_factor > _PRICE:
+            if greedy:
+                new = new._replace(chances=np.eye(1, pulls.size, int(new.chances.argmax()))[0])
             mean, squares = new.chances * new.means, new.chances * (new.means**2 + new.variances)
-            fit = (mean @ pulls - 0.5 * problem.diagonal @ squares) / noise
+            fit = float(mean @ pulls - 0.5 * problem.diagonal @ squares) / noise
             cost += fit - new.log_factor + _PRICE
             effects.append(new)
             images.append(problem.gram(mean))
@@ -113,8 +117,10 @@ def _sweep(problem: Problem, state: Sweep, most: int) -> tuple[Sweep, float]:
     misfit = problem.total
     for effect, image in zip(effects, images, strict=True):
         mean = effect.chances * effect.means
-        misfit -= mean @ (problem.products + pulls + image)
-        misfit += problem.diagonal @ (mean * effect.means + effect.chances * effect.variances)
+        misfit -= float(mean @ (problem.products + pulls + image))
+        misfit += float(
+            problem.diagonal @ (mean * effect.means + effect.chances * effect.variances)
+        )
     noise = problem.best_noise(misfit)
     return Sweep(effects, images, noise), problem.log_likelihood(misfit, noise) - cost
 
@@ -122,6 +128,19 @@ def _sweep(problem: Problem, state: Sweep, most: int) -> tuple[Sweep, float]:
 def climb(problem: Problem, state: Sweep, most: int, max_iter: int) -> Any:
     with Progress("Fitting single effects") as progress:
         return ascend(lambda now: _sweep(problem, now, most), state, _TOLERANCE, max_iter, progress)
+
+
+def search(problem: Problem, start: list[Effect], most: int, max_iter: int) -> Any:
+    """Effects of like size can get stuck sharing their columns, so also try from a greedy choice."""
+    best = climb(problem, restart(problem, start), most, max_iter)
+    if best.converged and sum(effect.chances.max() < 0.5 for effect in best.state.effects) > 1:
+        state = best.state
+        for _ in range(_GREEDY_SWEEPS):
+            state = _sweep(problem, state, most, greedy=True)[0]
+        other = climb(problem, state, most, max_iter)
+        if other.converged and other.bound > best.bound + 1:
+            return other
+    return best
 
 
 def total_mean(effects: list[Effect], size: int) -> Vector:
@@ -147,7 +166,9 @@ def combine(
         absent *= np.maximum(1 - chances, 0.0)
         found = np.searchsorted(np.cumsum(chances), (rng.permutation(count) + 0.5) / count)
         own = columns[:, at] = np.minimum(found, size - 1)
-        values[:, at] = (means[own] + np.sqrt(spreads[own]) * rng.normal(size=count)) * (found < size)
+        values[:, at] = (means[own] + np.sqrt(spreads[own]) * rng.normal(size=count)) * (
+            found < size
+        )
     rows = np.repeat(np.arange(count), len(effects))
     draws = sparse.csr_array((values.ravel(), (rows, columns.ravel())), (count, size))
     return total_mean(effects, size), variances, 1 - absent, draws
@@ -167,10 +188,14 @@ def credible_sets(problem: Problem, locations: list[Vector], mass: float) -> lis
     sets: dict[frozenset[int], Integers] = {}
     for chances in locations:
         order = np.argsort(-chances, kind="stable")
-        last = min(np.searchsorted(np.cumsum(chances[order]), mass), order.size - 1)
+        last = min(int(np.searchsorted(np.cumsum(chances[order]), mass)), order.size - 1)
         # Columns that the data cannot tell apart enter together.
-        members = order[chances[order] >= max(chances[order[last]] * (1 - 1e-6), _NEGLIGIBLE)]
-        some = members[np.linspace(0, members.size - 1, min(members.size, _MOST_COMPARED), dtype=int)]
+        members = order[
+            chances[order] >= max(float(chances[order[last]]) * (1 - 1e-6), _NEGLIGIBLE)
+        ]
+        some = members[
+            np.linspace(0, members.size - 1, min(members.size, _MOST_COMPARED), dtype=int)
+        ]
         related: Matrix = problem.correlations(some)
         if np.abs(related).min() >= _PURITY:
             sets.setdefault(frozenset(members.tolist()), members)

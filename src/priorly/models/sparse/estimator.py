@@ -109,8 +109,9 @@ class SparseRegression(SparseVerbs):
         design.learn(variables)
         names = list(design.structure.columns)
         # A factor's name stands for all of its columns.
-        wanted = [self.keep] if isinstance(self.keep, str) else self.keep or []
-        wanted = [n for k in wanted for n in [n for n in names if n.startswith(f"{k}[")] or [k]]
+        wanted: Any = [self.keep] if isinstance(self.keep, str) else self.keep or []
+        own_columns: list[Any] = [[n for n in names if n.startswith(f"{k}[")] for k in wanted]
+        wanted = [n for k, found in zip(wanted, own_columns, strict=True) for n in found or [k]]
         state = {"design_": design, "n_missing_": missing, "n_features_in_": len(names)}
         weights = None if weights is None else weights[used]
         matrix = design.rows(variables).columns
@@ -125,7 +126,9 @@ class SparseRegression(SparseVerbs):
         if self.family == "gaussian" or (self.family == "auto" and not binary and not textual):
             return REAL.check(y, "y"), None
         if classes.size != 2:
-            raise PriorlyError(f"a binary response needs two classes, not {listing(classes.tolist())}")
+            raise PriorlyError(
+                f"a binary response needs two classes, not {listing(classes.tolist())}"
+            )
         return ((y.astype(str) if textual else y) == classes[1]).astype(float), classes
 
     @single_threaded_blas()
@@ -145,7 +148,9 @@ class SparseRegression(SparseVerbs):
             if answer.bound is not None:
                 # The intercept's and covariates' share, under priors of 2.5 response SDs.
                 volume = np.log(problem.whitener.diagonal() / 2.5 / math.sqrt(2 * math.pi)).sum()
-                answer = answer._replace(bound=answer.bound + volume - weights.sum() * math.log(unit))
+                answer = answer._replace(
+                    bound=answer.bound + volume - weights.sum() * math.log(unit)
+                )
         else:
             problem, answer = fitting.solve_binary(columns, response, settings, rng)
             state = state | {"classes_": classes}
@@ -181,7 +186,11 @@ class SparseRegression(SparseVerbs):
         if len(names) != count or len(set(names)) != count:
             raise PriorlyError(f"names must hold {count} different names, one for each column")
         answer = fitting.solve(problem, settings, rng)._replace(bound=None)
-        state = {"n_features_in_": count, "n_rows_": round(problem.freedom + 1), "rows_": None}
+        state: dict[str, Any] = {
+            "n_features_in_": count,
+            "n_rows_": round(problem.freedom + 1),
+            "rows_": None,
+        }
         state |= {"kept_": np.zeros(0, np.int64)}
         return self._finish(problem, answer, (0.0, unit), names, rng, state, shrink)
 

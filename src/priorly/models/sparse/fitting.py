@@ -37,13 +37,15 @@ def solve(
         return fit_horseshoe(problem, settings.max_iter, DRAWS, rng)
     if settings.prior == "ard":
         return Relevance(problem, most).fit(steps, DRAWS, rng)
-    climb = effects.climb(problem, effects.restart(problem, start or []), most, steps)
+    climb = effects.search(problem, start or [], most, steps)
     found, images, noise = climb.state
     pulls = problem.products - sum(images)
     spare = effects.spare_effect(problem, pulls, noise)
     # Past the price of a weak effect, which a full model may lack without harm.
     wanting = effects.single_effect(problem, pulls, noise, None).log_factor > 3
-    crowded = f"All {most} effects are in use (raise max_effects)" * (len(found) >= most and wanting)
+    crowded = f"All {most} effects are in use (raise max_effects)" * (
+        len(found) >= most and wanting
+    )
     verdict = judge_ascent("variational sum of single effects", climb.converged, crowded)
     means, variances, inclusion, draws = effects.combine([*found, spare], DRAWS, rng)
     return Answer(

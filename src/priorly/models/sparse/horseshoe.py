@@ -111,12 +111,14 @@ def _advance(
 
 
 class _Chain:
-    def __init__(self, problem: Problem, columns: Matrix, response: Vector, rng: np.random.Generator):
+    def __init__(
+        self, problem: Problem, columns: Matrix, response: Vector, rng: np.random.Generator
+    ):
         count = len(columns)
         self.dimension, self._columns, self._stream = count + 2, columns, random.new_stream(rng)
         self._vectors, self.state = np.array([response, response]), np.zeros((5, count))
         self.state[1], self.state[2] = 1 / count, np.vecdot(columns, columns)
-        left = max(problem.total - response @ response, 0.0) + problem.least_misfit
+        left = max(problem.total - float(response @ response), 0.0) + problem.least_misfit
         # One more residual of a tenth of the response's SD keeps sigma from an exact fit.
         left += 0.01 * (problem.freedom <= count)
         freedom = 0.0 if problem.noise else max(problem.freedom, 1.0)

@@ -95,7 +95,9 @@ class Columns:
 class RowProblem(Problem):
     """From rows. `precisions` replace the columns' own weights, and then the noise is known to be 1."""
 
-    def __init__(self, columns: Columns, response: Vector, precisions: Vector | None = None) -> None:
+    def __init__(
+        self, columns: Columns, response: Vector, precisions: Vector | None = None
+    ) -> None:
         self.columns, self.response, self.factors = columns, response, columns.factors
         weights = self.weights = columns.weights if precisions is None else precisions
         self.noise = None if precisions is None else 1.0
@@ -159,7 +161,7 @@ class GramProblem(Problem):
     ) -> None:
         self._gram, squares = gram, gram.diagonal().astype(float)
         self.factors = np.sqrt(np.divide(count, squares, out=0 * squares, where=squares > 0))
-        self.diagonal, self.products = count * (squares > 0.0), products * self.factors
+        self.diagonal, self.products = np.where(squares > 0, count, 0.0), products * self.factors
         self.total, self.freedom, self.noise = total, count - 1, noise
 
     def gram(self, coefficients: Vector) -> Vector:

@@ -76,7 +76,9 @@ def _add_lines(lines: Array, factors: Vector, out: Vector) -> None:
 
 
 @kernel
-def _row_moments(rows: Array, weights: Vector, origin: Vector, sums: Vector, squares: Vector) -> None:
+def _row_moments(
+    rows: Array, weights: Vector, origin: Vector, sums: Vector, squares: Vector
+) -> None:
     for i in range(weights.size):
         row, weight = rows[i], weights[i]
         for j in range(origin.size):

@@ -48,7 +48,9 @@ class Relevance:
         lower = np.linalg.cholesky(lines[:, active] / noise + np.diag(1 / slabs))
         root = np.linalg.inv(lower).T
         mean = root @ (problem.products[active] @ root) / noise
-        value = problem.log_likelihood(problem.total - mean @ problem.products[active], noise)
+        value = problem.log_likelihood(
+            problem.total - float(mean @ problem.products[active]), noise
+        )
         return mean, root, value - np.log(lower.diagonal()).sum() - 0.5 * np.log(slabs).sum()
 
     def moves(self, state: State, lines: Matrix) -> tuple[Vector, Vector, Vector]:
@@ -81,8 +83,8 @@ class Relevance:
         state, lines = State(active, slabs[active], state.noise), self.lines(active)
         mean, root, _ = self.posterior(state, lines)
         inner, products = lines[:, active], self.problem.products[active]
-        misfit = self.problem.total + mean @ (inner @ mean - 2 * products)
-        noise = self.problem.best_noise(misfit + np.vdot(root, inner @ root))
+        misfit = self.problem.total + float(mean @ (inner @ mean - 2 * products))
+        noise = self.problem.best_noise(misfit + float(np.vdot(root, inner @ root)))
         state = State(active, np.minimum(mean**2 + np.square(root).sum(axis=1), _WIDEST), noise)
         return state, self.posterior(state, lines)[2] - self._prices[: active.size].sum()
 
@@ -90,11 +92,15 @@ class Relevance:
         problem = self.problem
         start = State(np.zeros(0, np.int64), np.zeros(0), problem.best_noise(problem.total))
         with Progress("Weighing columns") as progress:
-            state, bound, converged, steps = ascend(self.step, start, _TOLERANCE, max_iter, progress)
+            state, bound, converged, steps = ascend(
+                self.step, start, _TOLERANCE, max_iter, progress
+            )
         active, lines = state.active, self.lines(state.active)
         mean, root, _ = self.posterior(state, lines)
         pulls = problem.products - mean @ lines
-        means, variances, _, draws = combine([spare_effect(problem, pulls, state.noise)], count, rng)
+        means, variances, spare, draws = combine(
+            [spare_effect(problem, pulls, state.noise)], count, rng
+        )
         means[active] += mean
         variances[active] += np.square(root).sum(axis=1)
         values = mean + rng.standard_normal((count, active.size)) @ root.T
@@ -102,8 +108,7 @@ class Relevance:
         draws = draws + sparse.csr_array((values.ravel(), places), draws.shape)
         _, gains, _ = self.moves(state, lines)
         sure = special.expit(gains[active] - self._prices[active.size - 1])
-        absent = 1 - special.expit(gains - self._prices[active.size]) * self.usable
-        absent[active] = 1.0
+        absent = 1 - spare
         locations = locate(problem, pulls, lines * mean[:, None], state.noise)
         for chance, where in zip(sure, locations, strict=True):
             absent *= 1 - chance * where
