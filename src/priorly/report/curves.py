@@ -35,7 +35,7 @@ def plot_slices(
     alone, across = len(names) == 1, min(len(shown), 3 if len(shown) in (5, 6) else 4)
     figure, axes = new_figure(-(-len(shown) // across), across, (6.5, 3.6) if alone else (3.0, 2.4))
     held = "" if alone else ", other columns at their medians"
-    figure.suptitle(f"Mean and 90% band{held}", fontsize=10)
+    figure.suptitle(f"The function and its 90% band{held}", fontsize=10)
     for panel in axes[len(shown) :]:
         panel.set_axis_off()
     for panel, column in zip(axes, shown, strict=False):

@@ -10,7 +10,7 @@ _MOST_NAMED = 15
 
 
 def plot_inclusion(summary: pd.DataFrame, sets: list[list[int]]) -> Figure:
-    """`summary` has a row for each column, with its `inclusion`."""
+    """`summary` has a row for the effect of one SD of each column, with its `inclusion`."""
     figure, (every, likely) = new_figure(1, 2, (4.6, 3.4))
     chances = summary["inclusion"].to_numpy()
     every.scatter(np.arange(chances.size), chances, 8, MUTED, linewidths=0, rasterized=True)
@@ -29,6 +29,6 @@ def plot_inclusion(summary: pd.DataFrame, sets: list[list[int]]) -> Figure:
     likely.plot(top["mean"], places, "o", color=INK, markersize=4)
     labels = [f"{literal(name, 20)} ({chance:.2f})" for name, chance in top["inclusion"].items()]
     likely.set_yticks(places, labels)
-    likely.set(xlabel="coefficient: mean and 90% interval", ylim=(0.4 - len(top), 0.6))
+    likely.set(xlabel="effect of one SD, with its 90% interval", ylim=(0.4 - len(top), 0.6))
     likely.set_title("The likeliest columns", fontsize=10)
     return figure

@@ -109,7 +109,7 @@ class Block:
 
 
 def partition(points: Matrix, scales: Vector, rng: np.random.Generator) -> list[Array]:
-    """Rows for the blocks: one spread over all the points, then sets of neighbours, which see detail."""
+    """Rows for the blocks: one spread over all the points, then sets of neighbours, for detail."""
     if len(points) <= WHOLE_POINTS:
         return [np.arange(len(points))]
     count = 2 * math.ceil(len(points) / (2 * _BLOCK_POINTS))

@@ -24,12 +24,14 @@ class Posterior:
     """Exact `means` and `sds`, and `draws` (n_draws, n_columns), dense or sparse.
 
     `levels` are draws of the linear predictor at `centres`. `sigmas` is None for a binary response.
+    `spreads` are the columns' SDs, or 1 for a constant one.
     """
 
     means: Vector
     sds: Vector
     draws: Any
     centres: Vector
+    spreads: Vector
     levels: Vector
     sigmas: Vector | None
 
@@ -57,7 +59,8 @@ class Posterior:
         binary = isinstance(problem, RowProblem) and problem.noise is not None
         sigmas = None if binary else answer.sigmas * unit
         sds = np.sqrt(variances) * scales
-        return cls(means * scales, sds, draws, centres, level + unit * own[:, 0], sigmas)
+        spreads = 1 / np.where(problem.factors > 0, problem.factors, 1.0)
+        return cls(means * scales, sds, draws, centres, spreads, level + unit * own[:, 0], sigmas)
 
     @functools.cached_property
     def _used(self) -> tuple[Array, Any]:

@@ -52,7 +52,7 @@ class SparseVerbs(RegressorMixin, ArrayEstimator):
         "Design": Design,
         "Posterior": Part(
             Posterior,
-            shapes=dict.fromkeys(("means", "sds", "centres"), "d")
+            shapes=dict.fromkeys(("means", "sds", "centres", "spreads"), "d")
             | {"draws": "s d", "levels": "s", "sigmas": "s"},
         ),
     }
@@ -153,7 +153,9 @@ class SparseVerbs(RegressorMixin, ArrayEstimator):
         """Each column's inclusion probability, coloured by credible set, and the likeliest effects."""
         from priorly.report.inclusion import plot_inclusion
 
-        return plot_inclusion(self.summary().loc[self.columns_], self.credible_sets_)
+        table = summary_table(self.columns_, self._fit.figures() * self._fit.spreads[:, None])
+        table["inclusion"] = self.inclusion_probabilities_
+        return plot_inclusion(table, self.credible_sets_)
 
     def _named_sets(self) -> list[str]:
         lines = []
