@@ -113,7 +113,8 @@ def standard(name):
             seconds, law = time.perf_counter() - started, fit.predictive(new)
             error = np.sqrt(np.mean((law.mean() - truth) ** 2))
             figures.append([law.log_prob(truth).mean(), error, seconds])
-            if (count := len(figures)) % 5 == 0:
+            # The figures so far, since the larger tables take minutes.
+            if (count := len(figures)) % 5 == 0 or (count > 1 and seconds > 5):
                 score, error, seconds = np.mean(figures, axis=0)
                 spread = np.std(figures, axis=0, ddof=1)[0] / count**0.5
                 yield (

@@ -171,6 +171,15 @@ def test_one_output_fills_the_gap_of_another(rng):
     assert fit.predictive(X).sample(3, 0).shape == (3, 80, 2)
 
 
+def test_a_process_wins_a_comparison_with_lines_on_a_curve(rng):
+    X, y = wave(rng, 40, 1)
+    rivals = {"line": pr.LinearRegression(), "sparse": pr.SparseRegression()}
+    models = rivals | {"curve": GP(hyperparameters="mode", random_state=0)}
+    table = pr.compare({name: model.fit(X, y) for name, model in models.items()}).table
+    assert table.probability["curve"] > 0.99
+    assert table.log_evidence["sparse"] == pytest.approx(table.log_evidence["line"], abs=6)
+
+
 def test_a_period_is_found_without_a_guess(rng):
     X = rng.uniform(0, 100, (220, 1))
     fit = GP(k.Periodic()).fit(X, np.sin(X[:, 0] * 2 * np.pi / 7) + 0.3 * rng.normal(size=220))

@@ -108,8 +108,11 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
 
         return Predictive(len(points), chances.shape[1], block, draw, discrete=True)
 
-    def evidence(self) -> Evidence:
-        """The log probability of the labels, for two classes."""
+    def evidence(self, widen: float = 1.0) -> Evidence:
+        """The log probability of the labels, for two classes.
+
+        `widen`, which `compare` passes, changes nothing: the prior's scale is learned.
+        """
         self._require_fit()
         if len(self.processes_) > 1:
             raise PriorlyError(

@@ -122,15 +122,19 @@ class SparseVerbs(RegressorMixin, ArrayEstimator):
             return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
         return super().score(X, y, sample_weight)
 
-    def evidence(self) -> Evidence:
-        """A bound on the log probability of the responses, with the variances at their best."""
+    def evidence(self, widen: float = 1.0) -> Evidence:
+        """A bound on the log probability of the responses, with the variances at their best.
+
+        `widen`, which `compare` passes, changes nothing: the prior's scale is learned.
+        """
         self._require_fit()
         if self.bound_ is None:
             raise PriorlyError(
                 "a sparse fit has an evidence only for rows with a continuous response, "
                 "and not under the horseshoe; compare fits with loo"
             )
-        return Evidence(self.bound_, 0.0, self.diagnostics_.method, is_bound=True)
+        method = f"{self.diagnostics_.method}, maximised over the variances"
+        return Evidence(self.bound_, 0.0, method, is_bound=True)
 
     def loo(self) -> Loo:
         """The leave-one-out log score, by importance sampling, with each row's Pareto k."""
