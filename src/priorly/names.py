@@ -4,11 +4,18 @@ from importlib import import_module
 from typing import Any
 
 ESTIMATORS = {
+    "BlockModel": "models.graphs.estimator",
     "Conjugate": "models.conjugate.estimator",
+    "DictionaryLearning": "models.dictionaries.estimator",
+    "FactorAnalysis": "models.factors.estimators",
+    "GaussianMixture": "models.mixtures.arrays",
     "GaussianProcessClassifier": "models.processes.classifier",
     "GaussianProcessRegressor": "models.processes.regressor",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
+    "Mixture": "models.mixtures.tables",
+    "Model": "models.custom.estimator",
+    "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
     "SparseRegression": "models.sparse.estimator",

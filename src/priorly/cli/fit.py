@@ -34,7 +34,7 @@ def fit(
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
             With --sparse: spike-and-slab, ard or horseshoe.
         weights: A column that counts how often each row was seen.
-        inference: Force a method: mle, map, laplace or nuts.
+        inference: Force a method: mle, map, laplace, variational or nuts.
         draws: The least number of posterior draws.
         max_iter: A cap on the steps of each search and chain.
         sparse: Find which few of many predictors matter, as with "y ~ .".
