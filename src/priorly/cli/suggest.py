@@ -13,7 +13,7 @@ from priorly.cli.output import (
     print_json,
     write_table,
 )
-from priorly.cli.predict import _unused
+from priorly.cli.predict import unused
 
 
 def suggest(
@@ -62,7 +62,7 @@ def suggest(
     rows = fit._as_fitted(rows) if hasattr(fit, "_as_fitted") else rows
     chosen, scores = rank(fit, rows, n, by, minimise, best, seed)
     table = file.as_typed().iloc[usable[chosen]].copy()
-    table[_unused("row", file.names)], table[_unused(by, file.names)] = usable[chosen] + 1, scores
+    table[unused("row", file.names)], table[unused(by, file.names)] = usable[chosen] + 1, scores
     if json:
         records = table.astype(object).where(table.notna(), None).to_dict("records")
         print_json({"suggestions": records, "rows": len(frame), "unranked": unusable.size})
