@@ -9,13 +9,16 @@ ESTIMATORS = {
     "DictionaryLearning": "models.dictionaries.estimator",
     "FactorAnalysis": "models.factors.estimators",
     "GaussianMixture": "models.mixtures.arrays",
+    "GaussianProcessClassifier": "models.processes.classifier",
+    "GaussianProcessRegressor": "models.processes.regressor",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
-    "PCA": "models.factors.estimators",
     "Model": "models.custom.estimator",
+    "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
+    "SparseRegression": "models.sparse.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",
@@ -23,8 +26,9 @@ FUNCTIONS = {
     "dutch_book": "decisions.coherence",
     "load": "io.saving",
     "read_table": "io.tables",
+    "suggest": "decisions.suggestions",
 }
-MODULES = ("distributions", "information")
+MODULES = ("distributions", "information", "kernels")
 
 PUBLIC = (*ESTIMATORS, *FUNCTIONS, *MODULES)
 

@@ -20,6 +20,7 @@ COMMANDS = (
     "predict",
     "reduce",
     "show",
+    "suggest",
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
