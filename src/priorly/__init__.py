@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from priorly.models.factors.estimators import PCA as PCA
     from priorly.models.factors.estimators import FactorAnalysis as FactorAnalysis
     from priorly.models.graphs.estimator import BlockModel as BlockModel
+    from priorly.models.markov.estimator import HiddenMarkovModel as HiddenMarkovModel
     from priorly.models.mixtures.arrays import GaussianMixture as GaussianMixture
     from priorly.models.mixtures.tables import Mixture as Mixture
+    from priorly.models.networks.estimator import BayesianNetwork as BayesianNetwork
     from priorly.models.processes.classifier import (
         GaussianProcessClassifier as GaussianProcessClassifier,
     )
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
     from priorly.models.sparse.estimator import SparseRegression as SparseRegression
+    from priorly.models.state_space.estimator import StateSpaceModel as StateSpaceModel
 
 __version__ = "0.1.0"
 __all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]

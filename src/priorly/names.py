@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 ESTIMATORS = {
+    "BayesianNetwork": "models.networks.estimator",
     "BlockModel": "models.graphs.estimator",
     "Conjugate": "models.conjugate.estimator",
     "DictionaryLearning": "models.dictionaries.estimator",
@@ -11,6 +12,7 @@ ESTIMATORS = {
     "GaussianMixture": "models.mixtures.arrays",
     "GaussianProcessClassifier": "models.processes.classifier",
     "GaussianProcessRegressor": "models.processes.regressor",
+    "HiddenMarkovModel": "models.markov.estimator",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
@@ -19,6 +21,7 @@ ESTIMATORS = {
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
     "SparseRegression": "models.sparse.estimator",
+    "StateSpaceModel": "models.state_space.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",
