@@ -17,7 +17,6 @@ COMMANDS = (
     "cluster",
     "compare",
     "fit",
-    "forecast",
     "predict",
     "query",
     "reduce",

@@ -1,0 +1,200 @@
+"""Filtering, smoothing, the best path and path draws for a chain of discrete states.
+
+`logs` (n_steps, n_states) are each step's log-likelihoods. `bounds` are where the sequences start,
+and last the number of steps. `first` and `moves` need not sum to one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorly.numerics.arrays import Integers, Matrix, Vector, floats
+from priorly.numerics.jit import inline, kernel
+
+# While every move is at least this likely, rescaling loses nothing. Otherwise logs are needed.
+_RARE = 1e-60
+
+
+class Passes(NamedTuple):
+    chances: Matrix  # of each state at each step
+    log_likelihood: float
+    moves: Matrix  # expected counts, when smoothing
+
+
+def forward_backward(
+    logs: Matrix, first: Vector, moves: Matrix, bounds: Integers, smooth: bool = True
+) -> Passes:
+    logs, first, moves = floats(logs), floats(first), floats(moves)
+    chances, counts = np.empty(logs.shape), np.zeros(moves.shape)
+    work = np.empty((3, first.size))
+    if min(first.min(), moves.min()) > _RARE:
+        total = _lower(logs, chances)
+        np.exp(chances, out=chances)
+        total += _scaled(chances, first, moves, floats(moves.T), bounds, smooth, counts, work)
+        return Passes(chances, total, counts * moves)
+    with np.errstate(divide="ignore"):
+        total = _in_logs(logs, np.log(first), np.log(moves), bounds, smooth, chances, counts, work)
+    return Passes(np.exp(chances, out=chances), total, counts)
+
+
+def best_path(logs: Matrix, first: Vector, moves: Matrix, bounds: Integers) -> Integers:
+    path, sources = np.empty(len(logs), np.int64), np.empty(logs.shape, np.uint16)
+    with np.errstate(divide="ignore"):
+        chain = floats(np.log(first)), floats(np.log(moves))
+    _viterbi(floats(logs), *chain, bounds, sources, path, np.empty((2, first.size)))
+    return path
+
+
+def draw_paths(filtered: Matrix, moves: Matrix, bounds: Integers, uniforms: Matrix) -> Integers:
+    """A path for each row of `uniforms` (n_paths, n_steps), drawn from the last step backward."""
+    paths = np.empty(uniforms.shape, np.int64)
+    _draw(floats(filtered), floats(moves), bounds, uniforms, paths)
+    return paths
+
+
+@kernel
+def _lower(logs: Matrix, out: Matrix) -> float:
+    """Take out each step's peak. The floor keeps clear of denormal numbers."""
+    total = 0.0
+    for t in range(len(logs)):
+        peak = logs[t, 0]
+        for k in range(logs.shape[1]):
+            peak = max(peak, logs[t, k])
+        for k in range(logs.shape[1]):
+            out[t, k] = max(logs[t, k] - peak, -400.0)
+        total += peak
+    return total
+
+
+@kernel
+def _scaled(
+    chances: Matrix,
+    first: Vector,
+    moves: Matrix,
+    arrivals: Matrix,
+    bounds: Integers,
+    smooth: bool,
+    counts: Matrix,
+    work: Matrix,
+) -> float:
+    """Turns likelihoods into chances in place. Smoothing needs only the filtered chances."""
+    size, total, product, ratio = first.size, 0.0, 1.0, work[0]
+    for s in range(bounds.size - 1):
+        for t in range(bounds[s], bounds[s + 1]):
+            mass, now, before = 0.0, chances[t], chances[max(t - 1, 0)]
+            for j in range(size):
+                ahead = 0.0
+                for i in range(size):
+                    ahead += before[i] * arrivals[j, i]
+                ratio[j] = now[j] * (ahead if t > bounds[s] else first[j])
+                mass += ratio[j]
+            product, inverse = product * mass, 1 / mass
+            for j in range(size):
+                now[j] = ratio[j] * inverse
+            if not 1e-200 < product < 1e200:
+                total, product = total + math.log(product), 1.0
+        for t in range(bounds[s + 1] - 2 if smooth else -1, bounds[s] - 1, -1):
+            now, after = chances[t], chances[t + 1]
+            for j in range(size):
+                ahead = 0.0
+                for i in range(size):
+                    ahead += now[i] * arrivals[j, i]
+                ratio[j] = after[j] / ahead if after[j] > 1e-100 else 0.0
+            for i in range(size):
+                back, own = 0.0, now[i] if now[i] > 1e-150 else 0.0
+                for j in range(size):
+                    back += moves[i, j] * ratio[j]
+                    counts[i, j] += own * ratio[j]
+                now[i] = own * back
+    return total + math.log(product)
+
+
+@inline
+def _log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high + math.log1p(math.exp(low - high)) if low > high - 40 else high
+
+
+@kernel(ordered=True)
+def _in_logs(
+    logs: Matrix,
+    first: Vector,
+    moves: Matrix,
+    bounds: Integers,
+    smooth: bool,
+    out: Matrix,
+    counts: Matrix,
+    work: Matrix,
+) -> float:
+    size, total, ahead = first.size, 0.0, work[0]
+    for s in range(bounds.size - 1):
+        for t in range(bounds[s], bounds[s + 1]):
+            mass = -math.inf
+            for j in range(size):
+                value = -math.inf if t > bounds[s] else first[j]
+                for i in range(size if t > bounds[s] else 0):
+                    value = _log_add(value, out[t - 1, i] + moves[i, j])
+                out[t, j] = value + logs[t, j]
+                mass = _log_add(mass, out[t, j])
+            for j in range(size):
+                out[t, j] -= mass
+            total += mass
+        for t in range(bounds[s + 1] - 2 if smooth else -1, bounds[s] - 1, -1):
+            for j in range(size):
+                ahead[j] = -math.inf
+                for i in range(size):
+                    ahead[j] = _log_add(ahead[j], out[t, i] + moves[i, j])
+            for i in range(size):
+                value = -math.inf
+                for j in range(size):
+                    if out[t, i] + moves[i, j] > -math.inf:
+                        pair = out[t, i] + moves[i, j] - ahead[j] + out[t + 1, j]
+                        counts[i, j] += math.exp(pair)
+                        value = _log_add(value, pair)
+                out[t, i] = value
+    return total
+
+
+@kernel(ordered=True)
+def _viterbi(
+    logs: Matrix,
+    first: Vector,
+    moves: Matrix,
+    bounds: Integers,
+    sources: Integers,
+    path: Integers,
+    scores: Matrix,
+) -> None:
+    for s in range(bounds.size - 1):
+        state = 0
+        for t in range(bounds[s], bounds[s + 1]):
+            now, before, state = scores[t % 2], scores[1 - t % 2], 0
+            for j in range(first.size):
+                best, source = -math.inf if t > bounds[s] else first[j], 0
+                for i in range(first.size if t > bounds[s] else 0):
+                    if before[i] + moves[i, j] > best:
+                        best, source = before[i] + moves[i, j], i
+                now[j], sources[t, j] = best + logs[t, j], source
+                state = j if now[j] > now[state] else state
+        for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
+            path[t], state = state, np.int64(sources[t, state])
+
+
+@kernel
+def _draw(
+    filtered: Matrix, moves: Matrix, bounds: Integers, uniforms: Matrix, paths: Integers
+) -> None:
+    for p in range(len(paths)):
+        for s in range(bounds.size - 1):
+            after = -1
+            for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
+                mass, state = 0.0, max(after, 0)
+                for k in range(len(moves)):
+                    mass += filtered[t, k] * (moves[k, after] if after >= 0 else 1.0)
+                mass *= uniforms[p, t]
+                for k in range(len(moves)):
+                    share = filtered[t, k] * (moves[k, after] if after >= 0 else 1.0)
+                    state = k if share > 0 and mass >= 0 else state
+                    mass -= share
+                paths[p, t] = after = state

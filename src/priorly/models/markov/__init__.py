@@ -1,0 +1,1 @@
+"""Hidden Markov models, on the emissions that mixtures use."""

@@ -1,0 +1,1 @@
+"""Discrete Bayesian networks: exact queries, and learning from a table."""
