@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
     from priorly.models.sparse.estimator import SparseRegression as SparseRegression
+    from priorly.models.state_space.estimator import StateSpaceModel as StateSpaceModel
 
 __version__ = "0.1.0"
 __all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]

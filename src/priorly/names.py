@@ -21,6 +21,7 @@ ESTIMATORS = {
     "PoissonRegression": "models.regression.arrays",
     "Regression": "models.regression.estimator",
     "SparseRegression": "models.sparse.estimator",
+    "StateSpaceModel": "models.state_space.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",

@@ -17,6 +17,7 @@ COMMANDS = (
     "cluster",
     "compare",
     "fit",
+    "forecast",
     "predict",
     "query",
     "reduce",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.numerics.arrays import Integers, Matrix, Vector, floats
+from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.jit import inline, kernel
 
 # While every move is at least this likely, rescaling loses nothing. Otherwise logs are needed.
@@ -162,7 +162,7 @@ def _viterbi(
     first: Vector,
     moves: Matrix,
     bounds: Integers,
-    sources: Integers,
+    sources: Array,
     path: Integers,
     scores: Matrix,
 ) -> None:
@@ -178,7 +178,7 @@ def _viterbi(
                 now[j], sources[t, j] = best + logs[t, j], source
                 state = j if now[j] > now[state] else state
         for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
-            path[t], state = state, np.int64(sources[t, state])
+            path[t], state = state, int(sources[t, state])
 
 
 @kernel

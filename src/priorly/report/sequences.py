@@ -29,3 +29,17 @@ def plot_states(transitions: Matrix, series: Any = None, path: Any = None) -> Fi
         axes[0].set(xlabel="step", ylabel=literal(series.name))
         axes[0].set_title("The likeliest path", fontsize=10)
     return figure
+
+
+def plot_fan(signal: Any, values: Any, times: Any = None, law: Any = None) -> Figure:
+    """The values with their smoothed `signal`, a pandas series, and any forecast `law`."""
+    figure, (axes,) = new_figure(panel=(8.0, 4.0))
+    axes.plot(signal.index, values, ".", color="0.3", markersize=3, label="observed")
+    axes.plot(signal.index, signal.to_numpy(), color="C0", linewidth=0.9, label="smoothed")
+    if law is not None:
+        for mass, alpha in ((0.95, 0.15), (0.8, 0.25), (0.5, 0.4)):
+            style = {"color": "C1", "alpha": alpha, "linewidth": 0 if len(times) > 1 else 6}
+            axes.fill_between(times, *law.interval(mass), label=f"{mass:.0%}", **style)
+        axes.plot(times, law.mean(), color="C1", linewidth=1.2, label="forecast")
+    axes.legend(fontsize=8, ncols=3)
+    return figure

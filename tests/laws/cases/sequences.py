@@ -22,6 +22,16 @@ def regimes(rng):
 
 CASES = [
     Case(
+        "StateSpaceModel",
+        "level",
+        lambda rng: (rng.normal(size=80).cumsum() + rng.normal(size=80),),
+        answer=lambda model, y: model.predictive(3).cdf(y[:, None]),
+        predictive=lambda model, y: (model.predictive(len(y)), y),
+        in_units=lambda factor, y: ((y * factor,), 1.0),
+        capped={"max_iter": 50},
+        exempt={"updates_agree_with_one_fit": "alternate rows are another series; see its tests"},
+    ),
+    Case(
         "HiddenMarkovModel",
         "gaussian",
         regimes,

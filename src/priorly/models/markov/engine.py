@@ -125,7 +125,7 @@ def step(state: Chain, rows: Rows, bounds: Integers, memory: Chain | None = None
             members = members.repeat(width, axis=0) * within
         found = [own(members) for own in collectors]
         tally = Tally(members.sum(axis=1), [data for data, _ in found])
-        explained = np.vdot(members, values) + tally.counts @ log_shares[:, 0]
+        explained = float(np.vdot(members, values) + tally.counts @ log_shares[:, 0])
         return tally, sum(more for _, more in found) - explained
 
     tallies, entropies = zip(*map_threads(collect, range(len(chunks))), strict=True)

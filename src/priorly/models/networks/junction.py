@@ -70,7 +70,8 @@ def propagate(
         np.array(rows, np.int64, order="C"),
     )
     weights = np.empty(0) if weights is None else weights
-    _propagate(tree.order, *tree.later, sizes, *scopes, values, weights, maximise, *found)
+    given = tree.order, *tree.later, sizes, *scopes, values, weights, maximise
+    _propagate(*given, found.log_probability, found.marginals, found.factors, found.best)
     return found
 
 

@@ -118,7 +118,7 @@ def complete(
         found = map_threads(lambda at: oracle.rows(rows[at], values, weights=own[at]), chunks)
         for at, beliefs in zip(chunks, found, strict=True):
             expected += beliefs.factors
-            score += beliefs.log_probability @ own[at]
+            score += float(beliefs.log_probability @ own[at])
         parts = zip(sure, np.split(expected, ends), strict=True)
         counts, logs = [a + b.reshape(a.shape) for a, b in parts], np.log(values)
         return (counts, float(score - expected @ logs)), float(score + firm @ logs)

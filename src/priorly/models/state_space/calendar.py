@@ -1,0 +1,92 @@
+"""Times put on an even grid, and the seasons that its spacing suggests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.errors import PriorlyError
+from priorly.numerics.arrays import Integers
+
+MOST_STEPS = 10_000_000
+_DAY = 86_400 * 10**6
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Step i is at `first + i * stride`, counted in `unit`. A month's step falls on its `day`."""
+
+    unit: str
+    first: int
+    stride: int
+    day: int = 1
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, index: pd.Index) -> "Calendar":
+        index, unit, day, zone = _times(index), "number", 1, None
+        if isinstance(index, pd.DatetimeIndex):
+            local = index.tz_localize(None).sort_values()
+            least = np.diff(local.as_unit("us").asi8).min(initial=2**62)
+            whole_days = (local == local.normalize()).all()
+            unit, day = "microsecond", int(local.day.max())
+            zone = None if whole_days or index.tz is None else str(index.tz)
+            if least >= 28 * _DAY and (np.diff(local.as_unit("us").asi8) != 28 * _DAY).mean() > 0.5:
+                unit = "month"
+            elif whole_days and least == _DAY and len(local) > 10 and local.day_of_week.max() < 5:
+                unit = "weekday"
+        counts = cls(unit, 0, 1, day, zone).places(index)
+        return cls(
+            unit, int(counts.min()), int(np.gcd.reduce(counts - counts.min())) or 1, day, zone
+        )
+
+    def places(self, index: pd.Index) -> Integers:
+        index = _times(index)
+        if isinstance(index, pd.DatetimeIndex) == (self.unit == "number"):
+            raise PriorlyError("the new steps must have the same kind of index as the first")
+        counts = index.to_numpy() if self.unit == "number" else self._counts(index)
+        places, off = np.divmod(counts.astype(np.int64) - self.first, self.stride)
+        if off.any():
+            raise PriorlyError(f"{index[off > 0][0]} falls between the steps of the series")
+        if (again := pd.Index(places).duplicated()).any():
+            raise PriorlyError(f"{index[again][0]} is repeated: give one value for each time")
+        return places
+
+    def _counts(self, index: Any) -> Any:
+        times = (index.tz_convert(None) if self.zone else index.tz_localize(None)).to_numpy()
+        if self.unit != "weekday":
+            return times.astype("M8[M]" if self.unit == "month" else "M8[us]")
+        if not np.is_busday(days := times.astype("M8[D]")).all():
+            raise PriorlyError("the series has only weekdays, so a weekend cannot join it")
+        return np.busday_count("1970-01-01", days)
+
+    def times(self, start: int, stop: int) -> pd.Index:
+        counts = self.first + self.stride * np.arange(start, stop)
+        if self.unit == "number":
+            return pd.Index(counts, name="time")
+        if self.unit == "month":
+            last = (counts + 1).astype("M8[M]").astype("M8[D]") - 1
+            found = np.minimum(counts.astype("M8[M]").astype("M8[D]") + (self.day - 1), last)
+        elif self.unit == "weekday":
+            found = np.busday_offset("1970-01-01", counts)
+        else:
+            found = counts.astype("M8[us]")
+        index = pd.DatetimeIndex(found, name="time")
+        return index.tz_localize("UTC").tz_convert(self.zone) if self.zone else index
+
+    @property
+    def seasons(self) -> list[float]:
+        cycles = {"month": [12], "weekday": [5], "microsecond": [_DAY, 7 * _DAY, 365.25 * _DAY]}
+        periods = [round(cycle / self.stride, 2) for cycle in cycles.get(self.unit, [])]
+        return [period for period in periods if period >= 2]
+
+
+def _times(index: Any) -> Any:
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    index = pd.DatetimeIndex(index) if index.inferred_type in ("date", "datetime") else index
+    if index.hasnans:
+        raise PriorlyError("a row has no time")
+    if index.dtype.kind not in "Miu":
+        raise PriorlyError(f"times must be dates or whole numbers, not {index[0]!r}")
+    return index
