@@ -97,3 +97,8 @@ def test_the_command_finds_the_season_in_unsorted_rows(tmp_path, capsys):
     pd.concat([table, table[:1]]).to_csv(path, index=False)
     assert main(["forecast", str(path)]) == 2
     assert "repeated" in capsys.readouterr().err
+
+
+def test_daily_readings_stay_daily_when_the_clocks_change():
+    times = pd.date_range("2020-03-10 09:00", periods=40, tz="Europe/Paris")
+    assert Calendar.of(times).places(times).tolist() == list(range(40))

@@ -29,7 +29,8 @@ class Calendar:
         if isinstance(index, pd.DatetimeIndex):
             local = index.tz_localize(None).sort_values()
             least = np.diff(local.as_unit("us").asi8).min(initial=2**62)
-            whole_days = (local == local.normalize()).all()
+            # Readings at one hour of the day follow the local clock through its changes.
+            whole_days = (local - local.normalize()).nunique() == 1
             unit, day = "microsecond", int(local.day.max())
             zone = None if whole_days or index.tz is None else str(index.tz)
             if least >= 28 * _DAY and (np.diff(local.as_unit("us").asi8) != 28 * _DAY).mean() > 0.5:
@@ -69,7 +70,7 @@ class Calendar:
             last = (counts + 1).astype("M8[M]").astype("M8[D]") - 1
             found = np.minimum(counts.astype("M8[M]").astype("M8[D]") + (self.day - 1), last)
         elif self.unit == "weekday":
-            found = np.busday_offset("1970-01-01", counts)
+            found = np.busday_offset(np.zeros(1, "M8[D]"), counts)
         else:
             found = counts.astype("M8[us]")
         index = pd.DatetimeIndex(found, name="time")
@@ -77,7 +78,7 @@ class Calendar:
 
     @property
     def seasons(self) -> list[float]:
-        cycles = {"month": [12], "weekday": [5], "microsecond": [_DAY, 7 * _DAY, 365.25 * _DAY]}
+        cycles: dict[str, list[float]] = {"month": [12], "weekday": [5], "microsecond": [_DAY, 7 * _DAY, 365.25 * _DAY]}
         periods = [round(cycle / self.stride, 2) for cycle in cycles.get(self.unit, [])]
         return [period for period in periods if period >= 2]
 
