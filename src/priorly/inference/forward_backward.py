@@ -27,7 +27,7 @@ def forward_backward(
 ) -> Passes:
     logs, first, moves = floats(logs), floats(first), floats(moves)
     chances, counts = np.empty(logs.shape), np.zeros(moves.shape)
-    work = np.empty((3, first.size))
+    work = np.empty((1, first.size))
     if min(first.min(), moves.min()) > _RARE:
         total = _lower(logs, chances)
         np.exp(chances, out=chances)
@@ -46,10 +46,16 @@ def best_path(logs: Matrix, first: Vector, moves: Matrix, bounds: Integers) -> I
     return path
 
 
-def draw_paths(filtered: Matrix, moves: Matrix, bounds: Integers, uniforms: Matrix) -> Integers:
+def draw_paths(
+    logs: Matrix, first: Vector, moves: Matrix, bounds: Integers, uniforms: Matrix
+) -> Integers:
     """A path for each row of `uniforms` (n_paths, n_steps), drawn from the last step backward."""
-    paths = np.empty(uniforms.shape, np.int64)
-    _draw(floats(filtered), floats(moves), bounds, uniforms, paths)
+    paths, filtered = np.empty(uniforms.shape, np.int64), np.empty(logs.shape)
+    with np.errstate(divide="ignore"):
+        first, moves = floats(np.log(first)), floats(np.log(moves))
+    work = np.empty((1, first.size))
+    _in_logs(floats(logs), first, moves, bounds, False, filtered, np.empty((0, 0)), work)
+    _draw(filtered, moves, bounds, uniforms, paths, work[0])
     return paths
 
 
@@ -181,20 +187,29 @@ def _viterbi(
             path[t], state = state, int(sources[t, state])
 
 
-@kernel
+@kernel(ordered=True)
 def _draw(
-    filtered: Matrix, moves: Matrix, bounds: Integers, uniforms: Matrix, paths: Integers
+    filtered: Matrix,
+    moves: Matrix,
+    bounds: Integers,
+    uniforms: Matrix,
+    paths: Integers,
+    shares: Vector,
 ) -> None:
+    """`filtered` and `moves` are logs."""
     for p in range(len(paths)):
         for s in range(bounds.size - 1):
             after = -1
             for t in range(bounds[s + 1] - 1, bounds[s] - 1, -1):
-                mass, state = 0.0, max(after, 0)
-                for k in range(len(moves)):
-                    mass += filtered[t, k] * (moves[k, after] if after >= 0 else 1.0)
+                peak, mass = -math.inf, 0.0
+                for k in range(shares.size):
+                    shares[k] = filtered[t, k] + (moves[k, after] if after >= 0 else 0.0)
+                    peak = max(peak, shares[k])
+                for k in range(shares.size):
+                    shares[k] = math.exp(shares[k] - peak)
+                    mass += shares[k]
                 mass *= uniforms[p, t]
-                for k in range(len(moves)):
-                    share = filtered[t, k] * (moves[k, after] if after >= 0 else 1.0)
-                    state = k if share > 0 and mass >= 0 else state
-                    mass -= share
-                paths[p, t] = after = state
+                for k in range(shares.size):
+                    after = k if shares[k] > 0 and mass >= 0 else after
+                    mass -= shares[k]
+                paths[p, t] = after

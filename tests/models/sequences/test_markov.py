@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import nbinom
 
 import priorly as pr
 from priorly.inference.forward_backward import best_path, draw_paths, forward_backward
@@ -27,10 +28,8 @@ def test_passes_equal_enumeration(seed, constrained, contrast):
     pairs = np.einsum("p,pti,ptj->ij", weights, hot[:, :-1], hot[:, 1:])
     np.testing.assert_allclose(found.moves, pairs, atol=1e-9)
     assert (best_path(logs, first, moves, bounds) == paths[scores.argmax()]).all()
-    if contrast == 1 or not constrained:
-        filtered = forward_backward(logs, first, moves, bounds, smooth=False).chances
-        drawn = draw_paths(filtered, moves, bounds, rng.random((5000, 5)))
-        np.testing.assert_allclose(np.eye(3)[drawn].mean(axis=0), found.chances, atol=0.04)
+    drawn = draw_paths(logs, first, moves, bounds, rng.random((5000, 5)))
+    np.testing.assert_allclose(np.eye(3)[drawn].mean(axis=0), found.chances, atol=0.04)
 
 
 def cycle(count, size=3, seed=0):
@@ -67,8 +66,6 @@ def test_one_state_has_the_evidence_of_the_conjugate_model():
     prior, counts = pr.distributions.Gamma(2, 1), np.random.default_rng(0).poisson(3, 50)
     fit = pr.HiddenMarkovModel(1, {"x0": (pr.distributions.Poisson, prior)}).fit(counts)
     shapes, rates = 2 + np.cumsum(counts) - counts, 1 + np.arange(50)
-    from scipy.stats import nbinom
-
     expected = nbinom.logpmf(counts, shapes, rates / (rates + 1)).sum()
     assert fit.evidence().log_value == pytest.approx(expected)
 
@@ -78,6 +75,7 @@ def test_left_to_right_with_mixtures_keeps_its_order():
     x = 10 * (path == 1) + rng.choice([-2, 2], 600) + 0.3 * rng.normal(size=600)
     fit = pr.HiddenMarkovModel(3, n_components=2, transitions="left-to-right", random_state=0)
     assert (fit.fit(x, [30] * 20).predict(x, [30] * 20) == path).all()
+    assert (fit.sample_paths(x, 3, [30] * 20) == path).all()
     assert not np.tril(fit.transitions_, -1).any()
     assert fit.score(x, [30] * 20) > -1.3 * 600
     with pytest.raises(pr.PriorlyError, match="add up to 30"):

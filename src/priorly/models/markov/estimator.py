@@ -193,10 +193,9 @@ class HiddenMarkovModel(Estimator):
         self, X: Any, n: int = 1, lengths: Any = None, random_state: Any = None
     ) -> Integers:
         """Draws of the whole path, (n, n_steps)."""
-        filtered = self.filter(X, lengths)
+        sequences = self._sequences(X, lengths)
         rng = generator(self.seed_ if random_state is None else random_state)
-        uniforms = rng.random((check_count(n, "n"), len(filtered)))
-        return draw_paths(filtered, self.transitions_, sequence_bounds(lengths, filtered), uniforms)
+        return draw_paths(*sequences, rng.random((check_count(n, "n"), len(sequences[0]))))
 
     def predictive(self, X: Any, column: int | str = 0, lengths: Any = None) -> Any:
         """The distribution of a column at each step, given the steps before it."""
@@ -288,4 +287,6 @@ class HiddenMarkovModel(Estimator):
 
 def _rows(blocks: list[Block], frame: pd.DataFrame) -> Rows:
     columns = select(frame, [name for block in blocks for name in block.columns])
-    return Rows([_encode(block, columns) for block in blocks], np.ones(len(frame)))
+    # With the steps innermost, NumPy runs long inner loops.
+    parts = [np.asfortranarray(_encode(block, columns)) for block in blocks]
+    return Rows(parts, np.ones(len(frame)))

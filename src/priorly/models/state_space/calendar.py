@@ -78,7 +78,11 @@ class Calendar:
 
     @property
     def seasons(self) -> list[float]:
-        cycles: dict[str, list[float]] = {"month": [12], "weekday": [5], "microsecond": [_DAY, 7 * _DAY, 365.25 * _DAY]}
+        cycles: dict[str, list[float]] = {
+            "month": [12],
+            "weekday": [5],
+            "microsecond": [_DAY, 7 * _DAY, 365.25 * _DAY],
+        }
         periods = [round(cycle / self.stride, 2) for cycle in cycles.get(self.unit, [])]
         return [period for period in periods if period >= 2]
 
