@@ -1,14 +1,12 @@
 """What a model believes about some candidate rows, in the one form that choosing among them needs."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorly.distributions import Categorical
 from priorly.errors import PriorlyError
-from priorly.inference.linear import LinearPosterior
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
 
@@ -34,8 +32,6 @@ class Belief(NamedTuple):
 def belief_of(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:
     if hasattr(model, "_belief"):
         return model._belief(candidates)
-    if hasattr(model, "_predictor"):
-        return _of_regression(model, candidates)
     if hasattr(model, "steps") and len(model.steps) > 0:
         rows = model[:-1].transform(candidates) if len(model.steps) > 1 else candidates
         return belief_of(model[-1], rows, rng)
@@ -79,30 +75,6 @@ def from_laws(count: int, laws: Callable[[slice], Any]) -> Belief:
 
     parts = zip(*map_threads(block, slices(count, 256)), strict=True)
     return from_factors(*(np.concatenate(part) for part in parts))
-
-
-def _of_regression(model: Any, candidates: Any) -> Belief:
-    """From the posterior of a regression on a formula or on arrays: exactly, or from its draws."""
-    if hasattr(model, "_new_rows"):
-        rows = model._new_rows(candidates)[0]
-        columns, offset, take = rows.columns, rows.offset, rows.take
-    else:
-        columns = model._validate(candidates, accept_sparse="csr")
-        offset = np.zeros(columns.shape[0])
-
-        def take(part: slice) -> Any:
-            return SimpleNamespace(columns=columns[part], offset=offset[part], groups=[])
-
-    linear = getattr(model.posterior_, "linear", None)
-    if not isinstance(linear, LinearPosterior):
-        predictor = model._predictor
-        return from_laws(offset.size, lambda part: predictor.laws(take(part)))
-    design, squares = model.posterior_.design(columns), linear.sigmas**2
-    left = (squares / (linear.gains[:, None] ** 2 + squares)) @ linear.weights
-    factors = design * linear.prior_sd
-    factors += ((factors @ linear.directions.T) * (np.sqrt(left) - 1)) @ linear.directions
-    noise = np.full((offset.size, 1), squares @ linear.weights)
-    return from_factors((design @ linear.mean() + offset)[:, None], factors[:, None, :], noise)
 
 
 def _of_joint_draws(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:

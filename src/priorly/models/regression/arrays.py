@@ -112,13 +112,16 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
     def intercept_(self) -> Any:
         return self._means()[0, 0]
 
+    def _new_rows(self, table: Any) -> tuple[Rows, None]:
+        return _rows(self._validate(table, accept_sparse="csr")), None
+
     def predictive(self, X: Any) -> Predictive:
         """The distribution of the response in each row, with every unknown integrated out."""
-        return self._predictor.predictive(_rows(self._validate(X, accept_sparse="csr")))
+        return self._predictor.predictive(*self._new_rows(X))
 
     def predict(self, X: Any) -> Array:
         """The predictive mean of each row."""
-        return self._predictor.mean(_rows(self._validate(X, accept_sparse="csr")))
+        return self._predictor.mean(*self._new_rows(X))
 
     def _heading(self) -> list[str]:
         return [self._call(), f"{self.n_rows_:,} rows, {self.n_features_in_:,} columns"]
@@ -183,8 +186,7 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
 
     def predict_proba(self, X: Any) -> Matrix:
         """The predictive probability of each class."""
-        rows = _rows(self._validate(X, accept_sparse="csr"))
-        return self._chances(rows)
+        return self._chances(self._new_rows(X)[0])
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""

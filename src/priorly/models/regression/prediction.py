@@ -48,6 +48,15 @@ class ExactPredictor:
         noisy = dist.Normal(means + rows.offset[:, None], np.sqrt(variances + linear.sigmas**2))
         return Averaged(noisy, linear.weights)
 
+    def factors(self, rows: Rows) -> tuple[Matrix, float]:
+        """A square root of the covariance of the rows' means, and the noise variance."""
+        linear = self._posterior.linear
+        squares = linear.sigmas**2
+        left = (squares / (linear.gains[:, None] ** 2 + squares)) @ linear.weights
+        factors = self._posterior.design(rows.columns) * linear.prior_sd
+        factors += ((factors @ linear.directions.T) * (np.sqrt(left) - 1)) @ linear.directions
+        return factors, float(squares @ linear.weights)
+
     def mean(self, rows: Rows, trials: Vector | None = None) -> Vector:
         coefficients, origin = self._posterior.linear.mean(), self._posterior.origin
         if origin is None:

@@ -17,6 +17,7 @@ from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.fitting import Settings
 from priorly.models.regression.integrity import PARTS, check_fitted
 from priorly.models.regression.leave_one_out import leave_one_out
+from priorly.models.regression.prediction import ExactPredictor
 from priorly.models.regression.priors import Priors, correlation_key
 from priorly.models.regression.problem import Data, Rows
 from priorly.models.regression.updating import update
@@ -26,6 +27,8 @@ from priorly.report.tables import LEVELS, describe, summarise_draws, summary_tab
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from priorly.decisions.beliefs import Belief
 
 
 class RegressionVerbs(Estimator):
@@ -68,6 +71,21 @@ class RegressionVerbs(Estimator):
     @property
     def _predictor(self) -> Predictor:
         return _cached_predictor(self._fit)
+
+    def _new_rows(self, table: Any) -> tuple[Rows, Vector | None]:
+        """The predictors of rows to predict for, and their trials if the model has any."""
+        raise NotImplementedError
+
+    def _belief(self, candidates: Any) -> "Belief":
+        """For `suggest`: exactly, or from the draws."""
+        from priorly.decisions.beliefs import from_factors, from_laws
+
+        (rows, _), predictor = self._new_rows(candidates), self._predictor
+        if not isinstance(predictor, ExactPredictor):
+            return from_laws(rows.offset.size, lambda part: predictor.laws(rows.take(part)))
+        factors, noise = predictor.factors(rows)
+        means = predictor.mean(rows)[:, None]
+        return from_factors(means, factors[:, None, :], np.full_like(means, noise))
 
     def _chances(self, rows: Rows) -> Matrix:
         """The predictive probability of each class, or of a miss and of a hit."""
