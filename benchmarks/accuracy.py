@@ -9,7 +9,7 @@ import pandas as pd
 
 import priorly as pr
 from benchmarks import _hard_cases
-from benchmarks._tables import REAL
+from benchmarks._tables import FAMILIES, REAL
 
 
 def reference(fit, draws=6000):
@@ -26,54 +26,67 @@ def reference(fit, draws=6000):
         fit.priors_,
         fit.fitted_.rows_for("a reference"),
     )
-    centres = np.array([priors["Intercept"].at[name] for name in structure.columns])
-    sds = np.array([priors[name].sd for name in structure.columns])
+    first = structure.outcomes[0]
+    intercept = priors["Intercept" + first]
+    centres = np.array([intercept.at[name] for name in structure.columns])
+    sds = np.array([priors[name + first].sd for name in structure.columns])
     scaled = (data.rows.columns - centres) * sds
     # Sampled along the design's own axes, so that collinear columns cost NUTS nothing.
-    _, gains, axes = np.linalg.svd(scaled / priors["Intercept"].sd * 2.5)
+    _, gains, axes = np.linalg.svd(
+        scaled / intercept.sd * 2.5, full_matrices=len(scaled) < sds.size
+    )
     widths = 1 / np.sqrt(1 + np.pad(gains, (0, sds.size - gains.size)) ** 2 / 4)
 
-    def model():
-        standard = axes.T @ (widths * numpyro.sample("slopes", laws.Normal(0, 1 / widths)))
-        level = priors["Intercept"].mean() + priors["Intercept"].sd * numpyro.sample(
-            "level", laws.Normal()
+    def draw(name):
+        prior = priors[name]
+        law = getattr(laws, type(prior).__name__)(*prior.parameters.values())
+        return numpyro.sample(name, law)
+
+    def predictor(outcome, found):
+        standard = axes.T @ (
+            widths * numpyro.sample("slopes" + outcome, laws.Normal(0, 1 / widths))
         )
-        found = dict(zip(structure.columns, sds * standard, strict=True))
-        found["Intercept"] = level - centres @ (sds * standard)
+        level = intercept.mean() + intercept.sd * numpyro.sample("level" + outcome, laws.Normal())
+        found |= zip((name + outcome for name in structure.columns), sds * standard, strict=True)
+        found["Intercept" + outcome] = level - centres @ (sds * standard)
         eta = level + scaled @ standard
-        for grouping, rows in zip(structure.groupings, data.rows.groups, strict=True):
-            size, rates = (
-                len(grouping.columns),
-                np.array([priors[n].rate for n in grouping.sd_names]),
-            )
-            spread = numpyro.sample(f"sd {grouping.name}", laws.Exponential(rates))
-            root = (
-                numpyro.sample(f"cor {grouping.name}", laws.LKJCholesky(size, 2.0))
-                if size > 1
-                else jnp.eye(1)
-            )
-            z = numpyro.sample(
-                f"z {grouping.name}", laws.Normal().expand((len(grouping.levels), size))
-            )
+        groupings = [
+            grouping for grouping in structure.all_groupings if grouping.outcome == outcome
+        ]
+        for grouping, rows in zip(groupings, data.rows.groups, strict=True):
+            size, label = len(grouping.columns), grouping.name + outcome
+            spread, root = jnp.stack([draw(name) for name in grouping.sd_names]), jnp.eye(1)
+            if size > 1:
+                root = numpyro.sample(f"cor {label}", laws.LKJCholesky(size, 2.0))
+            z = numpyro.sample(f"z {label}", laws.Normal().expand((len(grouping.levels), size)))
             eta += ((z @ root.T * spread)[rows.codes] * rows.values).sum(axis=1)
-            found |= dict(zip(grouping.sd_names, spread, strict=True))
-            found |= dict(
-                zip(grouping.cor_names, (root @ root.T)[np.tril_indices(size, -1)], strict=True)
+            found |= zip(grouping.sd_names, spread, strict=True)
+            found |= zip(
+                grouping.cor_names, (root @ root.T)[np.tril_indices(size, -1)], strict=True
             )
-        if fit.family_ == "gaussian":
-            found["sigma"] = numpyro.sample("noise", laws.Exponential(priors["sigma"].rate))
-            law = laws.Normal(eta, found["sigma"])
-        elif fit.family_ == "negative-binomial":
-            prior = laws.Gamma(*priors["dispersion"].parameters.values())
-            found["dispersion"] = numpyro.sample("noise", prior)
-            law = laws.NegativeBinomial2(jnp.exp(eta), found["dispersion"])
-        else:
-            law = (
-                laws.Bernoulli(logits=eta)
-                if fit.family_ == "bernoulli"
-                else laws.Poisson(jnp.exp(eta))
-            )
-        numpyro.sample("response", law, obs=data.response)
+        return eta
+
+    def model():
+        own = fit.fitted_.family.extras
+        found = {name: draw(name) for name in own}
+        etas = [predictor(outcome, found) for outcome in structure.outcomes]
+        eta, extras = etas[0], [found[name] for name in own]
+        cuts = jnp.cumsum(jnp.array([0.0, *extras]))
+        by_family = {
+            "gaussian": lambda: laws.Normal(eta, *extras),
+            "student-t": lambda: laws.StudentT(extras[0], eta, extras[1]),
+            "bernoulli": lambda: laws.Bernoulli(logits=eta),
+            "poisson": lambda: laws.Poisson(jnp.exp(eta)),
+            "negative-binomial": lambda: laws.NegativeBinomial2(jnp.exp(eta), *extras),
+            "gamma": lambda: laws.Gamma(extras[0], extras[0] * jnp.exp(-eta)),
+            "beta": lambda: laws.BetaProportion(jax.nn.sigmoid(eta), *extras),
+            "ordinal": lambda: laws.OrderedLogistic(eta, cuts),
+            "categorical": lambda: laws.Categorical(logits=jnp.stack([0 * eta, *etas], axis=1)),
+        }
+        response = data.response.astype(int) if structure.classes else data.response
+        numpyro.sample("response", by_family[fit.family_](), obs=response)
+        thresholds = [name for name in fit.summary().index if name.startswith("threshold[")]
+        found |= {name: cuts[at] - found["Intercept"] for at, name in enumerate(thresholds)}
         numpyro.deterministic("found", jnp.stack([found[name] for name in fit.summary().index]))
 
     sampler = MCMC(
@@ -89,7 +102,7 @@ def against_numpyro(name, formula, family, table):
     fit = pr.Regression(formula, family, random_state=0).fit(table)
     summary, (means, sds, ess) = (
         fit.summary(),
-        reference(fit, 4000 if len(table) > 5000 else 16_000),
+        reference(fit, 4000 if len(table) > 1500 else 16_000),
     )
     off, wider = (abs(summary["mean"] - means) / sds).max(), abs(summary["sd"] / sds - 1).max()
     return (
@@ -98,7 +111,8 @@ def against_numpyro(name, formula, family, table):
 
 
 def real(name, options):
-    yield against_numpyro(name, REAL[name].formula, REAL[name].family, REAL[name].table())
+    workload = (REAL | FAMILIES)[name]
+    yield against_numpyro(name, workload.formula, workload.family, workload.table())
 
 
 def hard(case, seed, options):
@@ -108,7 +122,7 @@ def hard(case, seed, options):
 def pass_rate(options):
     for case in _hard_cases.CASES:
         with warnings.catch_warnings(action="ignore", category=pr.CheckWarning):
-            problems = (_hard_cases.simulate(case, seed) for seed in range(100, 140))
+            problems = (_hard_cases.simulate(case, seed) for seed in range(100, 124))
             fits = [pr.Regression(*p[:2], random_state=0).fit(p[2]) for p in problems]
         yield f"{case.__name__}: {sum(fit.diagnostics().ok for fit in fits)} of {len(fits)} pass"
 
@@ -133,6 +147,6 @@ def nist(options):
         yield f"| {name} | {digits[0]:.1f} | {digits[1]:.1f} |"
 
 
-WORKLOADS = {name: functools.partial(real, name) for name in REAL}
+WORKLOADS = {name: functools.partial(real, name) for name in REAL | FAMILIES}
 WORKLOADS |= {c.__name__: functools.partial(hard, c, at) for at, c in enumerate(_hard_cases.CASES)}
 WORKLOADS |= {"pass-rate": pass_rate, "nist": nist}

@@ -15,8 +15,8 @@ import priorly as pr
 from benchmarks._tables import FAMILIES, LARGE, REAL, logistic_arrays
 from benchmarks.harness import Row, Timed, compare, in_new_process, timed
 
-# The quickest of those tried by ESS per second: each metric, dense and sparse group terms, and
-# centred and non-centred effects. Arguments are those of `_bambi.Settings`.
+# The best by ESS per second of those tried, among both metrics, dense and sparse group terms, and
+# centred and non-centred effects. Only one was tried for "logistic" and for each further family.
 BAMBI_SETTINGS = {
     "Contraception": {},
     "sleepstudy": {"metric": "low_rank", "centred": True},
