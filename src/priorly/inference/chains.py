@@ -19,6 +19,10 @@ DEFAULT_DRAWS = 2000
 # At the pass mark a mean is off by 0.15 SD once in 400 times, so aim higher for the parameters
 # that people read.
 _WANTED_ESS = 2 * LEAST_ESS
+# A heavy tail makes an SD's estimate noisy; it earns up to this many times the draws asked for.
+_MOST_FOR_TAILS = 4
+_WANTED_SD_ERROR = 0.04
+_MOST_TAILS = 200
 _MOST_KEPT_DRAWS = 8000
 _MOST_KEPT_BYTES = 1e9
 _BATCH_ENTRIES = 2**21
@@ -129,6 +133,8 @@ def sample(chains: Sequence[Chain], method: str, plan: Plan, patience: int) -> S
         if figures.rhat.size < width and (last or _shortfall(figures, plan) <= 1):
             figures = measure(kept[:, :count])
         shortfall = _shortfall(figures, plan)
+        if iterations < _MOST_FOR_TAILS * asked:
+            shortfall = max(shortfall, _tail_shortfall(kept[:, :count], figures, plan))
         if shortfall <= 1 or last:
             verdict = judge_chains(method, figures.worst_ess, figures.worst_rhat, divergences)
             return Sampled(np.ascontiguousarray(kept[:, :count]), verdict, iterations)
@@ -143,4 +149,18 @@ def _shortfall(figures: Convergence, plan: Plan) -> float:
         LEAST_ESS / max(figures.worst_ess, 1.0),
         wanted / max(headline, 1.0),
         (figures.worst_rhat - 1) / (MOST_RHAT - 1 - 1e-9),
+    )
+
+
+def _tail_shortfall(draws: Array, figures: Convergence, plan: Plan) -> float:
+    """The same, for the Monte Carlo error of the headline parameters' SDs."""
+    count = min(plan.headline or _MOST_TAILS, _MOST_TAILS, figures.rhat.size)
+    with np.errstate(all="ignore"):
+        squares = np.square(draws[:, :, -count:] - draws[:, :, -count:].mean(axis=(0, 1)))
+        errors = np.square(squares / squares.mean(axis=(0, 1)) - 1).mean(axis=(0, 1))
+        errors /= 4 * figures.tail_ess[-count:]
+    return (
+        float(np.nan_to_num(errors).max())
+        / _WANTED_SD_ERROR**2
+        * min(plan.draws / DEFAULT_DRAWS, 1)
     )
