@@ -27,12 +27,15 @@ from priorly.numerics.arrays import Array, Matrix
 
 _STAGES = (15, 30, 60)
 _SETTLING = 20
-# Each attempt aims for a higher acceptance, and so takes smaller steps, than the one before.
+# After divergences, the next attempt aims for a higher acceptance and so takes smaller steps.
 _ACCEPTANCES = (0.85, 0.96, 0.99)
 # A little past a quarter turn, so that accepted moves offset the rejected ones' autocorrelation.
 _TURN = 1.75
 _PATIENCE = 12_000
 _MOST_WARM_UP_ENTRIES = 5e7
+# Below this many nanoseconds a move, a longer warm-up costs little, and so does starting again.
+_CHEAP_MOVE = 8000
+_FIRST_PATIENCE = 2500
 
 
 def sample_whitened(
@@ -47,9 +50,11 @@ def sample_whitened(
     chains = [WhitenedChain(model, start, rng) for start in _starts(model, proposal, rng)]
     method = "exact effects, sampled variances" if model.exact else "whitened MCMC"
     tuning = Tuning(proposal, _hyper_moves(model, 0.7), _TURN, 0.0)
-    for attempt, acceptance in enumerate(_ACCEPTANCES):
-        tuning = tuning._replace(acceptance=acceptance)
+    cheap, caution = model.factor_cost + model.target.cost < _CHEAP_MOVE, 0
+    for attempt in range(len(_ACCEPTANCES)):
+        tuning = tuning._replace(acceptance=_ACCEPTANCES[caution])
         stages = [length * (1 + attempt + model.n_hyper // 6) for length in _STAGES]
+        stages[-1] *= (2 + 4 * attempt) if cheap and model.n_hyper and not model.exact else 1
         stages = plan.warm_up(stages if model.exact else [*stages, _SETTLING * (1 + 4 * attempt)])
         plan.progress.restart("Warming up", CHAINS * sum(stages))
         for stage, length in enumerate(stages):
@@ -63,9 +68,13 @@ def sample_whitened(
                 if not model.exact:
                     model = expand_over(draws.reshape(-1, chains[0].dimension))
         _tune(chains, model, tuning._replace(acceptance=0.0))
-        result = sample(chains, method, plan, _PATIENCE)
-        if not result.diagnostics.divergences or plan.max_iter:
+        # A proposal fitted to few draws may miss a tail, in which a chain then sticks.
+        tentative = cheap and attempt == 0
+        result = sample(chains, method, plan, _FIRST_PATIENCE if tentative else _PATIENCE)
+        diverged = bool(result.diagnostics.divergences)
+        if result.diagnostics.ok or plan.max_iter or not (diverged or tentative):
             break
+        caution += diverged
     return result
 
 
@@ -92,8 +101,10 @@ def _hyper_moves(model: LatentModel, renewal: float) -> int:
         return 0
     draw_cost = 60 * model.n_latent + 2000 + (0 if model.exact else 2 * model.target.cost)
     move_cost = model.factor_cost + (0 if model.exact else model.target.cost / 2)
-    wanted = math.log(0.1 if model.exact else 0.2) / math.log(1 - np.clip(renewal, 0.01, 0.99))
-    return max(math.ceil(min(wanted, 2 * draw_cost / move_cost + 1, 8) - 0.1), 1)
+    # A poor average acceptance hides places where it is far poorer.
+    left = 0.1 if model.exact else 0.2 if renewal > 0.8 else 0.02
+    wanted = math.log(left) / math.log(1 - np.clip(renewal, 0.01, 0.99))
+    return max(math.ceil(min(wanted, 3 * draw_cost / move_cost + 1, 8) - 0.1), 1)
 
 
 def _tune(chains: list[WhitenedChain], model: LatentModel, tuning: Tuning) -> None:
