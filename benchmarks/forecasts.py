@@ -50,7 +50,10 @@ def rolling(options):
             with warnings.catch_warnings(action="ignore"):
                 fit = pr.StateSpaceModel(seasons=season, random_state=0).fit(y[:end])
                 peer = UnobservedComponents(y[:end], "local linear trend", seasonal=season)
-                ends = peer.fit(disp=False).get_forecast(6).conf_int(alpha=0.1).T
+                tries = [
+                    peer.fit(method=m, disp=False, cov_type="none") for m in ("lbfgs", "powell")
+                ]
+                ends = max(tries, key=lambda own: own.llf).get_forecast(6).conf_int(alpha=0.1).T
             passed += fit.diagnostics().ok
             ours.append(_judged(*fit.predictive(6).interval(0.9), y[end : end + 6]))
             theirs.append(_judged(*ends, y[end : end + 6]))

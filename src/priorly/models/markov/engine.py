@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from priorly.errors import PriorlyError
 from priorly.inference.ascent import Climb, ascend
 from priorly.inference.forward_backward import forward_backward
 from priorly.models.mixtures.blocks import Block
-from priorly.models.mixtures.engine import Rows, Tally
+from priorly.models.mixtures.engine import Rows, Tally, log_joint
 from priorly.numerics.arrays import Array, Integers, Matrix
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads
@@ -79,6 +80,13 @@ class Chain:
         total += self._log_evidence(self.shares, np.ones(self.shares.shape))
         total += self._log_evidence(self.moves, self.prior)
         return float(total + self.entropy - (self.penalty or 0.0))
+
+    def log_emissions(self, rows: Rows) -> Matrix:
+        """Each state's predictive log-density, (n_steps, n_states)."""
+        logs = log_joint(self.blocks, self.tally, self.means(self.shares, 1.0).ravel(), rows)
+        if not np.isfinite(logs.max(axis=0)).all():
+            raise PriorlyError("a row is too far from every state to have a probability")
+        return np.ascontiguousarray(by_state(logs, self.size).T)
 
     def keep(self, states: Integers) -> "Chain":
         components = np.arange(self.tally.counts.size).reshape(self.size, -1)[states].ravel()

@@ -15,11 +15,11 @@ from priorly.inference.results import Evidence
 from priorly.io.columns import select
 from priorly.io.parts import Part, require
 from priorly.models.base import Estimator, Inputs, check_count, digest_rows
-from priorly.models.markov.engine import Chain, by_state, climb
+from priorly.models.markov.engine import Chain, climb
 from priorly.models.markov.inputs import allowed_moves, sequence_bounds, sequence_frame
 from priorly.models.markov.search import MOST_CHOSEN, MOST_STATES, ChainSearch
 from priorly.models.mixtures.blocks import Block, Categories
-from priorly.models.mixtures.engine import Rows, log_joint
+from priorly.models.mixtures.engine import Rows
 from priorly.models.mixtures.gaussian import Gaussian
 from priorly.models.mixtures.priors import gaussian_block
 from priorly.models.mixtures.tables import Mixture, _encode
@@ -160,12 +160,8 @@ class HiddenMarkovModel(Estimator):
         return _rows(blocks, frame), sequence_bounds(lengths, frame)
 
     def _sequences(self, X: Any, lengths: Any) -> tuple[Matrix, Vector, Matrix, Integers]:
-        (rows, bounds), chain = self._read(X, lengths), self.chain_
-        logs = log_joint(chain.blocks, chain.tally, chain.means(chain.shares, 1.0).ravel(), rows)
-        if not np.isfinite(logs.max(axis=0)).all():
-            raise PriorlyError("a row is too far from every state to have a probability")
-        logs = np.ascontiguousarray(by_state(logs, chain.size).T)
-        return logs, self.initial_, self.transitions_, bounds
+        rows, bounds = self._read(X, lengths)
+        return self.chain_.log_emissions(rows), self.initial_, self.transitions_, bounds
 
     def predict(self, X: Any, lengths: Any = None) -> Integers:
         """The likeliest whole path."""
