@@ -22,10 +22,13 @@ if TYPE_CHECKING:
     from priorly.models.graphs.estimator import BlockModel as BlockModel
     from priorly.models.mixtures.arrays import GaussianMixture as GaussianMixture
     from priorly.models.mixtures.tables import Mixture as Mixture
+    from priorly.models.ratings.estimator import Recommender as Recommender
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
+    from priorly.models.text.naive_bayes import NaiveBayes as NaiveBayes
+    from priorly.models.text.topics import TopicModel as TopicModel
 
 __version__ = "0.1.0"
 __all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]

@@ -12,10 +12,13 @@ ESTIMATORS = {
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
-    "PCA": "models.factors.estimators",
     "Model": "models.custom.estimator",
+    "NaiveBayes": "models.text.naive_bayes",
+    "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
+    "Recommender": "models.ratings.estimator",
     "Regression": "models.regression.estimator",
+    "TopicModel": "models.text.topics",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",

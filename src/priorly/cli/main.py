@@ -14,12 +14,15 @@ from priorly.cli.output import BAD_INPUT, one_line
 # Each is a function or a group of commands, in the file of the same name.
 COMMANDS = (
     "ab",
+    "classify",
     "cluster",
     "compare",
     "fit",
     "predict",
+    "recommend",
     "reduce",
     "show",
+    "topics",
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
