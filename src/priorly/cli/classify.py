@@ -1,0 +1,217 @@
+"""`priorly classify`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.output import (
+    DONE,
+    FAILED_CHECK,
+    Json,
+    Output,
+    check_outputs,
+    print_json,
+    write_table,
+)
+from priorly.errors import PriorlyError, listing, unknown
+
+classify = App(
+    name="classify", help="Sort texts, mail or rows into classes, as a spam filter does."
+)
+As = Annotated[str | None, Parameter(name="--as", help="The class of all these texts.")]
+_SHOWN_REASONS = 5
+
+
+@classify.command
+def train(
+    *data: Source,
+    label: str | None = None,
+    column: list[str] | None = None,
+    as_: As = None,
+    outputs: Outputs = OUTPUTS,
+    reading: Reading = READING,
+) -> int:
+    """Learn from a table with --label, or from a folder, mbox or file of lines for each class.
+
+    Args:
+        data: The sources. Without --label, the name of each is its class.
+        label: The table's column of classes.
+        column: A column to use. Repeat it for more; by default all but identifiers.
+    """
+    import priorly as pr
+
+    def work() -> Any:
+        return pr.NaiveBayes().fit(*_examples(data, label, column, as_, reading))
+
+    return outputs.run(files_of(*data), work)
+
+
+@classify.command
+def update(
+    model: Path,
+    /,
+    *data: Source,
+    label: str | None = None,
+    column: list[str] | None = None,
+    as_: As = None,
+    outputs: Outputs = OUTPUTS,
+    reading: Reading = READING,
+) -> int:
+    """Let a saved classifier learn more. --save names the file for the new model.
+
+    Args:
+        model: A saved classifier, which is left as it is.
+        data: The sources, as for train.
+        label: The table's column of classes.
+        column: The table's column of texts.
+    """
+    from priorly.progress import notice
+
+    def work() -> Any:
+        fit = _load(model)
+        fit.partial_fit(*_examples(data, label, column, as_, reading, fit))
+        if outputs.save is None:
+            notice(f"{model} is unchanged; --save FILE keeps the updated model")
+        return fit
+
+    return outputs.run([model, *files_of(*data)], work)
+
+
+@classify.command
+def predict(
+    model: Path,
+    data: Source,
+    /,
+    *,
+    column: str | None = None,
+    false_alarm_cost: float | None = None,
+    flag: str = "spam",
+    explain: bool = False,
+    json: Json = False,
+    output: Output = None,
+    reading: Reading = READING,
+) -> int:
+    """Print the class of each text or row, with the probabilities, as CSV.
+
+    Args:
+        model: A saved classifier.
+        data: A table, a folder, an mbox, a message, or a file of lines.
+        column: The table's column of texts.
+        false_alarm_cost: How many misses one false alarm is worth. Adds the column flagged.
+        flag: The class that raises the alarm.
+        explain: Add the words that decided each case.
+    """
+    from priorly.cli.cluster import beside
+    from priorly.io.texts import is_table, read_texts
+
+    check_outputs([model, *files_of(data)], output=output)
+    fit = _load(model)
+    if column or is_table(data) or fit.kind_ == "table":
+        file = reading.open(data, keep_text=True)
+        table, cases = file.as_typed(), _cases(file, fit, column, reading)
+    else:
+        table = read_texts(data, reading.encoding)
+        cases = table.pop("text")
+    found = fit._predictions(cases, 0.9)
+    if false_alarm_cost is not None:
+        found["flagged"] = _flagged(fit, found, flag, false_alarm_cost)
+    if explain:
+        reasons = (fit.explain(cases.iloc[[row]]) for row in range(len(cases)))
+        found["because"] = [" ".join(x[x > 0].index[:_SHOWN_REASONS]) for x in reasons]
+    table = beside(table, found)
+    if json:
+        print_json({"predictions": table.to_dict("records"), "rows": len(table)})
+    if output is not None or not json:
+        write_table(table, output)
+    return DONE if fit.diagnostics().ok else FAILED_CHECK
+
+
+def files_of(*sources: Path) -> list[Path]:
+    """With the files within folders, none of which may be overwritten."""
+    return [*sources, *(path for x in sources if x.is_dir() for path in x.rglob("*"))]
+
+
+def text_column(file: Any, column: str | None, reading: Reading, label: str = "") -> Any:
+    """The named column of a table, or else its only one beside the labels."""
+    names = [column] if column else [name for name in file.names if name != file.find(label)]
+    if len(names) != 1:
+        raise PriorlyError(f"name the column of texts with --column: one of {listing(names)}")
+    return reading.frame(file, names, names)[names[0]]
+
+
+def _load(path: Path) -> Any:
+    import priorly as pr
+
+    fit = pr.load(path)
+    if not isinstance(fit, pr.NaiveBayes):
+        raise PriorlyError(f"{path} holds a {type(fit).__name__}, not a classifier")
+    return fit
+
+
+def _cases(file: Any, fit: Any, column: str | None, reading: Reading, label: str = "") -> Any:
+    if fit.kind_ == "text":
+        return text_column(file, column, reading, label)
+    needs = fit._inputs(False)
+    return reading.frame(file, needs and needs.columns, list(needs.levels) if needs else ())
+
+
+def _examples(
+    sources: tuple[Path, ...],
+    label: str | None,
+    column: list[str] | None,
+    name: str | None,
+    reading: Reading,
+    fit: Any = None,
+) -> tuple[Any, Any]:
+    from priorly.io.texts import is_table, read_texts
+
+    if not sources or (label is not None and (len(sources) > 1 or name)):
+        raise PriorlyError("give one table with --label, or a folder or file for each class")
+    if label is not None:
+        return _table_examples(sources[0], label, column, reading, fit)
+    if any(map(is_table, sources)):
+        raise PriorlyError("a table needs --label, the name of its column of classes")
+    if name is None and len(sources) == 1:
+        sources = tuple(p for p in sorted(sources[0].glob("*")) if p.name[0] != ".")
+        if not sources or not all(p.is_dir() or p.suffix == ".mbox" for p in sources):
+            raise PriorlyError("give a folder or file for each class, or name the class with --as")
+    parts = [(name or p.resolve().stem, read_texts(p, reading.encoding).text) for p in sources]
+    return [x for _, own in parts for x in own], [y for y, own in parts for _ in range(len(own))]
+
+
+def _table_examples(
+    source: Path, label: str, column: list[str] | None, reading: Reading, fit: Any
+) -> tuple[Any, Any]:
+    from priorly.cli.cluster import without_identifiers
+    from priorly.models.text.features import blank_feature
+
+    file = reading.open(source, keep_text=True)
+    labels = reading.frame(file, [label], [label])[label].replace("", None)
+    if fit is not None:
+        return _cases(file, fit, column[0] if column else None, reading, label), labels
+    names = [name for name in column or file.names if file.find(name) != file.find(label)]
+    table = reading.frame(file, names)
+    texts = [n for n in table if getattr(blank_feature(n, table[n]), "kind", "") == "text"]
+    if not column and len(names) > 1:
+        table = table[[*texts, *without_identifiers(table.drop(columns=texts))]]
+    only_text = table.shape[1] == 1 and table.dtypes.iloc[0].kind == "O"
+    return table.iloc[:, 0] if only_text else table, labels
+
+
+def _flagged(fit: Any, found: dict[str, Any], flag: str, cost: float) -> Any:
+    import numpy as np
+
+    import priorly as pr
+    from priorly.distributions import Categorical
+    from priorly.io.labels import Lookup
+
+    at = Lookup(fit.classes_.tolist()).get(flag)
+    if at < 0:
+        raise unknown("class for --flag", flag, fit.classes_.tolist())
+    if not 0 < cost < np.inf:
+        raise PriorlyError(f"--false-alarm-cost must be above 0, not {cost:g}")
+    chance = found[f"p({fit.classes_[at]})"]
+    belief = Categorical(np.column_stack([1 - chance, chance]))
+    return np.asarray(pr.decide(belief, np.array([[0, 1], [cost, 0]])).action) == 1

@@ -1,0 +1,1 @@
+"""A recommender: Bayesian matrix factorisation of ratings."""

@@ -1,0 +1,1 @@
+"""Models of texts: a classifier and topics, on one tokeniser."""

@@ -1,0 +1,254 @@
+"""Topics by zero-order collapsed variational Bayes (Asuncion, Welling, Smyth and Teh, 2009).
+
+Each distinct word of a document has a belief about its topic. The priors maximise the
+probability of topics drawn from those beliefs, by Minka's fixed point.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from priorly.inference.ascent import ascend
+from priorly.numerics.arrays import Array, Integers, Matrix, Vector
+from priorly.numerics.jit import kernel
+from priorly.numerics.special import special
+from priorly.numerics.threads import map_threads, run_threads, slices
+from priorly.progress import Progress
+
+_SINGLE = np.float32
+_LEAST_PRIOR = 1e-5
+_SWEEPS_A_STEP, _FIRST_SWEEPS, _FOLDING_SWEEPS = 5, 15, 40
+_FIXED_POINT_STEPS = 5
+_TOLERANCE = 2e-3  # in nats a token, over one step
+_LEAST_SHARE = 0.05  # of an average topic's tokens
+
+
+@kernel
+def _sweep(
+    starts: Integers,
+    words: Integers,
+    times: Array,
+    beliefs: Array,
+    documents: Array,
+    topics: Array,
+    inverse: Array,
+    alpha: Array,
+    beta: Any,
+    learning: Any,
+    fresh: Array,
+    weights: Array,
+) -> float:
+    """Update beliefs and documents in place, and add the topics' new counts to `fresh`.
+
+    `learning` is 1 if `topics` hold these very tokens, and else 0.
+    Gives the log probability of each token given the rest, summed.
+    """
+    size, zero, score = alpha.size, _SINGLE(0), 0.0
+    for d in range(starts.size - 1):
+        document, others = documents[d], -1.0
+        for k in range(size):
+            others += document[k] + alpha[k]
+        for i in range(starts[d], starts[d + 1]):
+            belief, topic, out, x = beliefs[i], topics[words[i]], fresh[words[i]], times[i]
+            own, total = min(x, _SINGLE(1)), zero
+            for k in range(size):
+                used = max(document[k] - own * belief[k], zero) + alpha[k]
+                said = max(topic[k] - learning * own * belief[k], zero) + beta
+                weights[k] = used * said * inverse[k]
+                total += weights[k]
+            share = _SINGLE(1) / total
+            for k in range(size):
+                new = weights[k] * share
+                document[k] += x * (new - belief[k])
+                out[k] += x * new
+                belief[k] = new
+            score += x * math.log(total / (others + 1.0 - own))
+    return score
+
+
+@kernel
+def _merging_entropy(beliefs: Array, times: Array, pairs: Integers, out: Vector) -> None:
+    """The entropy that the beliefs lose if each pair of topics becomes one."""
+    for i in range(times.size):
+        for p in range(out.size):
+            a, b = beliefs[i, pairs[p, 0]], beliefs[i, pairs[p, 1]]
+            if min(a, b) > 1e-4:
+                out[p] -= times[i] * (a * math.log(a / (a + b)) + b * math.log(b / (a + b)))
+
+
+@kernel
+def _draw_topics(beliefs: Array, entries: Integers, levels: Vector, out: Integers) -> None:
+    for t in range(out.size):
+        k, left = 0, levels[t] - beliefs[entries[t], 0]
+        while left > 0 and k + 1 < beliefs.shape[1]:
+            k += 1
+            left -= beliefs[entries[t], k]
+        out[t] = k
+
+
+class Corpus:
+    """Documents with their beliefs. `base` (n_words, n_topics) holds the counts of earlier ones."""
+
+    def __init__(self, counts: Any, base: Array, alpha: Vector, beta: float) -> None:
+        self.starts, self.words = counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
+        self.times, self.lengths = counts.data.astype(_SINGLE), counts.sum(axis=1)
+        self.base, self.alpha, self.beta = np.ascontiguousarray(base, _SINGLE), alpha, beta
+        # By size alone, so that the number of threads cannot change the result.
+        pieces = 1 if counts.nnz < 20_000 else 2 if counts.nnz < 10**6 else 8
+        cuts = np.searchsorted(self.starts, np.arange(pieces) * counts.nnz // pieces).tolist()
+        self.shards = list(zip(cuts, [*cuts[1:], counts.shape[0]], strict=True))
+
+    def believe(self, beliefs: Array) -> None:
+        beliefs /= beliefs.sum(axis=1, keepdims=True)
+        self.beliefs, entries = np.ascontiguousarray(beliefs), np.arange(self.words.size)
+        shape = self.lengths.size, entries.size
+        by_document = sparse.csr_array((self.times, entries, self.starts), shape)
+        by_word = sparse.csr_array((self.times, (self.words, entries)), (len(self.base), shape[1]))
+        self.documents = by_document @ self.beliefs
+        self.topics = self.base + by_word @ self.beliefs
+
+    def _pass(self, first: int, last: int, topics: Array, inverse: Array, learning: int) -> Any:
+        size = self.alpha.size
+        fresh = np.zeros(topics.shape, _SINGLE)
+        score = _sweep(
+            self.starts[first : last + 1], self.words, self.times, self.beliefs,
+            self.documents[first:last], topics, inverse, self.alpha.astype(_SINGLE),
+            _SINGLE(self.beta), _SINGLE(learning), fresh, np.empty(size + 32, _SINGLE),
+        )  # fmt: skip
+        return score, fresh
+
+    def sweep(self) -> float:
+        """Gives the mean log probability of a token given the rest."""
+        sizes = self.topics.sum(axis=0).astype(float)
+        inverse = (1 / (sizes + len(self.topics) * self.beta)).astype(_SINGLE)
+        found = list(map_threads(lambda x: self._pass(*x, self.topics, inverse, 1), self.shards))
+        scores, counts = zip(*found, strict=True)
+        self.topics = sum(counts, self.base)
+        return float(sum(scores) / self.lengths.sum())
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Each topic's tokens by document and by word, under one draw from the beliefs."""
+        size = self.alpha.size
+        repeats = (self.times + rng.random(self.times.size)).astype(np.int64)
+        entries = np.repeat(np.arange(self.times.size), repeats)
+        drawn = np.empty_like(entries)
+        _draw_topics(self.beliefs, entries, rng.random(entries.size), drawn)
+        owners = np.repeat(np.arange(self.lengths.size), np.diff(self.starts))
+        used, said = (
+            np.bincount(drawn * n + at[entries], minlength=size * n).reshape(size, n)
+            for at, n in ((owners, self.lengths.size), (self.words, len(self.base)))
+        )
+        return used, said
+
+    def learn_priors(self, rng: np.random.Generator) -> None:
+        used, said = self._draw(rng)
+        by_document, by_word = _histogram(used), np.bincount(said.ravel())
+        sizes, words, psi = said.sum(axis=1), said.shape[1], special.digamma
+        for _ in range(_FIXED_POINT_STEPS):
+            alpha, beta, total = self.alpha[:, None], self.beta, self.alpha.sum()
+            pull = (by_document[1] * (psi(by_document[0] + alpha) - psi(alpha))).sum(axis=1)
+            factor = pull / (psi(self.lengths + total) - psi(total)).sum()
+            self.alpha = (self.alpha * factor).clip(_LEAST_PRIOR, 100)
+            values = np.flatnonzero(by_word)
+            pull = by_word[values] @ (psi(values + beta) - psi(beta))
+            push = words * (psi(sizes + words * beta) - psi(words * beta)).sum()
+            self.beta = float(np.clip(beta * pull / (push or 1.0), _LEAST_PRIOR, 100))
+
+    def shrink(self, rng: np.random.Generator) -> bool:
+        """Merge topics where that raises the bound on the evidence, and drop the unused."""
+        alpha, sizes = self.alpha.copy(), self.documents.sum(axis=0)
+        for a, b in self._mergers(rng) if alpha.size > 1 else ():
+            self.beliefs[:, a] += self.beliefs[:, b]
+            alpha[a], sizes[a], sizes[b] = alpha[a] + alpha[b], sizes[a] + sizes[b], 0
+        kept = np.flatnonzero(sizes > _LEAST_SHARE * sizes.sum() / np.count_nonzero(sizes))
+        if kept.size == alpha.size:
+            return False
+        self.alpha, self.base = alpha[kept], self.base.take(kept, axis=1)
+        self.beliefs = self.beliefs.take(kept, axis=1)
+        self.beliefs += _SINGLE(1e-12)
+        self.believe(self.beliefs)
+        return True
+
+    def _mergers(self, rng: np.random.Generator) -> list[tuple[int, int]]:
+        size = self.alpha.size
+        # A topic's candidates are the nearest to it in documents, and the nearest in words.
+        candidates = set()
+        for counts in (self.documents, self.topics):
+            roots = np.sqrt(counts.clip(0) / (counts.sum(axis=0) + 1e-9), dtype=float)
+            nearest = (roots.T @ roots - 2 * np.eye(size)).argmax(axis=1)
+            candidates |= {(min(a, b), max(a, b)) for a, b in enumerate(nearest.tolist())}
+        pairs = np.array(sorted(candidates))
+        entropy, (a, b) = np.zeros(len(pairs)), pairs.T
+        _merging_entropy(self.beliefs, self.times, pairs, entropy)
+
+        # The expected log joint is estimated from one draw of every token's topic.
+        used, said = self._draw(rng)
+
+        def log_joint(used: Array, said: Array, alpha: Vector) -> Vector:
+            beta = np.full(alpha.size, self.beta)
+            totals = _log_rising(said.sum(axis=1, keepdims=True), beta * said.shape[1])
+            return _log_rising(used, alpha) + _log_rising(said, beta) - totals
+
+        apart = log_joint(used, said, self.alpha)
+        joined = log_joint(used[a] + used[b], said[a] + said[b], self.alpha[a] + self.alpha[b])
+        gains = joined - apart[a] - apart[b] - entropy
+        chosen: list[tuple[int, int]] = []
+        for at in np.argsort(-gains)[: (gains > 0).sum()]:
+            if not any(a[at] in pair or b[at] in pair for pair in chosen):
+                chosen.append((a[at], b[at]))
+        return chosen
+
+    def climb(
+        self, rng: np.random.Generator, max_iter: int, learn_priors: bool, sizing: bool
+    ) -> bool:
+        """Whether it converged within about `max_iter` sweeps."""
+        left = max_iter
+
+        def step(state: None) -> tuple[None, float]:
+            if learn_priors:
+                self.learn_priors(rng)
+            return None, [self.sweep() for _ in range(_SWEEPS_A_STEP)][-1]
+
+        with Progress("Finding topics") as progress:
+            for _ in range(min(_FIRST_SWEEPS, left)):
+                self.sweep()
+            left -= _FIRST_SWEEPS
+            while left >= _SWEEPS_A_STEP:
+                most = left // _SWEEPS_A_STEP
+                found = ascend(step, None, _TOLERANCE, most, progress, slack=1.0)
+                left -= found.iterations * _SWEEPS_A_STEP
+                if not (sizing and found.converged and self.shrink(rng)):
+                    return found.converged
+        return False
+
+
+def _histogram(counts: Array) -> tuple[Array, Array]:
+    """The distinct counts, and how often each row has each of them."""
+    values = np.flatnonzero(np.bincount(counts.ravel()))
+    return values, np.array([np.bincount(row, minlength=values[-1] + 1)[values] for row in counts])
+
+
+def _log_rising(counts: Array, prior: Vector) -> Vector:
+    rows, columns = np.nonzero(counts)
+    terms = special.gammaln(counts[rows, columns] + prior[rows]) - special.gammaln(prior)[rows]
+    return np.bincount(rows, terms, prior.size).astype(float)
+
+
+def fold_in(counts: Any, topics: Array, alpha: Vector, beta: float) -> Matrix:
+    """Each document's expected tokens in each of the topics, which stay as they are."""
+    out, topics = np.zeros((counts.shape[0], alpha.size)), np.ascontiguousarray(topics, _SINGLE)
+    inverse = (1 / (topics.sum(axis=0) + len(topics) * beta)).astype(_SINGLE)
+
+    def work(rows: slice) -> None:
+        used = np.unique(counts[rows].indices)
+        part = Corpus(counts[rows][:, used], topics[used], alpha, beta)
+        part.believe(np.ones((part.words.size, alpha.size), _SINGLE))
+        for _ in range(_FOLDING_SWEEPS):
+            part._pass(0, part.lengths.size, part.base, inverse, 0)
+        out[rows] = part.documents.clip(0)
+
+    with Progress("Reading documents") as progress:
+        run_threads(work, slices(len(out), 256), progress)
+    return out

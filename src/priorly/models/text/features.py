@@ -1,0 +1,182 @@
+"""What a naive Bayes classifier knows of each feature: statistics by class, which add up."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, sparse
+
+from priorly.distributions.families import DirichletMultinomialFamily, NormalFamily, Statistics
+from priorly.distributions.simplex import Dirichlet
+from priorly.errors import PriorlyError
+from priorly.io.columns import Labels, as_labels, select
+from priorly.io.labels import Lookup
+from priorly.models.text.words import as_counts, count_words, grown, onto
+from priorly.numerics.arrays import Array, Integers, Matrix, Vector
+from priorly.numerics.special import special
+
+_NORMAL = NormalFamily()
+_LEAST_WORDS_OF_A_TEXT = 4
+_NOTHING = 1e-9
+
+
+def _log_rising(start: Any, steps: Any) -> Array:
+    out, many = np.log(start), steps != 1
+    out[many] = special.gammaln(start[many] + steps[many]) - special.gammaln(start[many])
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Dirichlet-multinomial. `kind` is "text", "counts" or "category"; `counts` is by class."""
+
+    name: str
+    kind: str
+    labels: list[Any]
+    counts: Matrix
+    smoothing: float = 1.0
+
+    def read(self, values: Any, grow: bool) -> tuple["Tally", Any]:
+        """Itself, with any new labels if it may `grow`, and the rows as counts of its labels."""
+        if self.kind == "counts":
+            rows = as_counts(values)
+            own: list[Any] = list(range(rows.shape[1]))
+            if self.labels and own != self.labels:
+                raise PriorlyError(f"expected {len(self.labels)} columns of counts, not {len(own)}")
+        elif self.kind == "text":
+            rows, own = count_words(values)
+        else:
+            found, known = as_labels(values), Lookup(self.labels)
+            own = [self.labels[at] if (at := known.get(x)) >= 0 else x for x in found.levels]
+            seen = np.flatnonzero(found.codes >= 0)
+            entries = np.ones(seen.size), (seen, found.codes[seen])
+            rows = sparse.csr_array(entries, (len(values), len(own)))
+        labels = grown(self.labels, own) if grow else self.labels
+        counts = np.pad(self.counts, ((0, 0), (0, len(labels) - len(self.labels))))
+        return replace(self, labels=labels, counts=counts), onto(rows, own, labels)
+
+    def learn(self, rows: Any, shares: Any, old: Integers) -> "Tally":
+        """`shares` is (n_classes, n_rows), and `old` gives the places of the earlier classes."""
+        counts = (shares @ rows).toarray()
+        counts[old] += self.counts
+        learned = replace(self, counts=counts)
+        tallied = np.unique(counts[counts > 0], return_counts=True)
+
+        def loss(log: float) -> float:
+            # A wide prior on the logarithm settles the cases in which the evidence is flat.
+            return log**2 / 18 - learned._log_evidence(np.exp(log), *tallied)
+
+        best = optimize.minimize_scalar(loss, bounds=(-9, 9), method="bounded")
+        return replace(learned, smoothing=float(np.exp(best.x)))
+
+    def _log_evidence(self, smoothing: float, values: Vector, times: Array) -> float:
+        totals, prior = self.counts.sum(axis=1), smoothing * max(len(self.labels), 1)
+        cells = times @ _log_rising(np.full(values.size, smoothing), values)
+        return float(cells - _log_rising(np.full(totals.size, prior), totals).sum())
+
+    def log_evidence(self) -> float:
+        tallied = np.unique(self.counts[self.counts > 0], return_counts=True)
+        return self._log_evidence(self.smoothing, *tallied)
+
+    def posterior(self) -> Dirichlet:
+        prior = Dirichlet(np.full(len(self.labels), self.smoothing))
+        data = Statistics(self.counts.sum(axis=1), self.counts)
+        return DirichletMultinomialFamily().update(prior, data)
+
+    def score(self, rows: Any, own: Matrix | None = None) -> tuple[Matrix, Vector]:
+        """Each row's log predictive in each class, and how many tokens it rests on.
+
+        `own` (n_rows, n_classes) says how much of each row to take out of the counts first.
+        """
+        size, words, x = rows.shape[0], rows.indices, rows.data
+        owner, whole = np.repeat(np.arange(size), np.diff(rows.indptr)), rows.sum(axis=1)
+        left = self.counts.sum(axis=0)[words] - (0 if own is None else own.sum(axis=1)[owner] * x)
+        owner, words, x = (part[left > _NOTHING] for part in (owner, words, x))
+        tokens, scores = np.bincount(owner, x, size), np.empty((size, len(self.counts)))
+        for k, counts in enumerate(self.counts):
+            seen, total = counts[words], np.full(size, counts.sum())
+            if own is not None:
+                seen, total = seen - own[owner, k] * x, total - own[:, k] * whole
+            cells = np.bincount(owner, _log_rising(seen.clip(0) + self.smoothing, x), size)
+            prior = self.smoothing * max(len(self.labels), 1)
+            scores[:, k] = cells - _log_rising(total.clip(0) + prior, tokens)
+        return scores, tokens.astype(float)
+
+    def terms(self, row: Any) -> tuple[list[str], Matrix]:
+        """One row's score, shared out among its labels."""
+        scores, tokens = self.score(row)
+        known = self.counts.sum(axis=0)[row.indices] > _NOTHING
+        at, x = row.indices[known], row.data[known]
+        cells = np.column_stack([_log_rising(own[at] + self.smoothing, x) for own in self.counts])
+        rest = np.outer(x / (tokens[0] or 1.0), scores[0] - cells.sum(axis=0))
+        return [self.title(i) for i in at], cells + rest
+
+    def title(self, at: int) -> str:
+        return f"{self.name}={self.labels[at]}" if self.name else str(self.labels[at])
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A number that is normal within each class, with its mean and variance integrated out."""
+
+    name: str
+    data: Statistics
+
+    def read(self, values: Any, grow: bool) -> tuple["Spread", Any]:
+        (x,) = select(pd.DataFrame({"x": values}), ["x"]).values()
+        if (isinstance(x, Labels) and x.levels) or (
+            not isinstance(x, Labels) and np.isinf(x).any()
+        ):
+            raise PriorlyError(f"column {self.name!r} must hold finite numbers or gaps")
+        return self, np.full(len(values), np.nan) if isinstance(x, Labels) else x.astype(float)
+
+    def learn(self, rows: Vector, shares: Any, old: Integers) -> "Spread":
+        entries, size = shares.tocoo(), shares.shape[0]
+        x, seen = rows[entries.col], ~np.isnan(rows[entries.col])
+        groups = entries.row[seen].astype(np.int64)
+        found = Statistics.of(x[seen], entries.data[seen], groups, size, "diagonal")
+        return Spread(self.name, self.data.placed(old, size) + found)
+
+    def _prior(self) -> Any:
+        blank = Statistics(np.ones(1), np.zeros(1), np.ones(1), np.zeros(1))
+        return _NORMAL.default_prior(self.data if self.data.count.any() else blank)
+
+    def posterior(self) -> Any:
+        return _NORMAL.update(self._prior(), self.data)
+
+    def log_evidence(self) -> float:
+        return float(np.sum(_NORMAL.log_evidence(self._prior(), self.data)))
+
+    def score(self, rows: Vector, own: Matrix | None = None) -> tuple[Matrix, Vector]:
+        seen = ~np.isnan(rows) & self.data.count.any()
+        x, data = np.where(seen, rows, 0.0)[:, None], self.data
+        if own is not None:
+            own = own * seen[:, None]
+            count = data.count - own
+            left = count > _NOTHING
+            scatter = data.scatter - own * data.count / count.clip(_NOTHING) * (x - data.mean) ** 2
+            data = Statistics(count * left, (data.total - own * x) * left, scatter.clip(0) * left)
+        predictive = _NORMAL.predictive(_NORMAL.update(self._prior(), data))
+        return predictive.log_prob(x) * seen[:, None], seen.astype(float)
+
+    def terms(self, row: Vector) -> tuple[list[str], Matrix]:
+        return [f"{self.name}={row[0]:g}"], self.score(row)[0]
+
+
+def blank_tally(name: str, kind: str) -> Tally:
+    return Tally(name, kind, [], np.zeros((0, 0)))
+
+
+def blank_feature(name: str, values: pd.Series) -> Tally | Spread:
+    """The kind of feature that a column calls for."""
+    (column,) = select(values.to_frame(name), [name]).values()
+    if not isinstance(column, Labels) and column.dtype.kind != "b":
+        return Spread(name, Statistics(*np.zeros((4, 0))))
+    is_text = (
+        isinstance(column, Labels)
+        and not column.declared
+        and sum(len(str(x).split()) for x in column.levels)
+        >= _LEAST_WORDS_OF_A_TEXT * max(len(column.levels), 1)
+    )
+    return blank_tally(name, "text" if is_text else "category")

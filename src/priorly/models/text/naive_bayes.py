@@ -1,0 +1,281 @@
+"""`NaiveBayes`."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from priorly.distributions.families import Statistics
+from priorly.distributions.real import Beta
+from priorly.distributions.simplex import Categorical, Dirichlet
+from priorly.errors import PriorlyError, unknown
+from priorly.inference.results import Diagnostics, Evidence
+from priorly.io.columns import as_frame, as_labels
+from priorly.io.labels import Lookup
+from priorly.io.parts import Part
+from priorly.models.base import Estimator, Inputs, check_weights
+from priorly.models.text.calibration import MOST_ROWS, HeldOut, calibrate, scale
+from priorly.models.text.features import Spread, Tally, blank_feature, blank_tally
+from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
+from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.special import special
+from priorly.numerics.threads import single_threaded_blas
+from priorly.report.tables import describe, summary_table
+
+_KINDS = ("auto", "text", "counts", "table")
+
+
+class NaiveBayes(Estimator):
+    """A classifier of texts, counts, or tables of numbers, categories and texts.
+
+    Args:
+        kind: "text", "counts" or "table". "auto" takes a list for texts, a sparse matrix for counts,
+            and anything else with columns for a table.
+        calibrate: Temper the probabilities so that they hold on rows left out of the fit.
+    """
+
+    _parts: ClassVar = {
+        "Tally": Part(Tally, shapes={"counts": "k v", "labels": "v"}),
+        "Spread": Spread,
+        "Statistics": Statistics,
+        "HeldOut": Part(HeldOut, shapes={"scores": "n k", "classes": "n < k"}),
+    }
+    kind_: str
+    classes_: Array
+    class_counts_: Vector
+    features_: list[Any]
+    calibration_: Vector
+    held_out_: HeldOut | None
+    n_rows_: int
+
+    def __init__(self, kind: str = "auto", calibrate: bool = True) -> None:
+        self.kind = kind
+        self.calibrate = calibrate
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn(X, y, sample_weight, fresh=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Exact but for the calibration. New words and classes are welcome: `classes` is not needed."""
+        return self._learn(X, y, sample_weight, fresh=not self.__sklearn_is_fitted__())
+
+    @single_threaded_blas()
+    def _learn(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Self:
+        kind = self._kind_of(X) if fresh else self.kind_
+        columns = _columns(X, kind, None if fresh else self.features_)
+        if np.ndim(y) != 1 or not len(y):
+            raise PriorlyError("y must be a list of labels, with at least one row")
+        y, size = pd.Series(y), next(iter(columns.values())).shape[0]
+        if len(y) != size:
+            raise PriorlyError(f"there are {size:,} rows but {len(y):,} labels")
+        if y.hasnans:
+            raise PriorlyError(f"row {y.isna().argmax() + 1} has no label")
+        weights = check_weights(sample_weight, size)
+        weights = np.ones(size) if weights is None else weights
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            columns = {
+                n: x.iloc[kept] if hasattr(x, "iloc") else x[kept] for n, x in columns.items()
+            }
+            y, weights, size = y.iloc[kept], weights[kept], kept.size
+
+        earlier = [] if fresh else self.classes_.tolist()
+        labels, known = as_labels(y), Lookup(earlier)
+        classes = as_labels(
+            pd.Series(grown(earlier, [x for x in labels.levels if known.get(x) < 0]))
+        )
+        codes, old = labels.recode(Lookup(classes.levels)), classes.codes[: len(earlier)]
+        count = len(classes.levels)
+        shares = sparse.csr_array((weights, (codes, np.arange(size))), (count, size))
+        totals = np.bincount(codes, weights, count).astype(float)
+        totals[old] += 0 if fresh else self.class_counts_
+
+        blanks = (
+            blank_feature(name, values) if kind == "table" else blank_tally(name, kind)
+            for name, values in columns.items()
+        )
+        read = [f.read(columns[f.name], True) for f in (blanks if fresh else self.features_)]
+        features = [feature.learn(rows, shares, old) for feature, rows in read]
+
+        held_out, calibration, settled = None, np.zeros(2 + count), True
+        if self.calibrate and count > 1:
+            at = np.arange(size)
+            if size > MOST_ROWS:
+                at = np.random.default_rng(0).choice(size, MOST_ROWS, replace=False)
+            own = (codes[at, None] == np.arange(count)) * np.minimum(weights[at, None], 1.0)
+            scores, tokens = _score(features, [rows[at] for _, rows in read], own)
+            # The only row of a class says nothing of how well that class is told apart.
+            held_out = HeldOut(scores, tokens, codes[at], weights[at] * (totals[codes[at]] > 1))
+            if len(earlier) == count and self.held_out_ is not None:
+                held_out, calibration = self.held_out_.then(held_out), self.calibration_
+            if held_out.weights.any():
+                calibration, settled = calibrate(held_out, np.log(totals + 1), calibration)
+        method = "exact" + ", calibrated by leave-one-out" * (held_out is not None)
+        advice = "Only one class has been seen, so every answer is that class." * (count == 1)
+        advice += "The calibration did not settle: try calibrate=False." * (not settled)
+        mixed = len({type(level) for level in classes.levels}) > 1
+        return self._accept(
+            Diagnostics(settled, method, advice=advice),
+            kind_=kind,
+            classes_=np.array(classes.levels, object if mixed else None),
+            class_counts_=totals,
+            features_=features,
+            calibration_=calibration,
+            held_out_=held_out,
+            n_rows_=size + (0 if fresh else self.n_rows_),
+        )
+
+    def _kind_of(self, X: Any) -> str:
+        if self.kind not in _KINDS:
+            raise unknown("kind", self.kind, _KINDS)
+        if self.kind != "auto":
+            return self.kind
+        if sparse.issparse(X):
+            return "counts"
+        return "table" if is_matrix(X) or isinstance(X, dict) else "text"
+
+    def _read(self, X: Any) -> list[Any]:
+        self._require_fit()
+        columns = _columns(X, self.kind_, self.features_)
+        return [feature.read(columns[feature.name], False)[1] for feature in self.features_]
+
+    def _logits(self, rows: list[Any]) -> tuple[Matrix, Vector]:
+        scores, tokens = _score(self.features_, rows)
+        factor = scale(self.calibration_, tokens)
+        start = np.log(self.class_counts_ + 1) + self.calibration_[2:]
+        return scores * factor[:, None] + start, factor
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """A column for each of `classes_`. Gaps, and unseen words or categories, count for nothing."""
+        return special.softmax(self._logits(self._read(X))[0], axis=1)
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predictive(self, X: Any) -> Categorical:
+        """Over the positions in `classes_`."""
+        return Categorical(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        """The accuracy."""
+        return float(np.mean(self.predict(X) == np.asarray(y)))
+
+    def explain(self, case: Any) -> pd.Series:
+        """What each word or column of one case adds to the log odds of its class over the next."""
+        rows = self._read([case] if isinstance(case, str) else case)
+        if rows[0].shape[0] != 1:
+            raise PriorlyError(f"explain takes one text or one row, not {rows[0].shape[0]}")
+        (logits,), (factor,) = self._logits(rows)
+        first, second = np.resize(np.argsort(-logits, kind="stable"), 2)
+        names, terms = zip(
+            *(f.terms(x) for f, x in zip(self.features_, rows, strict=True)), strict=True
+        )
+        odds = factor * (np.vstack(terms)[:, first] - np.vstack(terms)[:, second])
+        title = f"log odds of {self.classes_[first]} over {self.classes_[second]}"
+        found = pd.Series(odds, [name for own in names for name in own], name=title)
+        return found.sort_values(ascending=False, kind="stable")
+
+    @property
+    def posterior_(self) -> dict[str, Any]:
+        """Of the classes' shares, and of each feature's parameters in each class."""
+        self._require_fit()
+        found = {f.name or "words": f.posterior() for f in self.features_}
+        return found | {"class shares": Dirichlet(self.class_counts_ + 1)}
+
+    def evidence(self) -> Evidence:
+        """Of the labels and the features together, with each text's words in their given order."""
+        self._require_fit()
+        counts = self.class_counts_
+        labels = special.gammaln(counts + 1).sum() + special.gammaln(counts.size)
+        labels -= special.gammaln(counts.sum() + counts.size)
+        value = labels + sum(feature.log_evidence() for feature in self.features_)
+        return Evidence(float(value), 0.0, "exact, given the learned priors")
+
+    def summary(self) -> pd.DataFrame:
+        """The share of each class, and the mean in it of each column of numbers."""
+        self._require_fit()
+        counts, names = self.class_counts_ + 1, [f"share[{label}]" for label in self.classes_]
+        figures = [np.array([[1.0, 0, 1, 1, 1]])]
+        if counts.size > 1:
+            figures = [describe(Beta(counts, counts.sum() - counts))]
+        for feature in self.features_:
+            if isinstance(feature, Spread):
+                names += [f"mean({feature.name})[{label}]" for label in self.classes_]
+                figures.append(describe(feature.posterior().of_mean()))
+        return summary_table(names, np.vstack(figures))
+
+    def marks(self, n: int = 10) -> dict[Any, pd.Series]:
+        """For each class, the features that most set it apart, each with its divergence in nats."""
+        self._require_fit()
+        names, parts = [], [np.zeros((len(self.classes_), 0))]
+        shares = self.class_counts_ / self.class_counts_.sum()
+        for feature in self.features_:
+            if isinstance(feature, Spread):
+                belief = feature.posterior()
+                variance = shares @ (belief.scale / belief.parameters["shape"])
+                gaps = belief.location - shares @ belief.location
+                names.append(feature.name)
+                parts.append((gaps**2 / 2 / variance)[:, None])
+            elif feature.labels:
+                rates = feature.posterior().mean()
+                names += map(feature.title, range(len(feature.labels)))
+                parts.append(rates * np.log(rates / rates.mean(axis=0)))
+        found = zip(self.classes_.tolist(), np.hstack(parts), strict=True)
+        return {label: pd.Series(row, names)[row >= 0].nlargest(n) for label, row in found}
+
+    def plot(self) -> Any:
+        from priorly.report.rankings import plot_rankings
+
+        return plot_rankings(self.marks(), "What sets each class apart (nats)")
+
+    def _heading(self) -> list[str]:
+        return [
+            self._call(),
+            f"{self.n_rows_:,} rows of {self.kind_}, {len(self.classes_)} classes",
+        ]
+
+    def _inputs(self, learning: bool) -> Inputs | None:
+        if learning or self.kind_ != "table":
+            return None
+        levels = {f.name: f.labels for f in self.features_ if getattr(f, "kind", "") == "category"}
+        return Inputs([feature.name for feature in self.features_], levels=levels)
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        raise PriorlyError("a NaiveBayes learns more with: priorly classify update")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(True), classifier_tags=ClassifierTags())
+
+
+def _columns(X: Any, kind: str, features: list[Any] | None) -> dict[str, Any]:
+    if kind == "counts":
+        return {"": as_counts(X)}
+    if kind == "text":
+        if isinstance(X, pd.DataFrame):
+            if X.shape[1] != 1:
+                raise PriorlyError("this model takes one column of texts; see priorly classify")
+            X = X.iloc[:, 0]
+        return {"": pd.Series(pd.arrays.ArrowExtensionArray(as_texts(X)))}
+    plain = isinstance(X, np.ndarray | list) and is_matrix(X)
+    frame = pd.DataFrame(X).add_prefix("x").infer_objects() if plain else as_frame(X)
+    frame = frame.rename(columns=str)
+    names = list(frame) if features is None else [feature.name for feature in features]
+    if not names or not frame.columns.is_unique:
+        raise PriorlyError("the table needs columns, each with a name of its own")
+    if plain and len(names) != frame.shape[1]:
+        raise PriorlyError(f"expected {len(names)} columns, not {frame.shape[1]}")
+    for name in names:
+        if name not in frame:
+            raise unknown("column", name, frame.columns)
+    return {name: frame[name] for name in names}
+
+
+def _score(features: list[Any], rows: list[Any], own: Matrix | None = None) -> tuple[Any, Any]:
+    scores, tokens = zip(
+        *(f.score(x, own) for f, x in zip(features, rows, strict=True)), strict=True
+    )
+    return sum(scores), sum(tokens)
