@@ -50,6 +50,7 @@ def test_mail_is_decoded_and_none_is_lost(folder, capsys):
     assert run(capsys, "classify train ham.mbox spam.mbox --save m")["rows"] == 5
     assert run(capsys, "classify predict m new.eml")["predictions"][0]["predicted"] == "spam"
     assert run(capsys, "classify update m new.eml --as spam")["rows"] == 6
+    assert main(["classify", "update", "m", "new.eml", "ham.mbox"]) == 2
 
 
 def test_folders_name_the_classes_and_are_not_overwritten(folder, capsys):

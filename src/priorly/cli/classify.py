@@ -165,6 +165,7 @@ def _examples(
     reading: Reading,
     fit: Any = None,
 ) -> tuple[Any, Any]:
+    from priorly.io.labels import Lookup
     from priorly.io.texts import is_table, read_texts
 
     if not sources or (label is not None and (len(sources) > 1 or name)):
@@ -177,6 +178,10 @@ def _examples(
         sources = tuple(p for p in sorted(sources[0].glob("*")) if p.name[0] != ".")
         if not sources or not all(p.is_dir() or p.suffix == ".mbox" for p in sources):
             raise PriorlyError("give a folder or file for each class, or name the class with --as")
+    if name is None and fit is not None:
+        known = Lookup(fit.classes_.tolist())
+        for path in (p for p in sources if known.get(p.resolve().stem) < 0):
+            raise PriorlyError(f"{path} is not named after a known class: give its class with --as")
     parts = [(name or p.resolve().stem, read_texts(p, reading.encoding).text) for p in sources]
     return [x for _, own in parts for x in own], [y for y, own in parts for _ in range(len(own))]
 

@@ -50,7 +50,7 @@ def _read_file(path: Path, encoding: str | None, whole: bool) -> Iterator[tuple[
                     raise PriorlyError("it does not begin as an mbox does, with 'From '")
                 for at, key in enumerate(box.iterkeys(), 1):
                     yield f"{path}:{at}", _mail_text(box.get_bytes(key), f"{path}:{at}")
-        elif path.suffix.lower() == ".eml" or _HEADER.match(data):
+        elif path.suffix.lower() == ".eml" or (_HEADER.match(data) and (whole or not path.suffix)):
             yield str(path), _mail_text(data, str(path))
         elif whole:
             yield str(path), _as_utf8(data, encoding).decode()

@@ -19,7 +19,7 @@ from tests.laws.cases.text import messages, rows
 def test_words_match_a_regular_expression(texts):
     counts, words = count_words(texts)
     for text, row in zip(texts, counts.toarray(), strict=True):
-        expected = Counter(re.findall(r"\w+", text.lower().replace("7", "0")))
+        expected = Counter(re.findall(r"\w+|\S", text.lower().replace("7", "0")))
         assert {w: n for w, n in zip(words, row, strict=True) if n} == expected
 
 

@@ -4,6 +4,7 @@ Each distinct word of a document has a belief about its topic. The priors maximi
 probability of topics drawn from those beliefs, by Minka's fixed point.
 """
 
+import copy
 import math
 from typing import Any
 
@@ -21,6 +22,7 @@ _SINGLE = np.float32
 _LEAST_PRIOR = 1e-5
 _SWEEPS_A_STEP, _FIRST_SWEEPS, _FOLDING_SWEEPS = 5, 15, 40
 _FIXED_POINT_STEPS = 5
+_MOST_SPARED = 3
 _TOLERANCE = 2e-3  # in nats a token, over one step
 _LEAST_SHARE = 0.05  # of an average topic's tokens
 
@@ -128,10 +130,10 @@ class Corpus:
         self.topics = sum(counts, self.base)
         return float(sum(scores) / self.lengths.sum())
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Each topic's tokens by document and by word, under one draw from the beliefs."""
+    def _draw(self, rng: np.random.Generator) -> tuple[Array, Array, float]:
+        """One draw: each topic's tokens by document and by word, and its log probability."""
         size = self.alpha.size
-        repeats = (self.times + rng.random(self.times.size)).astype(np.int64)
+        repeats = self.times.astype(np.int64)
         entries = np.repeat(np.arange(self.times.size), repeats)
         drawn = np.empty_like(entries)
         _draw_topics(self.beliefs, entries, rng.random(entries.size), drawn)
@@ -140,10 +142,10 @@ class Corpus:
             np.bincount(drawn * n + at[entries], minlength=size * n).reshape(size, n)
             for at, n in ((owners, self.lengths.size), (self.words, len(self.base)))
         )
-        return used, said
+        return used, said, float(np.log(self.beliefs[entries, drawn] + 1e-30).sum(dtype=float))
 
     def learn_priors(self, rng: np.random.Generator) -> None:
-        used, said = self._draw(rng)
+        used, said, _ = self._draw(rng)
         by_document, by_word = _histogram(used), np.bincount(said.ravel())
         sizes, words, psi = said.sum(axis=1), said.shape[1], special.digamma
         for _ in range(_FIXED_POINT_STEPS):
@@ -165,11 +167,47 @@ class Corpus:
         kept = np.flatnonzero(sizes > _LEAST_SHARE * sizes.sum() / np.count_nonzero(sizes))
         if kept.size == alpha.size:
             return False
-        self.alpha, self.base = alpha[kept], self.base.take(kept, axis=1)
-        self.beliefs = self.beliefs.take(kept, axis=1)
-        self.beliefs += _SINGLE(1e-12)
-        self.believe(self.beliefs)
+        self.alpha = alpha
+        self._keep(kept)
         return True
+
+    def _keep(self, topics: Integers) -> None:
+        self.alpha, self.base = self.alpha[topics], self.base.take(topics, axis=1)
+        beliefs = self.beliefs.take(topics, axis=1)
+        beliefs += _SINGLE(1e-9)
+        self.believe(beliefs)
+
+    def _log_joint(self, used: Array, said: Array, alpha: Vector) -> Vector:
+        beta = np.full(alpha.size, self.beta)
+        totals = _log_rising(said.sum(axis=1, keepdims=True), beta * said.shape[1])
+        return _log_rising(used, alpha) + _log_rising(said, beta) - totals
+
+    def _bound(self, rng: np.random.Generator) -> float:
+        """An estimate of the lower bound on the evidence, from draws."""
+        lengths = _log_rising(self.lengths[None], self.alpha.sum(keepdims=True))[0]
+        draws = [self._draw(rng) for _ in range(2)]
+        found = [self._log_joint(u, s, self.alpha).sum() - own for u, s, own in draws]
+        return float(np.mean(found) - lengths)
+
+    def prune(self, rng: np.random.Generator, progress: Progress) -> bool:
+        """Do without the smallest topics for as long as that raises the bound."""
+        before, bound = self.alpha.size, self._bound(rng)
+        batch, spared = before // 6, 0
+        while spared < min(_MOST_SPARED, self.alpha.size - 1):
+            batch = max(min(batch, self.alpha.size // 6), 1)
+            order, trial = np.argsort(self.documents.sum(axis=0)), copy.copy(self)
+            trial._keep(np.sort(np.delete(order, slice(spared, spared + batch))))
+            for sweep in range(2 * _SWEEPS_A_STEP):
+                if sweep == _SWEEPS_A_STEP:
+                    trial.learn_priors(rng)
+                trial.sweep()
+            progress.advance()
+            if (reached := trial._bound(rng)) > bound:
+                vars(self).update(vars(trial))
+                bound = reached
+            else:
+                batch, spared = batch // 3, spared + (batch == 1)
+        return self.alpha.size < before
 
     def _mergers(self, rng: np.random.Generator) -> list[tuple[int, int]]:
         size = self.alpha.size
@@ -184,15 +222,12 @@ class Corpus:
         _merging_entropy(self.beliefs, self.times, pairs, entropy)
 
         # The expected log joint is estimated from one draw of every token's topic.
-        used, said = self._draw(rng)
+        used, said, _ = self._draw(rng)
 
-        def log_joint(used: Array, said: Array, alpha: Vector) -> Vector:
-            beta = np.full(alpha.size, self.beta)
-            totals = _log_rising(said.sum(axis=1, keepdims=True), beta * said.shape[1])
-            return _log_rising(used, alpha) + _log_rising(said, beta) - totals
-
-        apart = log_joint(used, said, self.alpha)
-        joined = log_joint(used[a] + used[b], said[a] + said[b], self.alpha[a] + self.alpha[b])
+        apart = self._log_joint(used, said, self.alpha)
+        joined = self._log_joint(
+            used[a] + used[b], said[a] + said[b], self.alpha[a] + self.alpha[b]
+        )
         gains = joined - apart[a] - apart[b] - entropy
         chosen: list[tuple[int, int]] = []
         for at in np.argsort(-gains)[: (gains > 0).sum()]:
@@ -219,8 +254,10 @@ class Corpus:
                 most = left // _SWEEPS_A_STEP
                 found = ascend(step, None, _TOLERANCE, most, progress, slack=1.0)
                 left -= found.iterations * _SWEEPS_A_STEP
-                if not (sizing and found.converged and self.shrink(rng)):
+                if not (sizing and found.converged):
                     return found.converged
+                if not self.shrink(rng) and not self.prune(rng, progress):
+                    return True
         return False
 
 

@@ -83,6 +83,8 @@ class TopicModel(Estimator):
         counts = onto(counts, words, vocabulary)
         if not counts.nnz:
             raise PriorlyError("the documents hold no words to find topics in")
+        if (counts.data % 1).any():
+            raise PriorlyError("topics need whole counts of words, not weights such as tf-idf")
 
         if sizing:
             most = check_count(self.max_components, "max_components")

@@ -52,7 +52,7 @@ def as_counts(values: Any) -> Any:
 def count_words(values: Any) -> tuple[Any, list[str]]:
     """Counts (n_texts, n_words), and the words in sorted order.
 
-    A word is a currency sign, or a run of letters, marks and digits in any script. Letter case is
+    A word is a symbol, a punctuation mark, or a run of letters and digits in any script. Case is
     ignored and every digit is read as 0, so that all prices or telephone numbers look alike.
     """
     texts = as_texts(values)
@@ -71,7 +71,7 @@ def _count_piece(texts: Any) -> tuple[Any, list[str]]:
     counts, chunks = _tally(compute.ascii_split_whitespace(texts))
     folded = [chunk.casefold() for chunk in compute.utf8_normalize(chunks, "NFKC").to_pylist()]
     chunks = pa.array(folded, pa.large_string())
-    for pattern, replacement in ((r"\p{Nd}", "0"), (r"[^\pL\pM\pN\p{Sc}]+|(\p{Sc})", r" \1 ")):
+    for pattern, replacement in ((r"\p{Nd}", "0"), (r"[\pZ\pC]+|([\pP\pS])", r" \1 ")):
         chunks = compute.replace_substring_regex(chunks, pattern, replacement)
     within, words = _tally(compute.ascii_split_whitespace(chunks))
     kept = np.flatnonzero(compute.binary_length(words).to_numpy())
