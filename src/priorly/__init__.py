@@ -9,9 +9,11 @@ from priorly.errors import PriorlyError as PriorlyError
 if TYPE_CHECKING:
     from priorly import distributions as distributions
     from priorly import information as information
+    from priorly import kernels as kernels
     from priorly.decisions.actions import decide as decide
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare
+    from priorly.decisions.suggestions import suggest as suggest
     from priorly.io.saving import load as load
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
@@ -22,11 +24,18 @@ if TYPE_CHECKING:
     from priorly.models.graphs.estimator import BlockModel as BlockModel
     from priorly.models.mixtures.arrays import GaussianMixture as GaussianMixture
     from priorly.models.mixtures.tables import Mixture as Mixture
+    from priorly.models.processes.classifier import (
+        GaussianProcessClassifier as GaussianProcessClassifier,
+    )
+    from priorly.models.processes.regressor import (
+        GaussianProcessRegressor as GaussianProcessRegressor,
+    )
     from priorly.models.ratings.estimator import Recommender as Recommender
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
+    from priorly.models.sparse.estimator import SparseRegression as SparseRegression
     from priorly.models.text.naive_bayes import NaiveBayes as NaiveBayes
     from priorly.models.text.topics import TopicModel as TopicModel
 

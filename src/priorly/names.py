@@ -9,6 +9,8 @@ ESTIMATORS = {
     "DictionaryLearning": "models.dictionaries.estimator",
     "FactorAnalysis": "models.factors.estimators",
     "GaussianMixture": "models.mixtures.arrays",
+    "GaussianProcessClassifier": "models.processes.classifier",
+    "GaussianProcessRegressor": "models.processes.regressor",
     "LinearRegression": "models.regression.arrays",
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
@@ -19,6 +21,7 @@ ESTIMATORS = {
     "Recommender": "models.ratings.estimator",
     "Regression": "models.regression.estimator",
     "TopicModel": "models.text.topics",
+    "SparseRegression": "models.sparse.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",
@@ -26,8 +29,9 @@ FUNCTIONS = {
     "dutch_book": "decisions.coherence",
     "load": "io.saving",
     "read_table": "io.tables",
+    "suggest": "decisions.suggestions",
 }
-MODULES = ("distributions", "information")
+MODULES = ("distributions", "information", "kernels")
 
 PUBLIC = (*ESTIMATORS, *FUNCTIONS, *MODULES)
 

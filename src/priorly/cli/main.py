@@ -22,6 +22,7 @@ COMMANDS = (
     "recommend",
     "reduce",
     "show",
+    "suggest",
     "topics",
     "update",
 )  # fmt: skip
