@@ -188,7 +188,7 @@ class TopicModel(Estimator):
     def perplexity(self, X: Any) -> float:
         """Of every second token of each document, given the others. Unseen words are skipped."""
         counts = self._counts(X)
-        counts.data *= self.counts_.any(axis=1)[counts.indices]
+        counts.data *= self.counts_.sum(axis=1)[counts.indices] > 0
         ends = np.r_[0, counts.data.cumsum()]
         start = np.repeat(ends[counts.indptr[:-1]], np.diff(counts.indptr))
         scored = counts.copy()
@@ -202,7 +202,8 @@ class TopicModel(Estimator):
 
     def coherence(self, X: Any, n: int = 10) -> Vector:
         """For each topic, the mean NPMI of its top words in these documents: from -1 to 1."""
-        present, found = sparse.csc_array(self._counts(X) > 0).astype(float), []
+        present: Any = sparse.csc_array(self._counts(X) > 0).astype(float)
+        found = []
         if not present.nnz or len(self.vocabulary_) < 2:
             raise PriorlyError("coherence needs documents with known words")
         for top in np.argsort(-self.counts_, axis=0)[: check_count(n, "n", 2)].T:
