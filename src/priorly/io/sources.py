@@ -24,20 +24,20 @@ def read_cells(
     source: Any, sheet: str | None, separator: str | None, encoding: str | None, keep_text: bool
 ) -> Cells:
     """The kind of file is told from its first bytes, so neither a name nor a pipe can mislead."""
-    data = _read_bytes(source)
+    data = read_bytes(source)
     if data.startswith((_ZIP, _OLD_EXCEL)):
         return _read_workbook(data, sheet)
     if sheet is not None:
         raise PriorlyError("it is not a workbook, so it has no sheets")
     if data.startswith(b"PAR1") and b"\0" in data[:4096]:
         return _read_parquet(data)
-    data = _as_utf8(data, encoding)
+    data = as_utf8(data, encoding)
     if data[:4096].lstrip().startswith(b'{"') or data[:4096].lstrip().startswith(b'{ "'):
         return _read_json_lines(data)
     return read_delimited(data, separator, keep_text)
 
 
-def _read_bytes(source: Any) -> bytes:
+def read_bytes(source: Any) -> bytes:
     try:
         if hasattr(source, "read"):
             data = source.read()
@@ -64,7 +64,7 @@ def _check_unpacked(size: int) -> None:
         raise PriorlyError(f"it unpacks to more than {MOST_UNPACKED_BYTES:,} bytes")
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> bytes:
+def as_utf8(data: bytes, encoding: str | None) -> bytes:
     if encoding is not None:
         try:
             return data.decode(encoding).removeprefix("\ufeff").encode()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from priorly.errors import PriorlyError
-from priorly.io.sources import _as_utf8, _read_bytes
+from priorly.io.sources import as_utf8, read_bytes
 from priorly.progress import notice
 
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl"}
@@ -41,7 +41,7 @@ def read_texts(source: Path, encoding: str | None = None) -> pd.DataFrame:
 
 def _read_file(path: Path, encoding: str | None, whole: bool) -> Iterator[tuple[str, str]]:
     try:
-        data = _read_bytes(path)
+        data = read_bytes(path)
         if _MBOX.match(data[:4096]) or path.suffix.lower() == ".mbox":
             if not path.is_file() or path.stat().st_size != len(data):
                 raise PriorlyError("an mbox must be a plain file, neither packed nor piped")
@@ -53,9 +53,9 @@ def _read_file(path: Path, encoding: str | None, whole: bool) -> Iterator[tuple[
         elif path.suffix.lower() == ".eml" or (_HEADER.match(data) and (whole or not path.suffix)):
             yield str(path), _mail_text(data, str(path))
         elif whole:
-            yield str(path), _as_utf8(data, encoding).decode()
+            yield str(path), as_utf8(data, encoding).decode()
         else:
-            for at, line in enumerate(_as_utf8(data, encoding).splitlines(), 1):
+            for at, line in enumerate(as_utf8(data, encoding).splitlines(), 1):
                 yield f"{path}:{at}", line.decode()
     except (PriorlyError, RecursionError) as error:
         raise PriorlyError(f"cannot read {path}: {error}") from None
