@@ -77,3 +77,9 @@ def test_recommend_leaves_out_what_was_rated(capsys):
     found = run(capsys, "recommend r.csv --user 3 --top 99 --seed 0 --save m")["recommendations"]
     assert set(found) == set(pairs.item) - set(pairs.item[pairs.user == 3])
     assert run(capsys, "predict m r.csv")["unpredicted"] == 0
+
+
+def test_a_table_without_a_header_does_not_lose_its_first_row(folder, capsys):
+    (folder / "bare.tsv").write_text("ham\tsee you\nspam\twin now\nham\tlunch at noon\n")
+    assert main(["classify", "train", "bare.tsv", "--label", "ham"]) != 0
+    assert "the first row may be data" in capsys.readouterr().err

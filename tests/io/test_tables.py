@@ -175,3 +175,14 @@ def test_written_text_cannot_become_a_formula():
     back = pd.read_csv(io.BytesIO(file.getvalue()))
     assert back["'=name"].tolist() == [*(f"'{text}" for text in texts[:6]), "-1.5", "a=b"]
     assert (back["n"] == -1).all()
+
+
+@pytest.mark.parametrize("padding", [1, 40_000])
+def test_a_stray_quote_does_not_merge_rows(tmp_path, padding):
+    path, start = tmp_path / "texts.tsv", "kind\ttext\n" + "ham\tplain\n" * padding
+    start += 'ham\t"two\nlines"\n'
+    path.write_text(start + 'ham\t"three\nmore\nlines"\n')
+    assert list(pr.read_table(path).text[-2:]) == ["two\nlines", "three\nmore\nlines"]
+    path.write_text(start + 'ham\t"Keep it\nspam\twin\nham\tsay "hi there\n')
+    with pytest.raises(pr.PriorlyError, match=f"lines {padding + 4} to {padding + 6} into one"):
+        pr.read_table(path)

@@ -194,6 +194,11 @@ def _table_examples(
 
     file = reading.open(source, keep_text=True)
     labels = reading.frame(file, [label], [label])[label].replace("", None)
+    if (labels == label).any():
+        raise PriorlyError(
+            f"{label!r} names the column and is also a class in it, so the first row may be data: "
+            "give the table a header whose names are not classes"
+        )
     if fit is not None:
         return _cases(file, fit, column[0] if column else None, reading, label), labels
     names = [name for name in column or file.names if file.find(name) != file.find(label)]

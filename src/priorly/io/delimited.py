@@ -4,7 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,16 +45,31 @@ def read_delimited(data: bytes, separator: str | None, keep_text: bool) -> Cells
 def _rows(data: bytes, separator: str) -> Iterator[Row]:
     """The rows that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    lines, again = (io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="") for _ in range(2))
     # A quote that is never closed swallows the mark at the end.
     reader = csv.reader(itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
-    line = 1
+    line, reread = 1, 0
     for row in reader:
         if row and row[-1].endswith(_END) and row != [_END]:
             raise PriorlyError(f"a quote that opens in the row on line {line} is never closed")
+        if reader.line_num > line:
+            span = list(itertools.islice(again, line - 1 - reread, reader.line_num - reread))
+            _refuse_stray_quote(span, separator, line)
+            reread = reader.line_num
         if not is_blank(row):
             yield line, row
         line = reader.line_num + 1
+
+
+def _refuse_stray_quote(span: list[str], separator: str, line: int) -> None:
+    """A real cell of several lines ends at its closing quote; a stray one merges rows."""
+    try:
+        list(csv.reader(span, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise PriorlyError(
+            f"a stray quote would join lines {line} to {line + len(span) - 1} into one row; "
+            "put the whole cell in quotes and double the quotes inside it"
+        ) from None
 
 
 def _separator(data: bytes) -> str:
@@ -119,6 +134,10 @@ def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
         table = parse([False] * len(keys))
     if table is None:
         return None
+    texts = (column for column in table.columns if quoted and column.type == pa.string())
+    if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in texts):
+        # Arrow lets a stray quote merge rows, which this pass refuses.
+        deque(_rows(data, separator), maxlen=0)
 
     def place(row: int) -> str:
         return f"line {next(itertools.islice(_rows(data, separator), start + row, None))[0]}"

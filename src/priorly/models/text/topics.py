@@ -241,7 +241,10 @@ class TopicModel(Estimator):
         sizes = f"{self.n_rows_:,} documents, {len(self.vocabulary_):,} words"
         full = self.n_components == "auto" and self.n_components_ == self.max_components
         note = ", which is max_components: the documents may hold more" * full
-        return [self._call(), f"{sizes}, {self.n_components_} topics{note}"]
+        return [
+            self._call(),
+            f"{sizes}, {self.n_components_} topic{'s' * (self.n_components_ > 1)}{note}",
+        ]
 
     def _facts(self) -> dict[str, Any]:
         return super()._facts() | {"n_components": self.n_components_, "topics": self.top_words()}
