@@ -32,12 +32,15 @@ if TYPE_CHECKING:
     from priorly.models.processes.regressor import (
         GaussianProcessRegressor as GaussianProcessRegressor,
     )
+    from priorly.models.ratings.estimator import Recommender as Recommender
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
     from priorly.models.sparse.estimator import SparseRegression as SparseRegression
     from priorly.models.state_space.estimator import StateSpaceModel as StateSpaceModel
+    from priorly.models.text.naive_bayes import NaiveBayes as NaiveBayes
+    from priorly.models.text.topics import TopicModel as TopicModel
 
 __version__ = "0.1.0"
 __all__ = ["CheckWarning", "PriorlyError", *names.PUBLIC]

@@ -17,9 +17,12 @@ ESTIMATORS = {
     "LogisticRegression": "models.regression.arrays",
     "Mixture": "models.mixtures.tables",
     "Model": "models.custom.estimator",
+    "NaiveBayes": "models.text.naive_bayes",
     "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
+    "Recommender": "models.ratings.estimator",
     "Regression": "models.regression.estimator",
+    "TopicModel": "models.text.topics",
     "SparseRegression": "models.sparse.estimator",
     "StateSpaceModel": "models.state_space.estimator",
 }
