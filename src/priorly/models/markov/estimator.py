@@ -22,7 +22,7 @@ from priorly.models.mixtures.blocks import Block, Categories
 from priorly.models.mixtures.engine import Rows
 from priorly.models.mixtures.gaussian import Gaussian
 from priorly.models.mixtures.priors import gaussian_block
-from priorly.models.mixtures.tables import Mixture, _encode
+from priorly.models.mixtures.tables import Mixture, encode_block
 from priorly.models.mixtures.verbs import MixtureVerbs
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.random import generator
@@ -120,7 +120,7 @@ class HiddenMarkovModel(Estimator):
             return blocks
         if not all(isinstance(block, Gaussian) for block in blocks):
             raise PriorlyError("inference='mle' needs every column to be Gaussian")
-        x = _encode(blocks[0], columns)
+        x = encode_block(blocks[0], columns)
         return [gaussian_block(blocks[0].columns, x, ones, self.covariance, point=True)]
 
     def partial_fit(self, X: Any, lengths: Any = None) -> Self:
@@ -284,5 +284,5 @@ class HiddenMarkovModel(Estimator):
 def _rows(blocks: list[Block], frame: pd.DataFrame) -> Rows:
     columns = select(frame, [name for block in blocks for name in block.columns])
     # With the steps innermost, NumPy runs long inner loops.
-    parts = [np.asfortranarray(_encode(block, columns)) for block in blocks]
+    parts = [np.asfortranarray(encode_block(block, columns)) for block in blocks]
     return Rows(parts, np.ones(len(frame)))

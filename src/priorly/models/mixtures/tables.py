@@ -64,7 +64,9 @@ class Mixture(MixtureVerbs):
         frame, weights = frame[weights > 0], weights[weights > 0]
         columns = select(frame, map(str, frame.columns))
         blocks = self._choose_blocks(columns, weights)
-        state = self._search(blocks, Rows([_encode(block, columns) for block in blocks], weights))
+        state = self._search(
+            blocks, Rows([encode_block(block, columns) for block in blocks], weights)
+        )
         return self._accept(state["diagnostics_"], **state, columns_=list(columns))
 
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
@@ -110,7 +112,7 @@ class Mixture(MixtureVerbs):
 
     def _rows(self, X: Any) -> list[Matrix]:
         blocks, columns = self._clusters.blocks, select(as_frame(X), self.columns_)
-        return [_encode(block, columns) for block in blocks]
+        return [encode_block(block, columns) for block in blocks]
 
     def _decode(self, parts: list[Matrix]) -> dict[str, Any]:
         columns: dict[str, Any] = {}
@@ -202,7 +204,7 @@ def _numbers(name: str, values: Column, family: Any = None) -> Matrix:
     return x[:, None]
 
 
-def _encode(block: Block, columns: dict[str, Column]) -> Matrix:
+def encode_block(block: Block, columns: dict[str, Column]) -> Matrix:
     if isinstance(block, Categories):
         return _codes(as_labels(columns[block.columns[0]]), block.levels)
     family = block.family if isinstance(block, Paired) else None
