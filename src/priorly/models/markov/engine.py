@@ -108,7 +108,8 @@ def step(state: Chain, rows: Rows, bounds: Integers, memory: Chain | None = None
     expectations = [block.expectation(data) for block, data in parts]
     log_shares = state.expected_logs(state.shares, 1.0).reshape(-1, 1)
     log_moves, width = state.expected_logs(state.moves, state.prior), state.shares.shape[1]
-    chunks, logs = rows.chunks(log_shares.size), np.empty((rows.weights.size, state.size))
+    # Each chunk is visited twice, so longer ones than a mixture's repay their overhead.
+    chunks, logs = rows.chunks(-(-log_shares.size // 4)), np.empty((rows.weights.size, state.size))
     keeping = log_shares.size * sum(part.size for part in rows.parts) < _MOST_KEPT
 
     def expect(chunk: slice) -> tuple[Matrix, list[Any]]:

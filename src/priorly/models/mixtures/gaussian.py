@@ -14,7 +14,8 @@ from priorly import distributions as dist
 from priorly.distributions.base import Distribution
 from priorly.distributions.families import Statistics
 from priorly.models.mixtures.blocks import Block, Collect, Expect
-from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector, floats
+from priorly.numerics.jit import kernel
 from priorly.numerics.special import special
 from priorly.numerics.vector import LOG_2PI
 
@@ -99,6 +100,32 @@ class Gaussian(Block):
         raise NotImplementedError
 
 
+@kernel
+def _subtract_distances(
+    x: Matrix, seen: Matrix, mean: Matrix, precision: Matrix, values: Matrix
+) -> None:
+    for k in range(mean.shape[0]):
+        for j in range(mean.shape[1]):
+            centre, half = mean[k, j], 0.5 * precision[k, j]
+            for i in range(x.shape[1]):
+                offset = (x[j, i] - centre) * seen[j, i]
+                values[k, i] -= half * offset * offset
+
+
+@kernel
+def _sum_offsets(x: Matrix, seen: Matrix, mean: Matrix, shares: Matrix, sums: Array) -> None:
+    """The weighted powers 0, 1 and 2 of the offsets from each cluster's mean."""
+    for k in range(mean.shape[0]):
+        for j in range(mean.shape[1]):
+            centre, count, first, second = mean[k, j], 0.0, 0.0, 0.0
+            for i in range(x.shape[1]):
+                weight, offset = shares[k, i] * seen[j, i], x[j, i] - centre
+                count += weight
+                first += weight * offset
+                second += weight * offset * offset
+            sums[0, k, j], sums[1, k, j], sums[2, k, j] = count, first, second
+
+
 @dataclass(frozen=True, eq=False)
 class DiagonalGaussian(Gaussian):
     """Statistics have a count for each cluster and column."""
@@ -114,20 +141,23 @@ class DiagonalGaussian(Gaussian):
         constant = 0.5 * (np.log(precision) + doubt - LOG_2PI - precision * self.blur)
 
         def expect(rows: Matrix) -> tuple[Matrix, Collect]:
-            x = self.standardise(rows)
-            seen = (~np.isnan(x)).astype(np.float64)
-            offsets = (np.nan_to_num(x) - mean[:, None, :]) * seen
-            squares = offsets * offsets
+            # The rows are innermost, which keeps the kernels' inner loops long.
+            x = floats(self.standardise(rows).T)
+            gaps = np.isnan(x)
+            x, seen = np.where(gaps, 0.0, x), floats(~gaps)
+            values = constant @ seen
+            _subtract_distances(x, seen, floats(mean), floats(precision), values)
 
             def collect(shares: Matrix) -> tuple[Statistics, float]:
-                count, first = shares @ seen, (shares[:, None, :] @ offsets)[:, 0]
-                scatter = (shares[:, None, :] @ squares)[:, 0] - first**2 / (count + 1e-300)
+                count, first, second = sums = np.empty((3, *mean.shape))
+                _sum_offsets(x, seen, floats(mean), floats(shares), sums)
+                scatter = second - first**2 / (count + 1e-300)
                 scatter = np.maximum(scatter, 0.0) + count * self.blur
                 return Statistics(
                     count, first + count * mean, scatter, -count @ np.log(self.unit)
                 ), 0.0
 
-            return constant @ seen.T - 0.5 * (squares @ precision[:, :, None])[:, :, 0], collect
+            return values, collect
 
         return expect
 
