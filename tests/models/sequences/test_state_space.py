@@ -102,3 +102,9 @@ def test_the_command_finds_the_season_in_unsorted_rows(tmp_path, capsys):
 def test_daily_readings_stay_daily_when_the_clocks_change():
     times = pd.date_range("2020-03-10 09:00", periods=40, tz="Europe/Paris")
     assert Calendar.of(times).places(times).tolist() == list(range(40))
+
+
+def test_months_kept_as_day_numbers_are_refused():
+    days = (pd.date_range("2019-01", periods=24, freq="MS") - pd.Timestamp("1899-12-30")).days
+    with pytest.raises(pr.PriorlyError, match="format them as dates"):
+        pr.StateSpaceModel().fit(pd.Series(np.arange(24.0), days))

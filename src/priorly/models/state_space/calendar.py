@@ -11,6 +11,8 @@ from priorly.numerics.arrays import Integers
 
 MOST_STEPS = 10_000_000
 _DAY = 86_400 * 10**6
+# Months kept as day numbers would otherwise pass for a daily series that is nearly all gaps.
+_WIDEST_LEAST_GAP = 20
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ class Calendar:
             elif whole_days and least == _DAY and len(local) > 10 and local.day_of_week.max() < 5:
                 unit = "weekday"
         counts = cls(unit, 0, 1, day, zone).places(index)
-        return cls(
-            unit, int(counts.min()), int(np.gcd.reduce(counts - counts.min())) or 1, day, zone
-        )
+        stride, gaps = int(np.gcd.reduce(counts - counts.min())) or 1, np.diff(np.sort(counts))
+        if unit == "number" and gaps.size and gaps.min() > _WIDEST_LEAST_GAP * stride:
+            raise PriorlyError(
+                f"the times are numbers from {gaps.min():,} to {gaps.max():,} apart, which is no "
+                "even spacing; if they are a spreadsheet's dates, format them as dates"
+            )
+        return cls(unit, int(counts.min()), stride, day, zone)
 
     def places(self, index: pd.Index) -> Integers:
         index = _times(index)
