@@ -65,7 +65,7 @@ def _predict(family):
             return predictive.mean(), *predictive.interval(0.9)
 
         known = {name: law for name, law in fit.priors_.items() if name != "dispersion"}
-        priors = _bambi.translate(known)
+        priors = _bambi.translate(known, family)
         model = bambi.Model(FORMULA, table, family.replace("-", ""), priors=priors)
         trace = model.fit(1000, 500, inference_method="nutpie", chains=2, progressbar=False)
 
