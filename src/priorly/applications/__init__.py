@@ -1,0 +1,1 @@
+"""Recipes on the models: images, genetics, mapping, speech and translation."""
