@@ -1,6 +1,8 @@
 """Errors and warnings, and the wording that their messages share."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 
 class PriorlyError(ValueError):
@@ -32,3 +34,13 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> PriorlyError:
     if nearest:
         return PriorlyError(f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?")
     return PriorlyError(f"unknown {kind} {name!r}; the choices are {listing(options, 12)}")
+
+
+def require(module: str, extra: str) -> Any:
+    """A module that comes with one of the package's extras."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise PriorlyError(
+            f"this needs {module}: install priorly with its {extra!r} extra"
+        ) from None

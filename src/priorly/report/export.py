@@ -2,15 +2,12 @@
 
 from typing import Any
 
-from priorly.errors import PriorlyError
+from priorly.errors import require
 from priorly.inference.results import Draws
 
 
 def to_arviz(draws: Draws) -> Any:
-    try:
-        import arviz
-    except ImportError:
-        raise PriorlyError("to_arviz needs ArviZ: install priorly with its 'arviz' extra") from None
+    arviz = require("arviz", "arviz")
     posterior = {
         name: values.reshape(draws.chains, -1, *values.shape[1:]).copy()
         for name, values in draws.items()
