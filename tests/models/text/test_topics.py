@@ -57,3 +57,22 @@ def test_texts_empty_documents_and_new_words():
     assert fit.partial_fit(["bax zebra the"]).vocabulary_[-1] == "zebra"
     with pytest.raises(pr.PriorlyError, match="no words"):
         pr.TopicModel().fit(["", "the 12"])
+
+
+@pytest.mark.parametrize("size", [4, 8, 12, 17, 40])
+def test_a_sweep_rounds_alike_wherever_its_scratch_lies(size):
+    from priorly.models.text.collapsed import _sweep
+
+    def swept(gap):
+        rng, single, count = np.random.default_rng(0), np.float32, 50
+        memory = np.full(2000, 0.1, single)
+        beliefs = rng.dirichlet(np.ones(size), count).astype(single)
+        topics, inverse = (rng.random(shape, single) + 1 for shape in ((count, size), size))
+        _sweep(
+            np.array([0, count]), np.arange(count), np.ones(count, single), beliefs,
+            beliefs.sum(axis=0, keepdims=True), topics, inverse, memory[:size], single(0.1),
+            single(1), np.zeros_like(topics), memory[size + gap :],
+        )  # fmt: skip
+        return beliefs.tobytes()
+
+    assert len({swept(gap) for gap in (0, 4, 16, 300)}) == 1

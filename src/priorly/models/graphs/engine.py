@@ -167,6 +167,8 @@ def _sweep(
         for group in range(own.size):
             weight = exp(logs[group] - peak)
             own[group] = weight if weight > _NEGLIGIBLE else 0.0
+        # A loop of its own: beside the stores, its rounding would depend on arrays' addresses.
+        for group in range(own.size):
             mass += own[group]
         for group in range(own.size):
             own[group] /= mass

@@ -59,6 +59,8 @@ def _sweep(
                 used = max(document[k] - own * belief[k], zero) + alpha[k]
                 said = max(topic[k] - learning * own * belief[k], zero) + beta
                 weights[k] = used * said * inverse[k]
+            # A loop of its own: beside the stores, its rounding would depend on arrays' addresses.
+            for k in range(size):
                 total += weights[k]
             share = _SINGLE(1) / total
             for k in range(size):
