@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare
     from priorly.decisions.suggestions import suggest as suggest
+    from priorly.io.checkpoints import checkpoint as checkpoint
     from priorly.io.saving import load as load
+    from priorly.io.scanning import scan_table as scan_table
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
     from priorly.models.custom.estimator import Model as Model

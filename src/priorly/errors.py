@@ -13,6 +13,18 @@ class NotFittedError(PriorlyError, AttributeError):
     """A result was asked of a model before `fit`."""
 
 
+class NeedsMemoryError(PriorlyError):
+    """Something that cannot work a partition at a time was given Dask data or scanned files."""
+
+    def __init__(self, subject: str, other_way: str = "") -> None:
+        super().__init__(subject, other_way)
+        self.subject, self._other_way = subject, other_way
+
+    def __str__(self) -> str:
+        way = "pass a sample, or the result of compute() or priorly.read_table"
+        return f"{self.subject} needs the data in memory; {self._other_way or way}"
+
+
 class CheckWarning(UserWarning):
     """An answer failed its own check; `diagnostics()` says why."""
 

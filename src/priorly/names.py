@@ -27,11 +27,13 @@ ESTIMATORS = {
     "StateSpaceModel": "models.state_space.estimator",
 }
 FUNCTIONS = {
+    "checkpoint": "io.checkpoints",
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
     "dutch_book": "decisions.coherence",
     "load": "io.saving",
     "read_table": "io.tables",
+    "scan_table": "io.scanning",
     "suggest": "decisions.suggestions",
 }
 MODULES = ("distributions", "information", "kernels")

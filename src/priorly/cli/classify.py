@@ -5,7 +5,14 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.options import (
+    OUTPUTS,
+    READING,
+    Outputs,
+    Reading,
+    Source,
+    head_of,
+)
 from priorly.cli.output import (
     DONE,
     FAILED_CHECK,
@@ -15,7 +22,8 @@ from priorly.cli.output import (
     print_json,
     write_table,
 )
-from priorly.errors import PriorlyError, listing, unknown
+from priorly.cli.streaming import STREAMING, Streaming
+from priorly.errors import NeedsMemoryError, PriorlyError, listing, unknown
 
 classify = App(
     name="classify", help="Sort texts, mail or rows into classes, as a spam filter does."
@@ -31,7 +39,7 @@ def train(
     column: list[str] | None = None,
     as_: As = None,
     outputs: Outputs = OUTPUTS,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Learn from a table with --label, or from a folder, mbox or file of lines for each class.
 
@@ -42,10 +50,11 @@ def train(
     """
     import priorly as pr
 
-    def work() -> Any:
+    def work(reading: Streaming) -> Any:
         return pr.NaiveBayes().fit(*_examples(data, label, column, as_, reading))
 
-    return outputs.run(files_of(*data), work)
+    table = data[0] if label is not None and data else None
+    return reading.run(table, lambda own: outputs.run(list(data), lambda: work(own)))
 
 
 @classify.command
@@ -76,7 +85,7 @@ def update(
             notice(f"{model} is unchanged; --save FILE keeps the updated model")
         return fit
 
-    return outputs.run([model, *files_of(*data)], work)
+    return outputs.run([model, *data], work)
 
 
 @classify.command
@@ -91,7 +100,7 @@ def predict(
     explain: bool = False,
     json: Json = False,
     output: Output = None,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Print the class of each text or row, with the probabilities, as CSV.
 
@@ -106,31 +115,37 @@ def predict(
     from priorly.cli.cluster import beside
     from priorly.io.texts import is_table, read_texts
 
-    check_outputs([model, *files_of(data)], output=output)
+    check_outputs([model, data], output=output)
     fit = _load(model)
-    if column or is_table(data) or fit.kind_ == "table":
-        file = reading.open(data, keep_text=True)
-        table, cases = file.as_typed(), _cases(file, fit, column, reading)
-    else:
-        table = read_texts(data, reading.encoding)
-        cases = table.pop("text")
-    found = fit._predictions(cases, 0.9)
-    if false_alarm_cost is not None:
-        found["flagged"] = _flagged(fit, found, flag, false_alarm_cost)
-    if explain:
-        reasons = (fit.explain(cases.iloc[[row]]) for row in range(len(cases)))
-        found["because"] = [" ".join(x[x > 0].index[:_SHOWN_REASONS]) for x in reasons]
-    table = beside(table, found)
-    if json:
-        print_json({"predictions": table.to_dict("records"), "rows": len(table)})
-    if output is not None or not json:
-        write_table(table, output)
-    return DONE if fit.diagnostics().ok else FAILED_CHECK
+    tabular = bool(column or is_table(data) or fit.kind_ == "table")
 
+    def extend(table: Any, cases: Any) -> Any:
+        found = fit._predictions(cases, 0.9)
+        if false_alarm_cost is not None:
+            found["flagged"] = _flagged(fit, found, flag, false_alarm_cost)
+        if explain:
+            reasons = (fit.explain(cases.iloc[[row]]) for row in range(len(cases)))
+            found["because"] = [" ".join(x[x > 0].index[:_SHOWN_REASONS]) for x in reasons]
+        return beside(table, found)
 
-def files_of(*sources: Path) -> list[Path]:
-    """With the files within folders, none of which may be overwritten."""
-    return [*sources, *(path for x in sources if x.is_dir() for path in x.rglob("*"))]
+    def work(reading: Streaming) -> int:
+        if reading.stream and json:
+            raise NeedsMemoryError("--json")
+        if tabular:
+            table = reading.each_piece(
+                reading.open(data, keep_text=True),
+                lambda file: extend(file.as_typed(), _cases(file, fit, column, reading)),
+            )
+        else:
+            table = read_texts(data, reading.encoding)
+            table = extend(table, table.pop("text"))
+        if json:
+            print_json({"predictions": table.to_dict("records"), "rows": len(table)})
+        if output is not None or not json:
+            write_table(table, output)
+        return DONE if fit.diagnostics().ok else FAILED_CHECK
+
+    return reading.run(data if tabular else None, work)
 
 
 def text_column(file: Any, column: str | None, reading: Reading, label: str = "") -> Any:
@@ -193,21 +208,22 @@ def _table_examples(
     from priorly.models.text.features import blank_feature
 
     file = reading.open(source, keep_text=True)
-    labels = reading.frame(file, [label], [label])[label].replace("", None)
-    if (labels == label).any():
+    names = [name for name in column or file.names if file.find(name) != file.find(label)]
+    whole = reading.frame(file, [label, *names * (fit is None)], [label])
+    labels, head = whole[label], head_of(whole)
+    if (head[label] == label).any():
         raise PriorlyError(
             f"{label!r} names the column and is also a class in it, so the first row may be data: "
             "give the table a header whose names are not classes"
         )
     if fit is not None:
         return _cases(file, fit, column[0] if column else None, reading, label), labels
-    names = [name for name in column or file.names if file.find(name) != file.find(label)]
-    table = reading.frame(file, names)
+    table = head[names]
     texts = [n for n in table if getattr(blank_feature(n, table[n]), "kind", "") == "text"]
     if not column and len(names) > 1:
         table = table[[*texts, *without_identifiers(table.drop(columns=texts))]]
     only_text = table.shape[1] == 1 and table.dtypes.iloc[0].kind == "O"
-    return table.iloc[:, 0] if only_text else table, labels
+    return whole[table.columns[0] if only_text else list(table)], labels
 
 
 def _flagged(fit: Any, found: dict[str, Any], flag: str, cost: float) -> Any:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.options import OUTPUTS, Outputs, Source, by_pieces, head_of, is_streamed
+from priorly.cli.streaming import STREAMING, Streaming
 
 _SHOWN_MARKS = 4
 _UNUSUAL_ROWS = 5
@@ -17,7 +18,7 @@ def cluster(
     graph: bool = False,
     directed: bool = False,
     outputs: Outputs = OUTPUTS,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Find the clusters in a table, or the groups in a graph. --output gives each row's or node's.
 
@@ -36,32 +37,33 @@ def cluster(
     if directed and not graph:
         raise pr.PriorlyError("--directed goes with --graph")
 
-    def work() -> Any:
+    def work(reading: Streaming) -> Any:
         nonlocal table
         table = reading.read(data, column)
         if graph:
             return pr.BlockModel(size, directed, random_state=outputs.seed).fit(table)
-        return pr.Mixture(size, random_state=outputs.seed).fit(
-            table if column else without_identifiers(table)
-        )
+        used = table if column else table[list(without_identifiers(head_of(table)))]
+        return pr.Mixture(size, random_state=outputs.seed).fit(used)
 
     def rows(model: Any) -> pd.DataFrame:
         if graph:
             found = {"node": model.nodes_, "group": model.labels_}
             return pd.DataFrame(found | {"probability": model.memberships_.max(axis=1)})
-        return beside(table, model._predictions(table, 0.9))
+        return by_pieces(table, lambda own: beside(own, model._predictions(own, 0.9)))
 
     def answers(model: Any) -> dict[str, Any]:
-        return {} if graph else {"clusters": _marks(model), "unusual rows": _unusual(model, table)}
+        if graph or is_streamed(table):
+            return {} if graph else {"clusters": _marks(model)}
+        return {"clusters": _marks(model), "unusual rows": _unusual(model, table)}
 
     def facts(model: Any) -> dict[str, Any]:
-        return {
-            "labels": dict(zip(model.nodes_, model.labels_, strict=True))
-            if graph
-            else model.predict(table)
-        }
+        if graph:
+            return {"labels": dict(zip(model.nodes_, model.labels_, strict=True))}
+        return {} if is_streamed(table) else {"labels": model.predict(table)}
 
-    return outputs.run([data], work, rows, facts, answers, most=60 if graph else 0)
+    return reading.run(
+        data, lambda own: outputs.run([data], lambda: work(own), rows, facts, answers, 60 * graph)
+    )
 
 
 def without_identifiers(table: Any) -> Any:

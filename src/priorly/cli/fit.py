@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.options import OUTPUTS, Outputs, Source
 from priorly.cli.questions import QUESTIONS, Questions
+from priorly.cli.streaming import STREAMING, Streaming
 from priorly.errors import PriorlyError
 
 
@@ -22,12 +23,12 @@ def fit(
     keep: list[str] | None = None,
     questions: Questions = QUESTIONS,
     outputs: Outputs = OUTPUTS,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Fit a regression to a table, and print its checked posterior.
 
     Args:
-        data: The table, or - for standard input.
+        data: The table, a quoted glob or a folder of tables, or - for standard input.
         formula: As in lme4, such as "y ~ x + f + (1 + x | g)".
         family: gaussian, student-t, bernoulli, binomial, poisson, negative-binomial, gamma, beta,
             ordinal or categorical.
@@ -44,7 +45,7 @@ def fit(
     from priorly.cli.priors import parse_priors
     from priorly.models.regression.formula.syntax import columns_of
 
-    def work() -> Any:
+    def work(reading: Streaming) -> Any:
         model: Any
         if sparse:
             if inference != "auto" or draws != 2000 or len(prior or ()) > 1:
@@ -62,4 +63,6 @@ def fit(
         table = reading.read(data, [*columns, *filter(None, [weights])], rest)
         return model.fit(table, sample_weight=weights)
 
-    return outputs.run([data], work, answers=questions.answers)
+    return reading.run(
+        data, lambda own: outputs.run([data], lambda: work(own), answers=questions.answers)
+    )

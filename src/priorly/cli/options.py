@@ -21,6 +21,8 @@ from priorly.cli.output import (
     write_table,
 )
 
+_HEAD_ROWS = 10_000
+
 Source = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 """A file to read, or `-` for standard input."""
 
@@ -107,15 +109,21 @@ class Reading:
         table = self.frame(file, columns, rest=rest)
         # As categories, which tells a model that the levels are meant as they stand.
         meant = {file.find(name) for name in self.text or ()}
-        for name in [name for name in table if file.find(name) in meant]:
-            table[name] = table[name].astype("category")
-        return table
+        kinds = {
+            name: "category"
+            for name in (table.meta if is_streamed(table) else table)
+            if file.find(name) in meant
+        }
+        return changed(table, lambda own: own.astype(kinds), kinds) if kinds else table
 
     def open(self, source: Path, keep_text: bool = False) -> Any:
+        keep_text = keep_text or bool(self.text or self.missing or self.decimal)
+        return self._opener()(source, self.sheet, self.separator, self.encoding, keep_text)
+
+    def _opener(self) -> Any:
         from priorly.io.tables import TableFile
 
-        keep_text = keep_text or bool(self.text or self.missing or self.decimal)
-        return TableFile(source, self.sheet, self.separator, self.encoding, keep_text)
+        return TableFile
 
     def frame(
         self, file: Any, columns: Iterable[str] | None, labels: Iterable[str] = (), **rules: Any
@@ -130,21 +138,44 @@ class Reading:
             **rules,
         )
 
-    def for_model(self, file: Any, model: Any, learning: bool, also: Iterable[str] = ()) -> Any:
+    def for_model(
+        self, file: Any, model: Any, learning: bool, also: Iterable[str] = (), **rules: Any
+    ) -> Any:
         """The columns that a fitted model reads. What was text in its fit is text here too."""
         from priorly.io.cells import MISSING
 
         needs = model._inputs(learning)
         if needs is None:
-            return self.frame(file, None, lenient=not learning)
+            return self.frame(file, None, lenient=not learning, **rules)
         names = [*needs.columns, *(name for name in needs.optional if file.find(name)), *also]
         levels = {
             n: x for n, x in needs.levels.items() if n in names and all(type(v) is str for v in x)
         }
-        frame = self.frame(file, names, levels, lenient=not learning)
+        frame = self.frame(file, names, levels, lenient=not learning, **rules)
         for name, known in levels.items():
             frame[name] = frame[name].mask(frame[name].isin(set(MISSING).difference(known)))
         return frame
+
+
+def head_of(table: Any) -> Any:
+    """A table in memory, or the first rows of one that is streamed."""
+    return table.first(lambda own: own[:_HEAD_ROWS], "Starting") if is_streamed(table) else table
+
+
+def is_streamed(table: Any) -> bool:
+    from priorly.io.partitions import Partitions
+
+    return isinstance(table, Partitions)
+
+
+def changed(table: Any, function: Callable[[Any], Any], salt: Any) -> Any:
+    """`function` of a table, or of each piece of one that is streamed."""
+    return table.changed(function, salt) if is_streamed(table) else function(table)
+
+
+def by_pieces(table: Any, function: Callable[[Any], Any]) -> Any:
+    """The same, for `write_table`."""
+    return table.each(function, "Writing") if is_streamed(table) else function(table)
 
 
 VIEWS, OUTPUTS, READING = Views(), Outputs(), Reading()

@@ -5,12 +5,14 @@ import json
 import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from priorly.errors import PriorlyError
+from priorly.io.files import every_file
 
 DONE, BAD_INPUT, FAILED_CHECK = 0, 2, 3
 
@@ -31,7 +33,7 @@ def one_line(error: Exception) -> str:
 
 def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
     """Refuse, before any work is done, a file that cannot or must not be written."""
-    taken = list(inputs)
+    taken = [path for source in inputs for path in every_file(source)]
     for option, path in outputs.items():
         if path is None:
             continue
@@ -64,21 +66,23 @@ def write_plot(subject: Any, path: Path | None) -> None:
 
 
 def write_table(table: Any, path: Path | None) -> None:
-    """As CSV without the index, to a file or else to standard output."""
+    """A table, or an iterator of its pieces, as CSV without the index: to a file or else printed."""
     from priorly.io.writing import replacing, write_csv
+    from priorly.report.tables import printable
 
-    if path is not None:
-        with replacing(path) as file:
-            write_csv(table, file)
-        return
-    if sys.stdout.isatty():
-        from priorly.report.tables import printable
-
-        table = table.map(lambda x: printable(x) if isinstance(x, str) else x).rename(
-            columns=printable
-        )
     sys.stdout.flush()
-    write_csv(table, sys.stdout.buffer)
+    with contextlib.nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
+        names: Any = None
+        for at, piece in enumerate(table if isinstance(table, Iterator) else [table]):
+            names = piece.columns if at == 0 else names
+            if not piece.columns.equals(names):
+                if set(piece.columns) != set(names):
+                    raise PriorlyError("the files differ in their columns")
+                piece = piece[names]
+            if path is None and sys.stdout.isatty():
+                piece = piece.map(lambda x: printable(x) if isinstance(x, str) else x)
+                piece = piece.rename(columns=printable)
+            write_csv(piece, file, header=at == 0)
 
 
 def print_tables(tables: dict[str, Any]) -> None:

@@ -1,8 +1,10 @@
 """`priorly predict`."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from priorly.cli.options import READING, Reading, Source
+from priorly.cli.options import Source
 from priorly.cli.output import (
     DONE,
     FAILED_CHECK,
@@ -12,6 +14,7 @@ from priorly.cli.output import (
     print_json,
     write_table,
 )
+from priorly.cli.streaming import STREAMING, Streaming
 
 
 def predict(
@@ -22,42 +25,79 @@ def predict(
     interval: float = 0.9,
     json: Json = False,
     output: Output = None,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Print a table's rows as CSV, each with its mean and interval, or its class probabilities.
 
     Args:
         model: A saved model.
-        data: The table, or - for standard input.
+        data: The table, a quoted glob or a folder of tables, or - for standard input.
         interval: The probability that the interval holds.
     """
-    import pandas as pd
-
     from priorly import PriorlyError, load
-    from priorly.progress import notice
-    from priorly.report.predictions import prediction_table
 
     if not 0 < interval < 1:
         raise PriorlyError(f"--interval must be between 0 and 1, such as 0.9, not {interval:g}")
     check_outputs([model, data], output=output)
-    fit, file = load(model), reading.open(data, keep_text=True)
-    if file.n_rows == 0:
-        raise PriorlyError(f"{file.name} has no rows")
-    table = prediction_table(fit, reading.for_model(file, fit, learning=False), interval)
-    problems = table["problem"][table["problem"] != ""]
-    if len(problems):
-        first = f"{file.place(problems.index[0])}: {problems.iloc[0]}"
-        if len(problems) == len(table):
-            raise PriorlyError(f"no row can be predicted; {first}")
-        notice(f"{len(problems):,} of {len(table):,} rows have no prediction; {first}")
-    table = pd.concat(
-        [file.as_typed(), table.rename(columns=lambda n: unused(n, file.names))], axis=1
-    )
-    if json:
-        rows = table.astype(object).where(table.notna(), None).to_dict("records")
-        print_json({"predictions": rows, "rows": len(table), "unpredicted": len(problems)})
-    if output is not None or not json:
-        write_table(table, output)
+    fit = load(model)
+    return reading.run(data, lambda own: _predict(fit, data, interval, json, output, own))
+
+
+def _predict(
+    fit: Any, data: Path, interval: float, json: bool, output: Path | None, reading: Streaming
+) -> int:
+    import pandas as pd
+
+    from priorly.errors import NeedsMemoryError, PriorlyError
+    from priorly.progress import notice
+    from priorly.report.predictions import prediction_columns, prediction_table
+
+    if reading.stream and json:
+        raise NeedsMemoryError("--json")
+    source = reading.open(data, keep_text=True)
+    first = source.first if reading.stream else source
+    if first.n_rows == 0:
+        raise PriorlyError(f"{first.name} has no rows")
+    like, columns, names = None, None, first.names
+
+    def read(file: Any) -> Any:
+        return reading.for_model(file, fit, learning=False, like=like)
+
+    def extend(file: Any) -> tuple[Any, int, str]:
+        """The rows with their predictions, how many have none, and why the first has none."""
+        table, typed = prediction_table(fit, read(file), interval), file.as_typed()
+        problems = table["problem"][table["problem"] != ""]
+        fault = f"{file.place(problems.index[0])}: {problems.iloc[0]}" if len(problems) else ""
+        table = table.reindex(columns=columns).rename(columns=lambda n: unused(n, names))
+        table = pd.concat([typed, table], axis=1)
+        return table, len(problems), f"{file.name}, {fault}" if fault and like else fault
+
+    if reading.stream:
+        like = first.likeness(read(first))
+        columns = prediction_columns(fit, source.each(read), interval).columns
+        pieces = reading.each_piece(source, extend)
+    else:
+        table, count, fault = extend(source)
+        if count == len(table):
+            raise PriorlyError(f"no row can be predicted; {fault}")
+        if json:
+            rows = table.astype(object).where(table.notna(), None).to_dict("records")
+            print_json({"predictions": rows, "rows": len(table), "unpredicted": count})
+        pieces = [(table, count, fault)]
+    totals, faults = [0, 0], []
+
+    def tables() -> Iterator[Any]:
+        for table, count, fault in pieces:
+            totals[:] = totals[0] + count, totals[1] + len(table)
+            faults.append(fault)
+            if output is not None or not json:
+                yield table
+
+    write_table(tables(), output)
+    if totals[0]:
+        notice(
+            f"{totals[0]:,} of {totals[1]:,} rows have no prediction; {next(filter(None, faults))}"
+        )
     if not fit.diagnostics().ok:
         notice(str(fit.diagnostics()))
     return DONE if fit.diagnostics().ok else FAILED_CHECK

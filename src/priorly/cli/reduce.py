@@ -3,7 +3,8 @@
 from typing import Any
 
 from priorly.cli.cluster import beside, without_identifiers
-from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.options import OUTPUTS, Outputs, Source, by_pieces, changed, head_of
+from priorly.cli.streaming import STREAMING, Streaming
 
 
 def reduce(
@@ -14,7 +15,7 @@ def reduce(
     column: list[str] | None = None,
     pca: bool = False,
     outputs: Outputs = OUTPUTS,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Find the few factors behind a table's numbers. --output gives each row's scores.
 
@@ -24,37 +25,34 @@ def reduce(
         column: A column to use. Repeat it for more; by default every column of numbers.
         pca: One noise level for all columns, which must then share a unit.
     """
-    import pandas as pd
 
     import priorly as pr
     from priorly.progress import notice
 
-    table = numbers = pd.DataFrame()
+    table: Any = None
 
-    def work() -> Any:
-        nonlocal table, numbers
+    def work(reading: Streaming) -> Any:
+        nonlocal table
         table = reading.read(data, column)
-        numbers = (table if column else without_identifiers(table)).select_dtypes(
-            ["number", "bool"]
-        )
-        others = [repr(name) for name in table.select_dtypes(exclude=["number", "bool"])]
+        head = head_of(table)
+        numbers = (head if column else without_identifiers(head)).select_dtypes(["number", "bool"])
+        others = [repr(name) for name in head.select_dtypes(exclude=["number", "bool"])]
         if numbers.shape[1] < 2 or (column and others):
             raise pr.PriorlyError(
                 f"reduce needs two or more columns of numbers; these are not: {', '.join(others)}"
             )
         if others:
             notice(f"left out, since they are not numbers: {', '.join(others)}")
-        return (pr.PCA if pca else pr.FactorAnalysis)("auto" if factors is None else factors).fit(
-            numbers.astype(float)
-        )
+        model = (pr.PCA if pca else pr.FactorAnalysis)("auto" if factors is None else factors)
+        return model.fit(changed(table[list(numbers)], lambda own: own.astype(float), float))
+
+    def rows(model: Any) -> Any:
+        names = list(model.feature_names_in_)
+        return by_pieces(table, lambda own: beside(own, model._predictions(own[names], 0.9)))
 
     def answers(model: Any) -> dict[str, Any]:
         return {"rotated loadings": model.loadings()}
 
-    return outputs.run(
-        [data],
-        work,
-        lambda model: beside(table, model._predictions(numbers, 0.9)),
-        answers=answers,
-        most=0,
+    return reading.run(
+        data, lambda own: outputs.run([data], lambda: work(own), rows, answers=answers, most=0)
     )

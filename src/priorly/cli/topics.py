@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from priorly.cli.classify import files_of, text_column
+from priorly.cli.classify import text_column
 from priorly.cli.cluster import beside
-from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.cli.options import OUTPUTS, Outputs, Source, by_pieces, is_streamed
+from priorly.cli.streaming import STREAMING, Streaming
 
 
 def topics(
@@ -14,7 +15,7 @@ def topics(
     topics: int | None = None,
     column: str | None = None,
     outputs: Outputs = OUTPUTS,
-    reading: Reading = READING,
+    reading: Streaming = STREAMING,
 ) -> int:
     """Find the topics of many texts. --output gives each text's shares of them.
 
@@ -29,11 +30,15 @@ def topics(
     table: Any = None
     texts: Any = None
 
-    def work() -> Any:
+    def work(reading: Streaming) -> Any:
         nonlocal table, texts
         if column or is_table(data):
             file = reading.open(data, keep_text=True)
-            table, texts = file.as_typed(), text_column(file, column, reading)
+            texts = text_column(file, column, reading)
+            if reading.stream:
+                table = reading.frame(file, [texts.meta.name], file.names, rest=True)
+            else:
+                table = file.as_typed()
         else:
             table = read_texts(data, reading.encoding)
             texts = table.pop("text")
@@ -41,6 +46,12 @@ def topics(
         return pr.TopicModel(size, random_state=outputs.seed).fit(texts)
 
     def rows(model: Any) -> Any:
-        return beside(table, model._predictions(texts.to_frame(), 0.9))
+        if not is_streamed(table):
+            return beside(table, model._predictions(texts.to_frame(), 0.9))
+        name = [texts.meta.name]
+        return by_pieces(table, lambda own: beside(own, model._predictions(own[name], 0.9)))
 
-    return outputs.run(files_of(data), work, rows)
+    return reading.run(
+        data if column or is_table(data) else None,
+        lambda own: outputs.run([data], lambda: work(own), rows),
+    )

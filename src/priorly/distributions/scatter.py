@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from priorly.distributions.statistics import Statistics
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
 
@@ -56,6 +57,10 @@ class Scatter:
     def discounted(self, factor: float) -> "Scatter":
         """As if every row's weight were multiplied by `factor`."""
         return Scatter(self.count * factor, self.mean, self.root * factor**0.5)
+
+    def by_column(self) -> Statistics:
+        counts = np.full(self.mean.size, self.count)
+        return Statistics(counts, counts * self.mean, np.square(self.root).sum(axis=0))
 
     @property
     def sd(self) -> Vector:
@@ -170,19 +175,19 @@ def column_moments(columns: Any, weights: Vector | None) -> tuple[Vector, Vector
     return mean[:-1], Scatter(count, mean, diagonal[None, :]).sd[:-1]
 
 
-def centre_and_unit(
-    x: Matrix, weights: Vector, others: Scatter | None = None
-) -> tuple[Vector, Vector]:
-    """Each column's mean and SD over its known values, and over the rows in `others`.
-
-    A column that does not vary gets a positive unit all the same.
-    """
-    others = others or Scatter(0.0, np.zeros(x.shape[1]), np.empty((0, x.shape[1])))
+def known_statistics(x: Matrix, weights: Vector) -> Statistics:
+    """Of each column by itself, over its known values."""
     seen = ~np.isnan(x)
-    count = np.maximum(weights @ seen + others.count, 1e-300)
-    centre = (weights @ np.where(seen, x, 0.0) + others.count * others.mean) / count
-    squares = np.square(others.root).sum(axis=0) + others.count * (others.mean - centre) ** 2
-    sd = np.sqrt((squares + weights @ np.where(seen, x - centre, 0.0) ** 2) / count)
-    return centre, np.where(
-        sd > 1e-13 * np.abs(centre), sd, np.where(centre == 0, 1.0, np.abs(centre))
-    )
+    plain = Statistics(weights @ seen, weights @ np.where(seen, x, 0.0))
+    return Statistics(plain.count, plain.total, weights @ np.where(seen, x - plain.mean, 0.0) ** 2)
+
+
+def centre_and_unit(columns: Statistics) -> tuple[Vector, Vector]:
+    """Each column's mean and SD. One that does not vary gets a positive unit all the same."""
+    centre, sd = columns.mean, np.sqrt(columns.scatter / np.maximum(columns.count, 1e-300))
+    return centre, np.where(varies(columns), sd, np.where(centre == 0, 1.0, np.abs(centre)))
+
+
+def varies(columns: Statistics) -> Any:
+    """By more than rounding."""
+    return np.sqrt(columns.scatter) > 1e-13 * np.abs(columns.mean) * np.sqrt(columns.count)

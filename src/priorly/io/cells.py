@@ -1,7 +1,7 @@
 """What a column of text holds: numbers, truths, dates or labels. Doubt is never settled by a guess."""
 
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Rules(NamedTuple):
     """`marks()` gives the decimal marks that the file's other cells prove.
 
     With `lenient`, a stray word or spelling stays in its cell, for a model to judge row by row.
+    `kind` is what earlier rows of the column held, if any were read apart from these: "numbers",
+    "truths", "dates" or "labels". `spellings` are then their labels, by folded form.
     """
 
     separator: str
@@ -55,6 +57,8 @@ class Rules(NamedTuple):
     missing: Collection[str]
     ignore_case: bool
     lenient: bool
+    kind: str | None = None
+    spellings: Mapping[str, str] = {}
 
 
 def _matches(texts: Any, pattern: str) -> Array:
@@ -85,7 +89,8 @@ def are_plain_decimals(column: Any, separator: str) -> bool:
 
 def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     """An Arrow column of text as the values of a pandas column."""
-    if not (as_text or rules.missing) and (whole := _plain_integers(column)) is not None:
+    plain = not (as_text or rules.missing) and rules.kind in (None, "numbers")
+    if plain and (whole := _plain_integers(column)) is not None:
         return whole
     encoded = pc.dictionary_encode(column.fill_null(""))
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
@@ -97,7 +102,7 @@ def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     texts = texts.filter(known)
     if as_text:
         return _spread(texts.to_pandas(), codes)
-    if len(texts) == 0:
+    if len(texts) == 0 and rules.kind != "labels":
         return np.full(codes.size, np.nan)
     return _spread(_Distinct(texts, codes, rules).values(), codes)
 
@@ -142,13 +147,29 @@ class _Distinct:
         self.counts = np.bincount(np.add(codes, 1, dtype=np.intp), minlength=len(texts) + 1)[1:]
 
     def values(self) -> Any:
+        readers = {"truths": self._truths, "numbers": self._numbers, "dates": self._dates}
+        kind = self.rules.kind
+        for name, read in readers.items():
+            if kind in (None, name) and (values := read()) is not None:
+                return values
+        if kind in readers and not self.rules.lenient:
+            way_out = "correct it, name it with --missing, or make the column labels with --text"
+            raise self._doubt(~self._look_like(kind), f"among {kind}", way_out)
+        return self._labels()
+
+    def _look_like(self, kind: str) -> Array:
+        if kind == "numbers":
+            numeric = _matches(_bare(self.texts), "|".join(f"({x})" for x in _NUMBERS.values()))
+            return numeric & ~_matches(self.texts, _IDENTIFIER)
+        return _matches(
+            self.texts, dates.PATTERN if kind == "dates" else f"(?i)^({'|'.join(TRUTHS)})$"
+        )
+
+    def _truths(self) -> Any:
         lower = pc.utf8_lower(self.texts)
         if pc.all(pc.is_in(lower, pa.array(list(TRUTHS), lower.type))).as_py():
             return np.array([TRUTHS[text] for text in lower.to_pylist()])
-        for read in (self._numbers, self._dates):
-            if (values := read()) is not None:
-                return values
-        return self._labels()
+        return None
 
     def _doubt(self, among: Array, fault: str, way_out: str) -> DoubtError:
         at = int(among.argmax())
@@ -243,12 +264,17 @@ class _Distinct:
         return best
 
     def _labels(self) -> Any:
-        if pc.mean(pc.utf8_length(self.texts)).as_py() > _PROSE_LENGTH:
+        if not len(self.texts) or pc.mean(pc.utf8_length(self.texts)).as_py() > _PROSE_LENGTH:
             return self.texts.to_pandas()
         labels = [unicodedata.normalize("NFC", text) for text in self.texts.to_pylist()]
         usual: dict[str, str] = {}
+        # Pieces that are read apart must agree on how to spell a label that is new to them.
+        apart = self.rules.kind is not None and self.rules.ignore_case
         for at in np.argsort(-self.counts, kind="stable").tolist():
-            spelling = usual.setdefault(fold(labels[at]), labels[at])
+            key = fold(labels[at])
+            spelling = self.rules.spellings.get(key) or usual.setdefault(
+                key, key if apart else labels[at]
+            )
             if self.rules.ignore_case:
                 labels[at] = spelling
             elif spelling != labels[at] and not self.rules.lenient:

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from priorly.errors import PriorlyError, unknown
+from priorly.errors import NeedsMemoryError, PriorlyError, unknown
 from priorly.io.labels import Lookup
+from priorly.io.partitions import is_lazy
 from priorly.numerics.arrays import Array, Integers, Vector
 
 
@@ -42,6 +43,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     """A pandas, Polars or Arrow table, or a mapping of columns, as a pandas table."""
     if isinstance(table, pd.DataFrame):
         return table
+    if is_lazy(table):
+        raise NeedsMemoryError("this")
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
     if not isinstance(table, Mapping | list):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 from collections import Counter, deque
@@ -30,19 +31,40 @@ _NO_SEPARATOR = "\x1f"
 _END = "\x1e"
 
 
-def read_delimited(data: bytes, separator: str | None, keep_text: bool) -> Cells:
-    """Unless `keep_text`, columns of plain decimals in a large file come back as numbers."""
+def read_delimited(
+    data: bytes, separator: str | None, keep_text: bool, skipped: int | None = None
+) -> Cells:
+    """Unless `keep_text`, columns of plain decimals in a large file come back as numbers.
+
+    With `skipped`, the first line is the header, and that many lines after it were left out.
+    """
+    data, separator = _with_separator(data, separator)
+    if len(data) > LARGE_BYTES and (found := _read_large(data, separator, keep_text, skipped)):
+        return found
+    rows = list(_rows(data, separator, skipped or 0))
+    return cells_of_rows(rows, separator, titled=skipped is None)
+
+
+def layout_of(head: bytes, separator: str | None) -> tuple[list[str], str]:
+    """The columns' names and the separator, from a file's first lines."""
+    head, separator = _with_separator(head, separator)
+    rows: list[Row] = []
+    # The lines may end within a cell.
+    with contextlib.suppress(PriorlyError):
+        rows.extend(itertools.islice(_rows(head, separator), SAMPLE_ROWS))
+    return cells_of_rows(rows or list(_rows(head, separator)), separator).names, separator
+
+
+def _with_separator(data: bytes, separator: str | None) -> tuple[bytes, str]:
     if data[:4].lower() == b"sep=" and data[5:6] in (b"\r", b"\n"):
         separator, data = separator or chr(data[4]), data[5:]
     separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator) or _separator(data)
     if len(separator) != 1 or separator in '"\r\n':
         raise PriorlyError(f"the separator must be one character, not {separator!r}")
-    if len(data) > LARGE_BYTES and (found := _read_large(data, separator, keep_text)):
-        return found
-    return cells_of_rows(list(_rows(data, separator)), separator)
+    return data, separator
 
 
-def _rows(data: bytes, separator: str) -> Iterator[Row]:
+def _rows(data: bytes, separator: str, skipped: int = 0) -> Iterator[Row]:
     """The rows that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     lines, again = (io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="") for _ in range(2))
@@ -50,14 +72,15 @@ def _rows(data: bytes, separator: str) -> Iterator[Row]:
     reader = csv.reader(itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     line, reread = 1, 0
     for row in reader:
+        shown = line + skipped * (line > 1)
         if row and row[-1].endswith(_END) and row != [_END]:
-            raise PriorlyError(f"a quote that opens in the row on line {line} is never closed")
+            raise PriorlyError(f"a quote that opens in the row on line {shown} is never closed")
         if reader.line_num > line:
             span = list(itertools.islice(again, line - 1 - reread, reader.line_num - reread))
-            _refuse_stray_quote(span, separator, line)
+            _refuse_stray_quote(span, separator, shown)
             reread = reader.line_num
         if not is_blank(row):
-            yield line, row
+            yield shown, row
         line = reader.line_num + 1
 
 
@@ -92,11 +115,12 @@ def _separator(data: bytes) -> str:
     return max(counts, key=counts.__getitem__) if any(counts.values()) else _NO_SEPARATOR
 
 
-def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
+def _read_large(data: bytes, separator: str, keep_text: bool, skipped: int | None) -> Cells | None:
     """None for a file that Arrow might read otherwise than Python would."""
     from pyarrow import csv as arrow
 
-    head = list(itertools.islice(_rows(data, separator), SAMPLE_ROWS))
+    rows = functools.partial(_rows, data, separator, skipped or 0)
+    head = list(itertools.islice(rows(), SAMPLE_ROWS))
     # Often only the header has quotes, and then this stretch is short.
     quotes = data[max(data.find(b'"') - 2, 0) : data.rfind(b'"') + 1]
     quoted = b"\n" in quotes
@@ -104,8 +128,8 @@ def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
         return None
     if quotes.count(b'"') % 2 or f'{separator} "'.encode() in quotes:
         return None
-    sample = cells_of_rows(head, separator)
-    start = find_header([row for _, row in head]) + 1
+    sample = cells_of_rows(head, separator, titled=skipped is None)
+    start = 1 + (find_header([row for _, row in head]) if skipped is None else 0)
     keys = [str(at) for at in range(len(sample.names))]
     decimals = [
         not keep_text and cells.are_plain_decimals(column, separator) for column in sample.columns
@@ -116,7 +140,7 @@ def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
         try:
             return arrow.read_csv(
                 pa.BufferReader(data),
-                arrow.ReadOptions(skip_rows=head[start][0] - 1, column_names=keys),
+                arrow.ReadOptions(skip_rows=head[start][0] - 1 - (skipped or 0), column_names=keys),
                 arrow.ParseOptions(delimiter=separator, newlines_in_values=quoted),
                 arrow.ConvertOptions(
                     column_types=dict(zip(keys, types, strict=True)),
@@ -137,10 +161,10 @@ def _read_large(data: bytes, separator: str, keep_text: bool) -> Cells | None:
     texts = (column for column in table.columns if quoted and column.type == pa.string())
     if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in texts):
         # Arrow lets a stray quote merge rows, which this pass refuses.
-        deque(_rows(data, separator), maxlen=0)
+        deque(rows(), maxlen=0)
 
     def place(row: int) -> str:
-        return f"line {next(itertools.islice(_rows(data, separator), start + row, None))[0]}"
+        return f"line {next(itertools.islice(rows(), start + row, None))[0]}"
 
     return Cells(sample.names, _without_blank_rows(table).columns, place, separator)
 

@@ -57,11 +57,14 @@ def find_header(rows: list[list[str]]) -> int:
     return full
 
 
-def cells_of_rows(rows: list[Row], separator: str = ",", unit: str = "line") -> Cells:
+def cells_of_rows(
+    rows: list[Row], separator: str = ",", unit: str = "line", titled: bool = True
+) -> Cells:
+    """Unless there may be titles above it, the header is the first row."""
     rows = [row for row in rows if not is_blank(row[1])]
     if not rows:
         raise PriorlyError("it is empty")
-    start = find_header([cells for _, cells in rows[:SAMPLE_ROWS]])
+    start = find_header([cells for _, cells in rows[:SAMPLE_ROWS]]) if titled else 0
     (first, names), body = rows[start], rows[start + 1 :]
     if all(map(is_number, names)) and any("." in name for name in names):
         raise PriorlyError(f"{unit} {first} holds numbers; add a row of column names above it")

@@ -23,12 +23,43 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     write_archive(path, writer.encode(model, {}, type(model).__name__), writer.arrays)
 
 
+def save_value(value: Any, path: Any, kind: type, more: dict[str, type]) -> None:
+    """Anything made of plain values, the parts of the estimator `kind`, and `more` classes."""
+    writer = _Writer()
+    write_archive(path, writer.encode(value, _parts_of(kind, more), "a statistic"), writer.arrays)
+
+
+def same_values(a: Any, b: Any, kind: type) -> bool:
+    """Whether two arguments of the estimator `kind` hold the same data."""
+
+    def plain(value: Any) -> Any:
+        writer = _Writer()
+        value = (
+            sorted(value.items(), key=lambda item: str(item[0])) if type(value) is dict else value
+        )
+        return writer.encode(value, _parts_of(kind), ""), [x.tolist() for x in writer.arrays]
+
+    try:
+        return a is b or plain(a) == plain(b)
+    except PriorlyError:
+        # A class of the user's own, or an instance of one.
+        return a == b or (type(a) is type(b) and repr(vars(a)) == repr(vars(b)))
+
+
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote to a file. Loading runs no code from the file."""
+    return _load(path, None)
+
+
+def load_value(path: Any, kind: type, more: dict[str, type]) -> Any:
+    return _load(path, _parts_of(kind, more))
+
+
+def _load(path: Any, parts: Parts | None) -> Any:
     try:
         tree, arrays = read_archive(path)
-        require(isinstance(tree, dict) and "estimator" in tree, "it holds no model")
-        return _Reader(arrays).decode(tree, {}, 0)
+        require(parts or (isinstance(tree, dict) and "estimator" in tree), "it holds no model")
+        return _Reader(arrays).decode(tree, parts or {}, 0)
     except PriorlyError as error:
         raise PriorlyError(f"cannot load {path}: {error}") from None
     except Exception as error:
@@ -42,9 +73,10 @@ def _declared(kind: type, attribute: str) -> dict[str, Any]:
     return {name: item for table in tables for name, item in table.items()}
 
 
-def _parts_of(kind: type) -> Parts:
+def _parts_of(kind: type, more: dict[str, type] | None = None) -> Parts:
     public = {name: getattr(distributions, name) for name in distributions.__all__}
     declared = {n: c for n, c in public.items() if isinstance(c, type)} | _declared(kind, "_parts")
+    declared |= {f"statistic {name}": other for name, other in (more or {}).items()}
     return {name: p if isinstance(p, Part) else Part(p) for name, p in declared.items()}
 
 

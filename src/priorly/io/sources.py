@@ -1,8 +1,11 @@
 """From a file of any supported kind to its cells, still as they were typed."""
 
+import bisect
 import gzip
 import io
+import itertools
 import json
+import re
 import sys
 import zipfile
 import zlib
@@ -10,13 +13,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from priorly.errors import PriorlyError, unknown
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.delimited import read_delimited
+from priorly.io.files import files_of, folder_columns, is_several
 from priorly.io.grid import Cells, cells_of_rows, check_shape
 from priorly.progress import notice
 
 MOST_UNPACKED_BYTES = 2**32
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+# The names under which pandas and Dask store row numbers.
+_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 
 
@@ -24,17 +30,73 @@ def read_cells(
     source: Any, sheet: str | None, separator: str | None, encoding: str | None, keep_text: bool
 ) -> Cells:
     """The kind of file is told from its first bytes, so neither a name nor a pipe can mislead."""
+    if is_several(source):
+        return _read_several(source, sheet, separator, encoding, keep_text)
     data = read_bytes(source)
-    if data.startswith((_ZIP, _OLD_EXCEL)):
+    if (kind := kind_of(data)) == "workbook":
         return _read_workbook(data, sheet)
     if sheet is not None:
         raise PriorlyError("it is not a workbook, so it has no sheets")
-    if data.startswith(b"PAR1") and b"\0" in data[:4096]:
-        return _read_parquet(data)
+    if kind == "parquet":
+        return read_parquet(pa.BufferReader(data))
     data = as_utf8(data, encoding)
-    if data[:4096].lstrip().startswith(b'{"') or data[:4096].lstrip().startswith(b'{ "'):
+    if kind_of(data) == "json":
         return _read_json_lines(data)
     return read_delimited(data, separator, keep_text)
+
+
+def kind_of(data: bytes) -> str:
+    """From a file's first bytes. "text" has one byte for a line's end; UTF-16 and gzip are "other"."""
+    head = data[:4096]
+    if head.startswith((_ZIP, _OLD_EXCEL)):
+        return "workbook"
+    if b"\0" in head or head.startswith(_GZIP):
+        return "parquet" if head.startswith(b"PAR1") else "other"
+    return "json" if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b'{"', b'{ "')) else "text"
+
+
+def with_constants(cells: Cells, constants: dict[str, str]) -> Cells:
+    """With a column for each of the constants that the file does not hold itself."""
+    new = {name: value for name, value in constants.items() if name not in cells.names}
+    count = len(cells.columns[0]) if cells.columns else 0
+    columns = [*cells.columns, *(pa.repeat(value, count) for value in new.values())]
+    return cells._replace(names=[*cells.names, *new], columns=columns)
+
+
+def _read_several(source: Any, *settings: Any) -> Cells:
+    """Files with the same columns, in any order, one below another."""
+    paths, files = files_of(source), list[Cells]()
+    if not paths:
+        raise PriorlyError("it matches no file")
+    for path in paths:
+        try:
+            files.append(with_constants(read_cells(path, *settings), folder_columns(source, path)))
+        except PriorlyError as error:
+            raise PriorlyError(f"in {path}, {error}") from None
+        if odd := set(files[0].names) ^ set(files[-1].names):
+            raise PriorlyError(
+                f"{paths[0]} and {path} differ in the columns {listing(sorted(odd))}"
+            )
+        if len(set(files[-1].names)) < len(files[-1].names):
+            raise PriorlyError(f"{path} has two columns with one name; rename one")
+    stacked = [
+        _stack([file.columns[file.names.index(name)] for file in files]) for name in files[0].names
+    ]
+    starts = [0, *itertools.accumulate(len(file.columns[0]) for file in files)]
+
+    def place(row: int) -> str:
+        at = bisect.bisect_right(starts, row) - 1
+        return f"{files[at].place(row - starts[at])} of {paths[at]}"
+
+    return Cells(files[0].names, stacked, place, files[0].separator)
+
+
+def _stack(columns: list[Any]) -> Any:
+    try:
+        tables = [pa.table({"x": column}) for column in columns]
+        return pa.concat_tables(tables, promote_options="permissive")["x"]
+    except pa.ArrowException:
+        return _stack([column.cast(pa.string()) for column in columns])
 
 
 def read_bytes(source: Any) -> bytes:
@@ -83,16 +145,26 @@ def as_utf8(data: bytes, encoding: str | None) -> bytes:
     return str(match).removeprefix("\ufeff").encode()
 
 
-def _read_parquet(data: bytes) -> Cells:
+def read_parquet(
+    source: Any, groups: Any = None, columns: list[str] | None = None, skipped: int = 0
+) -> Cells:
+    """All of it, or some row `groups`, which follow `skipped` rows."""
     from pyarrow import parquet
 
     try:
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        table = file.read()
+        file = parquet.ParquetFile(source)
+        if groups is None:
+            check_shape(file.metadata.num_rows, file.metadata.num_columns)
+            table = file.read()
+        else:
+            names = file.schema_arrow.names
+            own = None if columns is None else [name for name in names if name in columns]
+            # Dask already has a task on each core.
+            table = file.read_row_groups(groups, own or None, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise PriorlyError(f"it is not a whole Parquet file: {error}") from None
-    return Cells(table.column_names, table.columns, lambda row: f"row {row + 1}")
+    table = table.drop_columns([name for name in table.column_names if _INDEX.fullmatch(name)])
+    return Cells(table.column_names, table.columns, lambda row: f"row {skipped + row + 1}")
 
 
 def _read_workbook(data: bytes, name: str | None) -> Cells:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from priorly.errors import PriorlyError
+from priorly.io.files import files_of
 from priorly.io.sources import as_utf8, read_bytes
 from priorly.progress import notice
 
@@ -23,7 +24,9 @@ _HEADER = re.compile(rb"(Return-Path|Received|Delivered-To|Message-ID|MIME-Versi
 
 
 def is_table(source: Path) -> bool:
-    return not source.is_dir() and Path(source.name.lower().removesuffix(".gz")).suffix in _TABLES
+    """Or a glob or a folder of nothing but tables."""
+    names = [path.name.lower().removesuffix(".gz") for path in files_of(source)] or [source.name]
+    return all(Path(name).suffix in _TABLES for name in names)
 
 
 def read_texts(source: Path, encoding: str | None = None) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         raise PriorlyError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def write_csv(frame: Any, file: IO[bytes]) -> None:
+def write_csv(frame: Any, file: IO[bytes], header: bool = True) -> None:
     """A pandas table without its index. Text that would start a formula gets an apostrophe first."""
     import pyarrow as pa
     from pyarrow import csv
@@ -52,7 +52,7 @@ def write_csv(frame: Any, file: IO[bytes]) -> None:
         plain = series.dtype.kind in "biufM"
         values = pa.array(series if plain else series.astype("string"), from_pandas=True)
         columns.append(values if plain else _defused(values.cast(pa.string())))
-    csv.write_csv(pa.table(columns, names), file)
+    csv.write_csv(pa.table(columns, names), file, csv.WriteOptions(include_header=header))
 
 
 def _defused(texts: Any) -> Any:

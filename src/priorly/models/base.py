@@ -7,14 +7,19 @@ import numbers
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from priorly.distributions.scatter import Scatter
-from priorly.errors import CheckWarning, NotFittedError, PriorlyError, unknown
+from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
+from priorly.io.checkpoints import Journal
+from priorly.io.columns import as_frame
+from priorly.io.partitions import Partitions, as_partitions, is_lazy
 from priorly.io.parts import Part
+from priorly.models import lazy
 from priorly.numerics.arrays import Array, Vector, floats
 from priorly.report.tables import format_summary, printable
 
@@ -52,6 +57,12 @@ class Estimator:
     _shapes: ClassVar[Mapping[str, str]] = {}
     _unsaved: ClassVar[tuple[str, ...]] = ()
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        for verb in lazy.VERBS:
+            if inspect.isfunction(method := vars(cls).get(verb)):
+                setattr(cls, verb, lazy.aware(method, verb))
+        super().__init_subclass__(**options)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
@@ -78,6 +89,20 @@ class Estimator:
 
         return probability(statement, self._draws())
 
+    def predictions(self, table: Any, mass: float = 0.9) -> Any:
+        """A table with a row for each row: its mean and interval, or its class probabilities.
+
+        A row that cannot be predicted says why under `problem`. A Dask table gives a lazy one.
+        """
+        from priorly.report.predictions import lazy_prediction_table, prediction_table
+
+        self._require_fit()
+        if not 0 < mass < 1:
+            raise PriorlyError(f"mass must be between 0 and 1, such as 0.9, not {mass!r}")
+        if is_lazy(table):
+            return lazy_prediction_table(self, table, mass)
+        return prediction_table(self, as_frame(table), mass)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `priorly.load`. If the write fails, an older file stays whole."""
         from priorly.io.saving import save
@@ -91,6 +116,21 @@ class Estimator:
 
         diagnostics = self.diagnostics()
         write_page(path, self._heading(), diagnostics, self._sections())
+
+    def _fit_partitions(self, *arguments: Any, **options: Any) -> Self:
+        """`fit`, with the same arguments, of which some are Dask's or scanned files."""
+        raise NeedsMemoryError(f"a {type(self).__name__}")
+
+    def _unfitted(self) -> Self:
+        return type(self)(**self.get_params())
+
+    def _partitions(self, *arguments: Any) -> Partitions:
+        parts = as_partitions(*arguments)
+        return replace(parts, journal=Journal(self, parts.token))
+
+    def _blank(self, verb: str) -> Any:
+        """A verb's answer for no rows, as a pandas series or table; None if it cannot be lazy."""
+        return None
 
     def _draws(self) -> Draws:
         """Posterior draws by name, for `probability`."""
@@ -149,7 +189,7 @@ class Estimator:
             delattr(self, name)
         vars(self).update(state | {"diagnostics_": diagnostics})
         if not diagnostics.ok:
-            warnings.warn(str(diagnostics), CheckWarning, stacklevel=3)
+            warnings.warn(str(diagnostics), CheckWarning, stacklevel=4)
         return self
 
     def _heading(self) -> list[str]:
@@ -188,8 +228,8 @@ def check_count(value: Any, name: str, least: int = 1, most: float = np.inf) -> 
     return int(value)
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Vector | None:
-    """A weight says how many times its row was seen."""
+def check_weights(sample_weight: Any, n_rows: int, partition: bool = False) -> Vector | None:
+    """A weight says how many times its row was seen. In a `partition`, all may be zero."""
     if sample_weight is None:
         return None
     try:
@@ -202,7 +242,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Vector | None:
     bad = ~((weights >= 0) & (weights < np.inf))
     if bad.any():
         raise PriorlyError(f"sample_weight must be finite and not negative, not {weights[bad][0]}")
-    if not weights.any():
+    if not (partition or weights.any()):
         raise PriorlyError("every sample_weight is zero, so there is nothing to fit")
     return weights
 
@@ -217,3 +257,12 @@ def digest_rows(*arrays: Any) -> str:
         if array is not None:
             digest.update((np.ascontiguousarray(array, np.float64) + 0.0).data)
     return digest.hexdigest()[:32]
+
+
+def stamp_rows(*arrays: Any) -> int:
+    """A fingerprint that adds up over partitions, to the same total however the rows are cut."""
+    mixed: Any = np.uint64(0)
+    for array in (array for array in arrays if array is not None):
+        mixed = (floats(array).view(np.uint64) ^ mixed) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed ^= mixed >> np.uint64(29)
+    return int(mixed.sum())

@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from priorly.distributions.base import REAL
 from priorly.errors import PriorlyError
+from priorly.models.lazy import blank_answer
 from priorly.models.sizing import SelfSizing
 from priorly.models.sklearn_base import GappyArrays
 from priorly.numerics.arrays import Matrix
@@ -16,6 +17,9 @@ class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def _blank(self, verb: str) -> Any:
+        return blank_answer(verb, range(1, self.n_components_ + 1), self._noun)
 
     def inverse_transform(self, X: Any) -> Matrix:
         """The rows that these codes stand for, without noise."""

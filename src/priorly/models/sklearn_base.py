@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from priorly.errors import NotFittedError, PriorlyError, listing
+from priorly.io.partitions import Partitions
 from priorly.models.base import Estimator
 from priorly.numerics.arrays import Array
 
@@ -74,12 +75,23 @@ class ArrayEstimator(Estimator, BaseEstimator):
 
     def _validate_for_fit(self, *arrays: Any, **rules: Any) -> tuple[Any, dict[str, Any]]:
         """The checked arrays, and the state that describes their columns, for `_accept`."""
-        stand_in = type(self)(**self.get_params())
+        stand_in = self._unfitted()
         with own_errors():
             checked = validate_data(stand_in, *arrays, **self._rules | rules)
         return checked, {
             name: value for name, value in vars(stand_in).items() if name.endswith("_")
         }
+
+    def _columns_of(self, parts: Partitions, **rules: Any) -> dict[str, Any]:
+        """That state, where the first of each partition's arguments is X."""
+        stand_in = self._unfitted()
+
+        def describe(X: Any, *others: Any) -> dict[str, Any]:
+            return stand_in._validate_for_fit(X, **rules)[1]
+
+        if (state := parts.first(describe, "Starting")) is None:
+            raise PriorlyError("there are no rows")
+        return state
 
     def _validate(self, X: Any, **rules: Any) -> Any:
         self._require_fit()

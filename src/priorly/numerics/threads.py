@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -22,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_NAME = "priorly"
+_alone = ContextVar("alone", default=False)
 
 
 def thread_count() -> int:
@@ -78,12 +80,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.reset)
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For a task of another scheduler, which has already shared out the cores."""
+    token = _alone.set(True)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _alone.reset(token)
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Iterable[Item], progress: Progress | None = None
 ) -> Iterator[Result]:
     """`function` of each item, in order. Keep each call under a second, for Ctrl-C's sake."""
     pieces = list(items)
-    nested = threading.current_thread().name.startswith(_THREAD_NAME)
+    nested = _alone.get() or threading.current_thread().name.startswith(_THREAD_NAME)
     alone = len(pieces) < 2 or thread_count() == 1 or nested
     with single_threaded_blas():
         for result in map(function, pieces) if alone else _pool().map(function, pieces):

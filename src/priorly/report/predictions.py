@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError
+from priorly.io.partitions import Partitions, as_partitions, map_tables
 
 
 def prediction_table(model: Any, frame: pd.DataFrame, mass: float) -> pd.DataFrame:
@@ -19,7 +20,35 @@ def prediction_table(model: Any, frame: pd.DataFrame, mass: float) -> pd.DataFra
     if not good.all():
         exact = {name: object for name, kind in table.dtypes.items() if kind.kind in "biu"}
         table = table.astype(exact).reindex(range(len(frame)))
-    return table.assign(problem=faults)
+    return table.assign(problem=faults).set_axis(frame.index)
+
+
+def prediction_columns(model: Any, parts: Partitions, mass: float) -> pd.DataFrame:
+    """The table without rows, in types that allow gaps. `parts` give tables."""
+
+    def columns(frame: pd.DataFrame) -> Any:
+        good = frame[model._faults(frame) == ""].head()
+        if good.empty:
+            return None
+        found = prediction_table(model, good, mass)
+        exact = found.select_dtypes(exclude="floating").convert_dtypes()
+        return found.astype(exact.dtypes)[:0]
+
+    blank = parts.first(columns, "Starting")
+    if blank is None:
+        fault = parts.first(lambda frame: model._faults(frame)[0], "Starting")
+        raise PriorlyError(f"no row can be predicted: {fault or 'there are none'}")
+    return blank
+
+
+def lazy_prediction_table(model: Any, table: Any, mass: float) -> Any:
+    blank = prediction_columns(model, as_partitions(table), mass)
+
+    def predict(frame: pd.DataFrame) -> pd.DataFrame:
+        found = prediction_table(model, frame, mass)
+        return found.reindex(columns=blank.columns).astype(blank.dtypes)
+
+    return map_tables(predict, table, blank)
 
 
 def from_verbs(model: Any, rows: Any, mass: float) -> dict[str, Any]:

@@ -3,35 +3,39 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
 from priorly.distributions import families
-from priorly.distributions.base import POSITIVE
-from priorly.distributions.families import DirichletMultinomialFamily, Family, Statistics
-from priorly.errors import PriorlyError
-from priorly.inference.results import CHAINS, Diagnostics, Draws, Evidence, Loo
-from priorly.models.base import Estimator, digest_rows
+from priorly.errors import NeedsMemoryError, PriorlyError
+from priorly.inference.results import Diagnostics
+from priorly.io.columns import as_labels
+from priorly.io.levels import Levels
 from priorly.models.conjugate import batch, beliefs, choice
 from priorly.models.conjugate.empirical import learn_prior
 from priorly.models.conjugate.scan import WORD
-from priorly.numerics.arrays import Array
-from priorly.report import export
-from priorly.report.tables import format_summary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from priorly.models.conjugate.shards import GroupedStatistics
+from priorly.models.conjugate.verbs import ConjugateVerbs
 
 _EXACT = Diagnostics(True, "exact (conjugate)")
 # Larger data are not copied for `loo`, which would cost more than the fit.
 _MOST_COPIED = 2**16
-_DRAWS = 4000
+_NOTHING_LEFT = "every row is missing or has zero weight: nothing is left"
 
 
-class Conjugate(Estimator):
+class _Batch(NamedTuple):
+    """`shard` is None if no row counts. `fading` is what the rows age earlier ones by."""
+
+    shard: GroupedStatistics | None
+    rows: batch.Rows
+    missing: int
+    fading: float
+
+
+class Conjugate(ConjugateVerbs):
     """The exact posterior of a distribution's parameters, for all the rows or for each group.
 
     Args:
@@ -54,18 +58,6 @@ class Conjugate(Estimator):
         "Rows": batch.Rows,
         **{name: getattr(families, name) for name in families.__all__},
     }
-
-    family_: Family
-    statistics_: Statistics
-    chosen_prior_: Any
-    groups_: Array | None
-    categories_: Array | None
-    rows_: batch.Rows | None = None
-    _unsaved = ("rows_",)
-    fingerprint_: int
-    forgetting_: float
-    n_rows_: int
-    n_missing_: int
 
     def __init__(
         self,
@@ -92,6 +84,11 @@ class Conjugate(Estimator):
 
         `trials` goes with Binomial hits, and `exposure` (time, area) with Poisson counts.
         """
+        return self._absorb(
+            self._empty_state(x, groups), x, groups, sample_weight, trials, exposure
+        )
+
+    def _empty_state(self, x: Any, groups: Any) -> dict[str, Any]:
         if not (isinstance(self.forgetting, numbers.Real) and 0 < float(self.forgetting) <= 1):
             raise PriorlyError(f"forgetting must be above 0 and at most 1, not {self.forgetting!r}")
         family, categories = choice.choose_family(self.likelihood, self.prior, self.known, x)
@@ -101,7 +98,7 @@ class Conjugate(Estimator):
             family.check_prior(self.prior)
         if family.vector and isinstance(x, pd.DataFrame):
             categories = np.array(x.columns, object)
-        empty = {
+        return {
             "family_": family,
             "statistics_": None,
             "chosen_prior_": self.prior,
@@ -109,7 +106,59 @@ class Conjugate(Estimator):
             "categories_": categories,
             "forgetting_": float(self.forgetting),
         } | dict.fromkeys(["fingerprint_", "n_rows_", "n_missing_"], 0)
-        return self._absorb(empty, x, groups, sample_weight, trials, exposure)
+
+    def _fit_partitions(
+        self,
+        x: Any,
+        groups: Any = None,
+        *,
+        sample_weight: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        if self.forgetting != 1:
+            raise NeedsMemoryError("forgetting", "partial_fit takes a batch at a time")
+        parts = self._partitions(x, groups, sample_weight, trials, exposure)
+        example, stand_in = parts.meta, self._unfitted()
+        if choice.likelihood_name(self.likelihood) == "Categorical" and not self.known:
+            seen = parts.only(0).reduce(lambda own: Levels.of(as_labels(own)), "Finding categories")
+            example = seen.labels().levels if seen else []
+        state = self._empty_state(example, groups)
+
+        def summarise(x: Any, groups: Any, weights: Any, *sizes: Any) -> Any:
+            if weights is not None and not np.any(weights):
+                return None
+            found = stand_in._read_batch(state, x, groups, weights, *sizes)
+            return found.shard, len(found.rows.x), found.missing
+
+        shard, rows, missing = parts.reduce(summarise) or (None, 0, 0)
+        if shard is None:
+            raise PriorlyError(_NOTHING_LEFT)
+        state |= self._from_shard(state, shard) | {"n_rows_": rows, "n_missing_": missing}
+        return self._accept(state["diagnostics_"], **state)
+
+    def _merged(self, other: Self) -> dict[str, Any]:
+        if not np.array_equal(self.categories_, other.categories_):  # type: ignore[arg-type]
+            raise PriorlyError("the two fits differ in their categories: list them in known=")
+        own, theirs = (
+            GroupedStatistics(m.statistics_, m.groups_, m.fingerprint_) for m in (self, other)
+        )
+        return self._from_shard(vars(self), own + theirs)
+
+    def _from_shard(self, state: dict[str, Any], shard: GroupedStatistics) -> dict[str, Any]:
+        family, prior, diagnostics = state["family_"], state["chosen_prior_"], _EXACT
+        if self._is_empirical:
+            prior, diagnostics = learn_prior(family, shard.statistics)
+        elif prior is not None:
+            beliefs.check_possible(family, prior, shard.statistics)
+        return {
+            "statistics_": shard.statistics,
+            "groups_": shard.groups,
+            "fingerprint_": shard.fingerprint,
+            "chosen_prior_": prior,
+            "diagnostics_": diagnostics,
+            "rows_": None,
+        }
 
     def partial_fit(
         self,
@@ -155,9 +204,9 @@ class Conjugate(Estimator):
         self.n_rows_ += values.size
         return True
 
-    def _absorb(
+    def _read_batch(
         self, state: dict[str, Any], x: Any, groups: Any, weights: Any, trials: Any, exposure: Any
-    ) -> Self:
+    ) -> _Batch:
         family, old, start = state["family_"], state["statistics_"], state["n_rows_"]
         values = batch.read_values(family, x, state["categories_"], old, state["chosen_prior_"])
         size = self._size(family.size_name, trials, exposure)
@@ -176,187 +225,42 @@ class Conjugate(Estimator):
         if new is None:
             rows, missing = batch.read_rows(family, values, weights, size, codes)
             if len(rows.x) == 0:
-                if old is None:
-                    raise PriorlyError("every row is missing or has zero weight: nothing is left")
-                self.n_missing_ += missing
-                return self
+                return _Batch(None, rows, missing, fading)
             stamp = batch.fingerprint(family, rows, start)
             n_groups = 0 if labels is None else len(labels)
             new, fading = batch.summarise(family, rows, n_groups, state["forgetting_"])
-        if old is not None:
-            old = old if labels is None else old.placed(slice(len(old.count)), len(labels))
-            with np.errstate(over="ignore", invalid="ignore"):
-                new = old * fading + new
-        batch.check_finite(new)
-        prior, diagnostics = state["chosen_prior_"], _EXACT
-        if self._is_empirical:
-            prior, diagnostics = learn_prior(family, new)
-        elif prior is not None:
-            beliefs.check_possible(family, prior, new)
-        if old is None:
-            own = rows.x.copy() if rows.x.size <= _MOST_COPIED else rows.x
-            kept = replace(rows, x=own, weights=None if weights is None else np.array(rows.weights))
-        state = state | {
-            "statistics_": new,
-            "chosen_prior_": prior,
-            "groups_": labels,
-            "rows_": kept if old is None and state["forgetting_"] == 1 else None,
-            "fingerprint_": (state["fingerprint_"] + stamp) % WORD,
-            "n_rows_": start + len(rows.x),
-            "n_missing_": state["n_missing_"] + missing,
-        }
-        return self._accept(diagnostics, **state)
-
-    @property
-    def _is_empirical(self) -> bool:
-        return isinstance(self.prior, str) and self.prior == "empirical"
-
-    def _size(self, name: str | None, trials: Any, exposure: Any) -> Any:
-        return batch.check_size(name, self._trials(trials), exposure)
-
-    def _trials(self, given: Any) -> Any:
-        return self.known.get("trials") if given is None and self.known else given
-
-    def _prior(self, widen: float = 1.0) -> Any:
-        self._require_fit()
-        if self.chosen_prior_ is None:
-            return self.family_.default_prior(self.statistics_, widen)
-        return self.chosen_prior_
-
-    @property
-    def prior_(self) -> Any:
-        """The prior in use: as given, as learned, or the default."""
-        return self._prior()
-
-    @property
-    def posterior_(self) -> Any:
-        """A distribution; with groups, an array of them in the order of `groups_`."""
-        prior = self._prior()
-        return self.family_.posterior(prior, self.statistics_)
-
-    @property
-    def mle_(self) -> Any:
-        """The maximum-likelihood value, which ignores the prior; NaN for a group with no rows."""
-        self._require_fit()
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.family_.estimate(self.statistics_)
-
-    @property
-    def map_(self) -> Any:
-        """The posterior's mode."""
-        return self.posterior_.mode()
-
-    @property
-    def data_digest_(self) -> str:
-        self._require_fit()
-        if (rows := self._kept_rows()) is None:
-            return f"{self.n_rows_}:{self.fingerprint_:016x}"
-        trials = rows.size if self.family_.size_name == "trials" else None
-        return digest_rows(rows.x, trials, rows.weights, rows.left_out)
-
-    def _kept_rows(self) -> batch.Rows | None:
-        """None after an update, or if the caller has since changed the array that was fitted."""
-        try:
-            same = (
-                self.rows_ and batch.fingerprint(self.family_, self.rows_, 0) == self.fingerprint_
-            )
-        except PriorlyError:
-            return None
-        return self.rows_ if same else None
-
-    def predictive(self, groups: Any = None, *, trials: Any = None, exposure: Any = None) -> Any:
-        """The distribution of a new row: in each of `groups`, or else in each of `groups_`.
-
-        A group that the fit has not seen gets the prior's answer. For categories, the values are
-        positions in `categories_`.
-        """
-        prior, family, data = self._prior(), self.family_, self.statistics_
-        if groups is not None:
-            if self.groups_ is None:
-                raise PriorlyError("this model was fitted without groups, so predictive takes none")
-            places = batch.find(self.groups_, batch.labels_of(groups, None, "groups"))
-            data = data[places] * (places >= 0).astype(float)
-        name = "trials" if type(family) is DirichletMultinomialFamily else family.size_name
-        size = self._size(name, trials, exposure)
-        size = np.broadcast_arrays(1.0 if size is None else size, data.count)[0]
-        return family.predictive(family.posterior(prior, data), size)
-
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """The log probability of the rows. `widen` multiplies the SD of a default prior."""
-        prior = self._prior(float(POSITIVE.check(widen, "widen")))
-        if self.forgetting_ != 1:
-            raise PriorlyError("a fit with forgetting has no evidence: its rows count unequally")
-        value = float(np.sum(self.family_.log_evidence(prior, self.statistics_)))
-        return Evidence(value, 0.0, "maximised over the prior" if self._is_empirical else "exact")
-
-    def loo(self) -> Loo:
-        """The exact leave-one-out log score, under `prior_`."""
-        prior, rows = self._prior(), self._kept_rows()
-        if rows is None:
-            raise PriorlyError(
-                "loo needs the rows of a single fit, and they are gone: after partial_fit, with "
-                "forgetting, or because the fitted array was changed"
-            )
-        scores = beliefs.leave_one_out(self.family_, prior, self.statistics_, rows)
-        return Loo(scores, np.zeros(scores.size), "exact", rows.weights)
-
-    def summary(self) -> pd.DataFrame:
-        """One row for each parameter in each group, with the ML estimate in `mle`."""
-        return self._summary(slice(None))[0]
-
-    def _summary(self, chosen: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The table for some of the groups, and the distributions of its rows."""
-        prior, data, groups = self._prior(), self.statistics_, None
-        if self.groups_ is not None:
-            data, groups = data[chosen], self.groups_[chosen]
-        return beliefs.summarise(self.family_, prior, data, groups, self.categories_)
-
-    def describe(self, most: int = 60) -> str:
-        self._require_fit()
-        if self.groups_ is None or len(self.groups_) <= most:
-            return super().describe(most)
-        table = format_summary(self._summary(slice(max(most // 3, 1)))[0], most)
-        rest = f"... and {len(self.groups_) - max(most // 3, 1):,} more groups; summary() has them"
-        return "\n".join([*self._heading(), "", table, rest, "", str(self.diagnostics_)])
-
-    def _call(self) -> str:
-        return (
-            super()._call().replace(repr(self.likelihood), choice.likelihood_name(self.likelihood))
+        return _Batch(
+            GroupedStatistics(batch.check_finite(new), labels, stamp), rows, missing, fading
         )
 
-    def _heading(self) -> list[str]:
-        counts = f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"
-        if self.n_missing_:
-            counts += f" ({self.n_missing_:,} more left out for missing values)"
-        counts += "" if self.groups_ is None else f", {len(self.groups_):,} groups"
-        origin = "default " if self.prior is None else "learned " * self._is_empirical
-        prior = " ".join(repr(self.prior_).split())
-        return [f"{choice.likelihood_name(self.likelihood)}: {counts}", f"{origin}prior {prior}"]
-
-    def plot(self) -> "Figure":
-        """Each parameter's posterior; with groups, their intervals beside the raw estimates."""
-        from priorly.report.beliefs import plot_beliefs, plot_shrinkage
-
-        self._require_fit()
-        title = self._heading()[0]
-        if self.groups_ is None:
-            table, parts = self._summary(slice(None))
-            priors = beliefs.marginals(self.family_, self.prior_, ())
-            return plot_beliefs(table, list(parts.values()), list(priors.values()), title)
-        count = len(self.groups_)
-        chosen = np.unique(np.linspace(0, count - 1, 40).round().astype(int))
-        title += f" ({chosen.size} shown)" * (chosen.size < count)
-        return plot_shrinkage(self._summary(chosen)[0], title)
-
-    def to_arviz(self, random_state: Any = 0) -> Any:
-        """Independent draws from the posterior, as ArviZ holds them."""
-        return export.to_arviz(self._draws(random_state))
-
-    def _draws(self, random_state: Any = 0) -> Draws:
-        posterior, groups = self.posterior_, np.shape(self.statistics_.count)
-        if isinstance(posterior, dist.PointMass):
-            posterior = dist.PointMass(np.broadcast_to(posterior.value, groups + posterior.shape))
-        parts = self.family_.named(posterior.sample(_DRAWS, random_state))
-        known = self.categories_ if self.groups_ is None else self.groups_
-        labels = {n: known.tolist() for n in parts if known is not None and parts[n].ndim == 2}
-        return Draws(parts, CHAINS, labels)
+    def _absorb(
+        self, state: dict[str, Any], x: Any, groups: Any, weights: Any, *sizes: Any
+    ) -> Self:
+        shard, rows, missing, fading = self._read_batch(state, x, groups, weights, *sizes)
+        old, kept = state["statistics_"], None
+        if shard is None:
+            if old is None:
+                raise PriorlyError(_NOTHING_LEFT)
+            self.n_missing_ += missing
+            return self
+        if old is not None:
+            labels = shard.groups
+            old = old if labels is None else old.placed(slice(len(old.count)), len(labels))
+            with np.errstate(over="ignore", invalid="ignore"):
+                total = batch.check_finite(old * fading + shard.statistics)
+            shard = GroupedStatistics(
+                total, labels, (state["fingerprint_"] + shard.fingerprint) % WORD
+            )
+        elif state["forgetting_"] == 1:
+            own = rows.x.copy() if rows.x.size <= _MOST_COPIED else rows.x
+            kept = replace(rows, x=own, weights=None if weights is None else np.array(rows.weights))
+        state = (
+            state
+            | self._from_shard(state, shard)
+            | {
+                "rows_": kept,
+                "n_rows_": state["n_rows_"] + len(rows.x),
+                "n_missing_": state["n_missing_"] + missing,
+            }
+        )
+        return self._accept(state["diagnostics_"], **state)

@@ -4,14 +4,18 @@ Each column's loadings and mean are one Gaussian vector, and a row's scores are 
 match. Complete rows enter through their scatter alone, so a step costs nothing for each of them.
 """
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorly.distributions.scatter import Scatter
+from priorly.io.checkpoints import statistic
+from priorly.io.partitions import Source, add
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads, slices
@@ -24,11 +28,10 @@ _CHUNK_ENTRIES = 2**18
 
 
 class Data(NamedTuple):
-    """The scatter of the complete rows, then the other rows and their weights."""
+    """The scatter of the complete rows, and a source of any others with their weights."""
 
     complete: Scatter
-    gappy: Matrix
-    weights: Vector
+    gappy: Source | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ class Factors:
         return replace(self, doubts=0 * self.doubts, rates=self.shapes * variances, point=True)
 
 
+@statistic
 class Sums(NamedTuple):
     """For each column over the rows that have it, then over all rows."""
 
@@ -76,6 +80,9 @@ class Sums(NamedTuple):
     rows: float
     all_moments: Matrix
     log_likelihood: float
+
+    def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
+        return Sums(*map(operator.add, self, other))
 
 
 class Scores(NamedTuple):
@@ -126,8 +133,7 @@ def _complete_sums(state: Factors, data: Scatter) -> Sums:
 
 
 def expect(state: Factors, data: Data) -> Sums:
-    def work(rows: slice) -> Sums:
-        x, weights = data.gappy[rows], data.weights[rows]
+    def work(x: Matrix, weights: Vector) -> Sums:
         means, covariances, values = infer_scores(state, x)
         moments = weights[:, None, None] * (covariances + means[:, :, None] * means[:, None, :])
         seen, known = (~np.isnan(x)).astype(np.float64), np.nan_to_num(x)
@@ -135,10 +141,17 @@ def expect(state: Factors, data: Data) -> Sums:
         each = weights @ seen, weights @ known**2, known.T @ (weights[:, None] * means), by_column
         return Sums(*each, weights.sum(), moments.sum(axis=0), float(weights @ values))
 
-    total = _complete_sums(state, data.complete)
-    for part in map_threads(work, chunks(state, data.weights.size)):
-        total = Sums(*(operator.add(a, b) for a, b in zip(total, part, strict=True)))
-    return total
+    return add(_complete_sums(state, data.complete), _over_gaps(state, data, work))
+
+
+def _over_gaps(state: Factors, data: Data, work: Callable[[Matrix, Vector], Any]) -> Any:
+    """The sum of `work` over the rows with gaps, or None if there are none."""
+
+    def total(x: Matrix, weights: Vector) -> Any:
+        parts = map_threads(lambda rows: work(x[rows], weights[rows]), chunks(state, len(x)))
+        return functools.reduce(add, parts)
+
+    return data.gappy and data.gappy.reduce(total, "Filling gaps", at=state.loadings)
 
 
 def _relevances(state: Factors) -> Vector:
@@ -201,12 +214,9 @@ def step(pair: tuple[Factors, Sums], data: Data) -> tuple[tuple[Factors, Sums], 
 
 def expected_scatter(state: Factors, data: Data) -> Scatter:
     """Of all the rows, with each gap as uncertain as the fit leaves it."""
-    if not data.weights.size:
-        return data.complete
     plain, size = state.plug_in(), len(state.loadings)
 
-    def work(rows: slice) -> Scatter:
-        x, weights = data.gappy[rows], data.weights[rows]
+    def work(x: Matrix, weights: Vector) -> Scatter:
         means, covariances, _ = infer_scores(plain, x)
         gaps = np.isnan(x)
         filled = np.where(gaps, means @ plain.loadings.T, x)
@@ -218,4 +228,4 @@ def expected_scatter(state: Factors, data: Data) -> Scatter:
         )
         return replace(known, root=np.vstack([known.root, (vectors * np.sqrt(np.abs(values))).T]))
 
-    return sum(map_threads(work, chunks(state, data.weights.size)), data.complete)
+    return add(data.complete, _over_gaps(state, data, work))

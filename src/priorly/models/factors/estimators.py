@@ -1,5 +1,6 @@
 """`PCA` and `FactorAnalysis`."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.distributions.scatter import Scatter, centre_and_unit
+from priorly.distributions.scatter import Scatter, centre_and_unit, known_statistics, varies
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import judge_ascent, size_probabilities
 from priorly.inference.results import Evidence
+from priorly.io.partitions import Held, Source, add
 from priorly.io.parts import Part
 from priorly.models.base import check_weights, digest_rows
 from priorly.models.codes import LinearCodes
@@ -67,19 +69,16 @@ class LinearFactors(LinearCodes):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X, state = self._validate_for_fit(X)
-        weights = check_weights(sample_weight, len(X))
-        data = _split(X, weights)
-        centre, unit = centre_and_unit(data.gappy, data.weights, data.complete)
-        if self._shared:
-            varying = np.nanmax(X[:1000], axis=0, initial=-np.inf) > np.nanmin(
-                X[:1000], axis=0, initial=np.inf
-            )
-            unit = np.full_like(
-                unit, np.sqrt(np.mean(unit[varying] ** 2)) if varying.any() else 1.0
-            )
-        state |= {"centre_": centre, "unit_": unit, "n_rows_": len(X)}
-        state["data_digest_"] = digest_rows(X[:: len(X) // 2000 + 1], data.complete.mean, weights)
-        return self._learn(_standardised(data, centre, unit), state, exact=True)
+        return self._learn(Held(X, check_weights(sample_weight, len(X))), state)
+
+    def _fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        parts, stand_in = self._partitions(X, sample_weight), self._unfitted()
+
+        def arrays(X: Any, sample_weight: Any) -> tuple[Matrix, Vector | None]:
+            X, _ = stand_in._validate_for_fit(X)
+            return X, check_weights(sample_weight, len(X), partition=True)
+
+        return self._learn(parts.map(arrays), self._columns_of(parts))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Refit on all the rows so far, through their scatter; the rank may change.
@@ -89,16 +88,36 @@ class LinearFactors(LinearCodes):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         X = self._validate(X)
-        data = _standardised(
-            _split(X, check_weights(sample_weight, len(X))), self.centre_, self.unit_
-        )
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        state |= {"n_rows_": self.n_rows_ + len(X), "data_digest_": digest_rows(data.complete.mean)}
-        return self._learn(
-            data._replace(complete=self.scatter_ + data.complete), state, not state["had_gaps_"]
-        )
+        return self._learn(Held(X, check_weights(sample_weight, len(X))), state)
 
-    def _learn(self, data: Data, state: dict[str, Any], exact: bool) -> Self:
+    def _learn(self, rows: Source, state: dict[str, Any]) -> Self:
+        """`rows` give X and its weights. `state` describes the columns, and holds any earlier fit."""
+        found = rows.reduce(_summarise)
+        complete, columns = found["complete"], found["columns"]
+        if "scatter_" not in state:
+            if not columns.count.any():
+                raise PriorlyError("no value is known in any row that has weight")
+            centre, unit = centre_and_unit(columns)
+            if self._shared:
+                varying = unit[varies(columns)]
+                unit = np.full_like(unit, np.sqrt(np.mean(varying**2)) if varying.size else 1.0)
+            state = state | {"centre_": centre, "unit_": unit, "n_rows_": 0, "had_gaps_": False}
+        centre, unit = state["centre_"], state["unit_"]
+        mean = (complete.mean - centre) / unit if complete.count else complete.mean
+        complete = Scatter(complete.count, mean, complete.root / unit)
+        known = columns.count + (state["scatter_"].count if "scatter_" in state else 0)
+        data = Data(
+            add(state.get("scatter_"), complete),
+            rows.map(functools.partial(_gappy, centre, unit)) if found["gappy"] else None,
+        )
+        state = state | {
+            "n_rows_": state["n_rows_"] + found["rows"],
+            "data_digest_": digest_rows(np.float32(np.append(columns.total, columns.count))),
+        }
+        return self._search(data, known, state, exact=not state["had_gaps_"])
+
+    def _search(self, data: Data, known: Vector, state: dict[str, Any], exact: bool) -> Self:
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
         point, size = self.inference == "mle", state["n_features_in_"]
@@ -108,7 +127,6 @@ class LinearFactors(LinearCodes):
             found = search.run(wanted)
             factors = _with_signs_fixed(found.state)
             scatter = expected_scatter(factors, data)
-        known = data.complete.count + data.weights @ ~np.isnan(data.gappy)
         crowded = f"The rank is {MOST_RANK}, the most allowed" * (
             not wanted and factors.rank == MOST_RANK
         )
@@ -122,7 +140,7 @@ class LinearFactors(LinearCodes):
         state |= {
             "factors_": factors,
             "scatter_": scatter,
-            "had_gaps_": bool(data.weights.size) or not exact,
+            "had_gaps_": data.gappy is not None or not exact,
             "bound_": float(found.bound - known @ np.log(state["unit_"]))
             if exact and not point
             else None,
@@ -264,25 +282,28 @@ class FactorAnalysis(LinearFactors):
     """Factor analysis: a noise variance for each column, so that units do not matter."""
 
 
-def _split(X: Matrix, weights: Vector | None) -> Data:
-    gappy = np.isnan(X.sum(axis=1))
-    shares = np.ones(len(X)) if weights is None else weights
+def _with_gaps(X: Matrix, weights: Vector | None) -> tuple[Array, Vector]:
+    """Which rows have gaps, and every row's weight."""
+    return np.isnan(X.sum(axis=1)), np.ones(len(X)) if weights is None else weights
+
+
+def _summarise(X: Matrix, weights: Vector | None) -> dict[str, Any]:
+    gappy, shares = _with_gaps(X, weights)
     complete = Scatter(0.0, np.zeros(X.shape[1]), np.empty((0, X.shape[1])))
     if shares[~gappy].any():
         rows = ~gappy if gappy.any() else slice(None)
         complete = Scatter.of(
             X[rows][:, :-1], X[rows, -1], None if weights is None else weights[rows]
         )
+    columns = complete.by_column() + known_statistics(X[gappy], shares[gappy])
+    counts = {"rows": len(X), "gappy": int(np.count_nonzero(shares[gappy]))}
+    return {"complete": complete, "columns": columns, **counts}
+
+
+def _gappy(centre: Vector, unit: Vector, X: Matrix, weights: Vector | None) -> Any:
+    gappy, shares = _with_gaps(X, weights)
     gappy &= shares > 0
-    return Data(complete, X[gappy], shares[gappy])
-
-
-def _standardised(data: Data, centre: Vector, unit: Vector) -> Data:
-    own = data.complete
-    mean = (own.mean - centre) / unit if own.count else own.mean
-    return Data(
-        Scatter(own.count, mean, own.root / unit), (data.gappy - centre) / unit, data.weights
-    )
+    return ((X[gappy] - centre) / unit, shares[gappy]) if gappy.any() else None
 
 
 def _signs(loadings: Matrix) -> Vector:

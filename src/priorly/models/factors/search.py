@@ -118,7 +118,9 @@ def _alive(state: Factors) -> int:
 
 def _rough_scatter(data: Data) -> Scatter:
     """For a start: with each gap at its column's mean."""
-    if not data.weights.size:
-        return data.complete
-    known = np.nan_to_num(data.gappy)
-    return data.complete + Scatter.of(known[:, :-1], known[:, -1], data.weights)
+
+    def filled(x: Matrix, weights: Vector) -> Scatter:
+        known = np.nan_to_num(x)
+        return Scatter.of(known[:, :-1], known[:, -1], weights)
+
+    return data.complete if data.gappy is None else data.complete + data.gappy.reduce(filled)

@@ -6,12 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from priorly.errors import PriorlyError, unknown
+from priorly.distributions.scatter import known_statistics
+from priorly.errors import NeedsMemoryError, PriorlyError, unknown
 from priorly.models.base import check_weights
 from priorly.models.mixtures.engine import Clusters, Rows, Tally, step
 from priorly.models.mixtures.gaussian import Gaussian
 from priorly.models.mixtures.gibbs import sample_partitions
 from priorly.models.mixtures.priors import gaussian_block
+from priorly.models.mixtures.streaming import count_rows, search_streamed
 from priorly.models.mixtures.verbs import MixtureVerbs
 from priorly.models.sizing import column_names
 from priorly.models.sklearn_base import GappyArrays
@@ -69,9 +71,37 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         block = gaussian_block(
             column_names(state), seen.parts[0], seen.weights, self.covariance, self.prior, point
         )
-        state |= self._search([block], rows, point) | {"averaged_": None}
+        state |= self._search([block], rows, self.random_state, point) | {"averaged_": None}
         if self.inference == "gibbs":
             state |= self._sample_partitions(state["clusters_"], rows, state["seed_"])
+        return self._accept(state["diagnostics_"], **state)
+
+    def _fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if self.inference not in _METHODS:
+            raise unknown("inference", self.inference, _METHODS)
+        if self.inference == "gibbs":
+            raise NeedsMemoryError("inference='gibbs'")
+        parts, stand_in = self._partitions(X, sample_weight), self._unfitted()
+        state, point = self._columns_of(parts), self.inference == "mle"
+
+        def weighted(X: Any, sample_weight: Any) -> tuple[Rows] | None:
+            rows = _weighted(stand_in._validate_for_fit(X)[0], sample_weight, partition=True)
+            return (rows,) if rows.weights.any() else None
+
+        def measure(rows: Rows) -> tuple[Any, ...]:
+            return count_rows(rows), known_statistics(rows.parts[0], rows.weights)
+
+        def search(rows: Rows, seed: int) -> dict[str, Any]:
+            given = column_names(state), rows.parts[0], rows.weights, stand_in.covariance
+            block = gaussian_block(*given, stand_in.prior, point, columns)
+            return stand_in._search([block], rows, seed, point)
+
+        parts = parts.map(weighted)
+        if (found := parts.reduce(measure)) is None:
+            raise PriorlyError("every sample_weight is zero, so there is nothing to fit")
+        counted, columns = found
+        given = parts, counted, state["n_features_in_"], search, self.max_iter, self.random_state
+        state |= search_streamed(*given) | {"averaged_": None}
         return self._accept(state["diagnostics_"], **state)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -165,6 +195,6 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         return super()._predictions(self._as_fitted(frame), mass)
 
 
-def _weighted(X: Matrix, sample_weight: Any) -> Rows:
-    weights = check_weights(sample_weight, len(X))
+def _weighted(X: Matrix, sample_weight: Any, partition: bool = False) -> Rows:
+    weights = check_weights(sample_weight, len(X), partition)
     return Rows([X], np.ones(len(X)) if weights is None else weights)

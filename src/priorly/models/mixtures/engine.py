@@ -13,6 +13,7 @@ import numpy as np
 
 from priorly.distributions.families import Statistics
 from priorly.inference.ascent import Climb, ascend
+from priorly.io.partitions import add
 from priorly.models.mixtures.blocks import Block
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
@@ -152,12 +153,19 @@ def step(
     out: Matrix | None = None,
 ) -> Clusters:
     """Update the memberships, or take those `given`, then the clusters. `out` gets the memberships."""
+    return update(state, *expect(state, rows, given, out), learn)
+
+
+def expect(
+    state: Clusters, rows: Rows, given: Matrix | None = None, out: Matrix | None = None
+) -> tuple[Tally, float]:
+    """The rows' statistics by cluster, and the entropy of their memberships."""
     parts = list(zip(state.blocks, state.tally.statistics, strict=True))
     expectations = [block.expectation(data) for block, data in parts]
     log_shares = state.shares.expected_logs(state.tally.counts)[:, None]
 
     def work(chunk: slice) -> tuple[Tally, float]:
-        found = [expect(part[chunk]) for expect, part in zip(expectations, rows.parts, strict=True)]
+        found = [own(part[chunk]) for own, part in zip(expectations, rows.parts, strict=True)]
         if given is None:
             logs = sum((values for values, _ in found), log_shares)
             logs -= logs.max(axis=0)
@@ -175,11 +183,11 @@ def step(
         tally = Tally(weighted.sum(axis=1), [data for data, _ in collected])
         return tally, entropy + sum(more for _, more in collected)
 
-    tally, entropy = state.memory, 0.0
-    for part, more in map_threads(work, rows.chunks(state.size)):
-        tally, entropy = part if tally is None else tally + part, entropy + more
-    assert tally is not None
-    blocks = state.blocks
+    return functools.reduce(add, map_threads(work, rows.chunks(state.size)))
+
+
+def update(state: Clusters, tally: Tally, entropy: float, learn: bool = True) -> Clusters:
+    tally, blocks = add(state.memory, tally), state.blocks
     if learn:
         blocks = [
             block.refit_prior(data) for block, data in zip(blocks, tally.statistics, strict=True)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from priorly import distributions as dist
-from priorly.distributions.families import Family
-from priorly.distributions.scatter import centre_and_unit
+from priorly.distributions.families import Family, Statistics
+from priorly.distributions.scatter import centre_and_unit, known_statistics
 from priorly.errors import PriorlyError
+from priorly.io.levels import Levels
 from priorly.models.mixtures.blocks import Categories, Paired
 from priorly.models.mixtures.gaussian import DiagonalGaussian, FullGaussian, Gaussian
 from priorly.numerics.arrays import Matrix, Vector
@@ -30,14 +31,16 @@ def gaussian_block(
     covariance: str,
     prior: Any = None,
     point: bool = False,
+    columns: Statistics | None = None,
 ) -> Gaussian:
+    """`columns` are the `known_statistics` of all the rows, if `x` is only a sample of them."""
     if not isinstance(covariance, str) or covariance not in _COVARIANCES:
         raise PriorlyError(f"covariance must be 'full' or 'diagonal', not {covariance!r}")
     kind, size = _COVARIANCES[covariance], len(names)
     full = kind is FullGaussian
     if full and size > MOST_FULL_COLUMNS:
         raise PriorlyError(f"over {MOST_FULL_COLUMNS:,} columns need covariance='diagonal'")
-    centre, unit = centre_and_unit(x, weights)
+    centre, unit = centre_and_unit(columns or known_statistics(x, weights))
     if prior is None:
         dof = size + 2.0 if full else 3.0
         scale = dof * (np.eye(size) if full else np.ones(size))
@@ -67,24 +70,22 @@ def gaussian_block(
     )
 
 
-def categories_block(name: str, levels: list[Any], codes: Matrix, weights: Vector) -> Categories:
+def categories_block(name: str, seen: Levels) -> Categories:
     """The prior is worth a row for each level, spread as the levels are over all the rows."""
-    counts = weights @ (codes == np.arange(len(levels))) + 1.0
+    levels = seen.labels().levels or [None]
+    counts = np.array([seen.totals.get(level, 0.0) for level in levels]) + 1.0
     return Categories([name], levels, len(levels) * counts / counts.sum())
 
 
-def paired_block(name: str, family: Family, prior: Any, x: Matrix, weights: Vector) -> Paired:
+def paired_block(name: str, family: Family, prior: Any, column: Statistics) -> Paired:
     if family.vector or family.scatter is not None:
         raise PriorlyError(f"the family of {name!r} must have a single sufficient statistic")
-    seen = ~np.isnan(x[:, 0])
-    prior = (
-        family.default_prior(family.statistics(x[seen, 0], weights[seen]))
-        if prior is None
-        else prior
-    )
+    if prior is None:
+        seen = column.count > 0
+        prior = family.default_prior(family.statistics(column.mean[seen], column.count[seen]))
     if not isinstance(prior, family.prior_type):
         raise PriorlyError(
             f"the prior of {name!r} must be {family.prior_type.__name__}, not {prior!r}"
         )
-    centre, unit = centre_and_unit(x, weights)
+    centre, unit = centre_and_unit(column)
     return Paired([name], family, prior, float(centre[0]), float(unit[0]))

@@ -1,5 +1,6 @@
 """`Mixture`, for tables that mix numbers, categories and counts."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -7,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from priorly.distributions import families as pairs
+from priorly.distributions.scatter import known_statistics
+from priorly.distributions.statistics import Statistics
 from priorly.errors import PriorlyError, unknown
 from priorly.io.columns import Column, Labels, as_frame, as_labels, select
 from priorly.io.labels import Lookup
+from priorly.io.levels import Levels
+from priorly.io.partitions import Held, Source
 from priorly.models.base import Inputs, check_weights
 from priorly.models.mixtures.blocks import Block, Categories, Paired
 from priorly.models.mixtures.engine import Rows
 from priorly.models.mixtures.priors import categories_block, gaussian_block, paired_block
+from priorly.models.mixtures.profiles import Profile
+from priorly.models.mixtures.streaming import count_rows, search_streamed
 from priorly.models.mixtures.verbs import MixtureVerbs
 from priorly.numerics.arrays import Matrix, Vector
 
@@ -60,14 +67,24 @@ class Mixture(MixtureVerbs):
         self.random_state = random_state
 
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
-        frame, weights = _table_and_weights(table, sample_weight)
-        frame, weights = frame[weights > 0], weights[weights > 0]
-        columns = select(frame, map(str, frame.columns))
+        columns, weights = _weighted_columns(table, sample_weight)
         blocks = self._choose_blocks(columns, weights)
-        state = self._search(
-            blocks, Rows([encode_block(block, columns) for block in blocks], weights)
-        )
+        state = self._search(blocks, _encode(blocks, columns, weights)[0], self.random_state)
         return self._accept(state["diagnostics_"], **state, columns_=list(columns))
+
+    def _fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
+        parts, stand_in = self._partitions(table, sample_weight), self._unfitted()
+        parts = parts.map(functools.partial(_weighted_columns, partition=True))
+        blocks, numbers = self._plan_blocks(parts)
+        parts = parts.map(functools.partial(_encode, blocks))
+
+        def search(rows: Rows, seed: int) -> dict[str, Any]:
+            return stand_in._search(stand_in._with_rounding(blocks, rows, numbers), rows, seed)
+
+        names = [str(name) for name in parts.meta.columns]
+        given = parts, parts.reduce(count_rows), len(names), search
+        state = search_streamed(*given, self.max_iter, self.random_state)
+        return self._accept(state["diagnostics_"], **state, columns_=names)
 
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
@@ -77,38 +94,41 @@ class Mixture(MixtureVerbs):
         return self._absorb(Rows(self._rows(frame), weights))
 
     def _choose_blocks(self, columns: dict[str, Column], weights: Vector) -> list[Block]:
+        blocks, numbers = self._plan_blocks(Held(columns, weights))
+        return self._with_rounding(blocks, _encode(blocks[:1], columns, weights)[0], numbers)
+
+    def _plan_blocks(self, rows: Source) -> tuple[list[Block], Statistics | None]:
+        """From the statistics of `rows`, which give columns and weights. A plain `Block` stands
+        first for the Gaussian columns, if there are any, and their statistics come back too."""
         given = {} if self.families is None else self.families
         if not isinstance(given, Mapping):
             raise PriorlyError(f"families must map columns to families, not be {given!r}")
-        for name in given.keys() - columns.keys():
-            raise unknown("column in families", name, columns)
-        blocks: list[Block] = []
-        gaussian = []
-        for name, values in columns.items():
-            family, prior = (
-                given[name] if isinstance(given.get(name), tuple) else (given.get(name), None)
-            )
-            kind = _kind(family, values)
-            if prior is not None and isinstance(kind, str):
+        profiles = rows.reduce(lambda own, w: {n: Profile.of(x, w) for n, x in own.items()})
+        if not profiles:
+            raise PriorlyError("the table has no rows with weight, or no columns")
+        for name in given.keys() - profiles.keys():
+            raise unknown("column in families", name, profiles)
+        chosen = {n: x if isinstance(x, tuple) else (x, None) for n, x in given.items()}
+        priors = {name: prior for name, (_, prior) in chosen.items()}
+        kinds = {n: _kind(chosen.get(n, (None,))[0], own) for n, own in profiles.items()}
+        gaussian = [name for name, kind in kinds.items() if kind == "normal"]
+        found, numbers = rows.reduce(functools.partial(_statistics, kinds, gaussian))
+        blocks = [Block(gaussian)] if gaussian else []
+        for name, kind in kinds.items():
+            if priors.get(name) is not None and isinstance(kind, str):
                 raise PriorlyError(f"a {kind} column, such as {name!r}, takes no prior here")
-            if kind == "normal":
-                gaussian.append(name)
-            elif kind == "categorical":
-                labels = as_labels(values)
-                if len(labels.levels) > MOST_LEVELS:
-                    raise PriorlyError(
-                        f"column {name!r} has over {MOST_LEVELS:,} labels; leave it out"
-                    )
-                levels = labels.levels or [None]
-                blocks.append(categories_block(name, levels, _codes(labels, levels), weights))
-            else:
-                blocks.append(
-                    paired_block(name, kind, prior, _numbers(name, values, kind), weights)
-                )
-        if gaussian:
-            x = np.hstack([_numbers(name, columns[name]) for name in gaussian])
-            blocks.insert(0, gaussian_block(gaussian, x, weights, self.covariance))
-        return blocks
+            if kind == "categorical":
+                blocks.append(categories_block(name, _few(name, found[name])))
+            elif kind != "normal":
+                blocks.append(paired_block(name, kind, priors.get(name), found[name]))
+        return blocks, numbers
+
+    def _with_rounding(self, blocks: list[Block], rows: Rows, numbers: Any) -> list[Block]:
+        """With the Gaussian block made, which needs some rows to see how they were rounded."""
+        if numbers is None:
+            return blocks
+        given = blocks[0].columns, rows.parts[0], rows.weights, self.covariance
+        return [gaussian_block(*given, columns=numbers), *blocks[1:]]
 
     def _rows(self, X: Any) -> list[Matrix]:
         blocks, columns = self._clusters.blocks, select(as_frame(X), self.columns_)
@@ -152,37 +172,56 @@ class Mixture(MixtureVerbs):
         self.partial_fit(frame, None if weights is None else frame[weights])
 
 
-def _table_and_weights(table: Any, sample_weight: Any) -> tuple[pd.DataFrame, Vector]:
+def _weighted_columns(table: Any, sample_weight: Any, partition: bool = False) -> Any:
+    """The columns of the rows that have weight, and their weights; None if there are none."""
+    frame, weights = _table_and_weights(table, sample_weight, partition)
+    frame, weights = frame[weights > 0], weights[weights > 0]
+    return (select(frame, map(str, frame.columns)), weights) if weights.size else None
+
+
+def _table_and_weights(
+    table: Any, sample_weight: Any, partition: bool = False
+) -> tuple[pd.DataFrame, Vector]:
     frame = as_frame(table)
     if not frame.size:
         raise PriorlyError("the table has no rows, or no columns")
-    weights = check_weights(sample_weight, len(frame))
+    weights = check_weights(sample_weight, len(frame), partition)
     return frame, np.ones(len(frame)) if weights is None else weights
 
 
-def _kind(family: Any, values: Column) -> Any:
+def _kind(family: Any, profile: Profile) -> Any:
     """ "normal", "categorical" or a conjugate family."""
     family = family() if isinstance(family, type) and issubclass(family, pairs.Family) else family
     if isinstance(family, pairs.Family):
         return family
-    name = (
-        _default_kind(values)
-        if family is None
-        else str(getattr(family, "__name__", family)).lower()
-    )
+    name = profile.kind if family is None else str(getattr(family, "__name__", family)).lower()
     if name not in _KINDS:
         raise unknown("family", name, _KINDS)
     return _PAIRS[name]() if name in _PAIRS else name
 
 
-def _default_kind(values: Column) -> str:
-    if isinstance(values, Labels) or values.dtype == bool:
-        return "categorical"
-    known = values[values == values]
-    if not known.size or not np.isfinite(known).all() or (known % 1).any() or known.min() != 0:
-        return "normal"
-    # Large counts are rarely as tight as a Poisson law, which would cut them into false clusters.
-    return "categorical" if known.max() <= 1 else "poisson" if np.median(known) <= 20 else "normal"
+def _statistics(
+    kinds: dict[str, Any], gaussian: list[str], columns: dict[str, Column], weights: Vector
+) -> tuple[dict[str, Any], Statistics | None]:
+    """Of each column that has a block to itself, and of the Gaussian ones."""
+    found: dict[str, Any] = {}
+    for name, kind in kinds.items():
+        if kind == "categorical":
+            found[name] = _few(name, Levels.of(columns[name], weights))
+        elif kind != "normal":
+            found[name] = known_statistics(_numbers(name, columns[name], kind), weights)
+    numbers = encode_block(Block(gaussian), columns) if gaussian else None
+    return found, None if numbers is None else known_statistics(numbers, weights)
+
+
+def _few(name: str, levels: Levels) -> Levels:
+    if len(levels.totals) > MOST_LEVELS:
+        raise PriorlyError(f"column {name!r} has over {MOST_LEVELS:,} labels; leave it out")
+    return levels
+
+
+def _encode(blocks: list[Block], columns: dict[str, Column], weights: Vector) -> tuple[Rows]:
+    return (Rows([encode_block(block, columns) for block in blocks], weights),)
 
 
 def _codes(labels: Labels, levels: list[Any]) -> Matrix:

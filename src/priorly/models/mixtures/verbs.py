@@ -15,6 +15,7 @@ from priorly.inference.ascent import Climb, judge_ascent, size_probabilities
 from priorly.inference.results import Evidence
 from priorly.io.parts import Part
 from priorly.models.base import check_count, digest_rows
+from priorly.models.lazy import blank_answer
 from priorly.models.mixtures.blocks import Block, Categories, Paired
 from priorly.models.mixtures.engine import Clusters, Rows, Shares, Tally, log_joint
 from priorly.models.mixtures.gaussian import DiagonalGaussian, FullGaussian
@@ -58,9 +59,11 @@ class MixtureVerbs(SelfSizing):
         """New rows, as the columns of each block."""
         raise NotImplementedError
 
-    def _search(self, blocks: list[Block], rows: Rows, point: bool = False) -> dict[str, Any]:
+    def _search(
+        self, blocks: list[Block], rows: Rows, seed: Any, point: bool = False
+    ) -> dict[str, Any]:
         """The learned state of a first fit."""
-        wanted, rng = self._wanted(MOST_CLUSTERS), generator(self.random_state)
+        wanted, rng = self._wanted(MOST_CLUSTERS), generator(seed)
         alpha = float(POSITIVE.check(self.concentration, "concentration"))
         shares = Shares("finite" if wanted else "process", alpha)
         if point:
@@ -105,6 +108,9 @@ class MixtureVerbs(SelfSizing):
                 np.arange(0, rows.weights.size, rows.weights.size // _SHOWN_ROWS + 1)
             ),
         }
+
+    def _blank(self, verb: str) -> Any:
+        return blank_answer(verb, np.arange(self.n_components_))
 
     def _absorb(self, rows: Rows) -> Self:
         """Earlier rows keep their memberships; new ones may join clusters or start more."""

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -10,14 +11,18 @@ from priorly.distributions.base import NON_NEGATIVE, REAL
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.chains import DEFAULT_DRAWS
+from priorly.io.partitions import Partitions
 from priorly.io.parts import require
 from priorly.models.base import check_weights
 from priorly.models.regression.class_families import MOST_CLASSES
 from priorly.models.regression.exact import ExactPosterior
+from priorly.models.regression.families import Family
 from priorly.models.regression.family_table import FAMILIES, with_classes
 from priorly.models.regression.fitting import fit_regression
 from priorly.models.regression.problem import RESERVED_NAMES, Data, Rows, Structure
+from priorly.models.regression.streaming import check_streamable, fit_streamed
 from priorly.models.regression.verbs import RegressionVerbs
+from priorly.models.sizing import column_names
 from priorly.models.sklearn_base import ArrayEstimator, own_errors
 from priorly.numerics.arrays import Array, Matrix, Vector
 
@@ -73,15 +78,36 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
     def _fit_first(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         (X, y), state = self._validate_for_fit(X, y, accept_sparse="csr")
         response, labels = self._encode(y, classes)
-        names = state.get("feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
-        columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in names]
         data = Data(_rows(X), response, None, check_weights(sample_weight, response.size))
-        structure = Structure(columns, bool(self.fit_intercept))
-        classes = labels.get("classes_", ())
-        family = FAMILIES["categorical" if len(classes) > 2 else self._family_name]
-        family, structure = with_classes(family, structure, classes)
-        fitted = fit_regression(structure, family, data, self._settings())
+        fitted = fit_regression(*self._model(state | labels), data, self._settings())
         return self._accept_fit(fitted, data, **state, **labels)
+
+    def _model(self, state: dict[str, Any]) -> tuple[Structure, Family]:
+        columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in column_names(state)]
+        classes = state.get("classes_", ())
+        family = FAMILIES["categorical" if len(classes) > 2 else self._family_name]
+        family, structure = with_classes(
+            family, Structure(columns, bool(self.fit_intercept)), classes
+        )
+        return structure, family
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        check_streamable(FAMILIES[self._family_name], False, self._settings())
+        parts, stand_in = self._partitions(X, y, sample_weight), self._unfitted()
+        state = self._columns_of(parts, accept_sparse="csr") | self._classes_of(parts.only(1))
+
+        def arrays(X: Any, y: Any, sample_weight: Any) -> tuple[Data | None, int]:
+            (X, y), _ = stand_in._validate_for_fit(X, y, accept_sparse="csr")
+            response, _ = stand_in._encode(y, state.get("classes_"))
+            weights = check_weights(sample_weight, response.size, partition=True)
+            data = Data(_rows(X), response, None, weights)
+            return data if weights is None or weights.any() else None, 0
+
+        found = fit_streamed(*self._model(state), parts.map(arrays), self._settings())
+        return self._accept_streamed(found, **state)
+
+    def _classes_of(self, responses: Partitions) -> dict[str, Any]:
+        return {}
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -169,6 +195,16 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
         if strange.any():
             raise unknown("class", y[strange].tolist()[0], classes.tolist())
         return np.searchsorted(classes, y).astype(np.float64), {"classes_": classes}
+
+    def _classes_of(self, responses: Partitions) -> dict[str, Any]:
+        def distinct(y: Any) -> list[Array]:
+            found = pd.unique(np.asarray(y).ravel())
+            with own_errors():
+                check_classification_targets(found[: MOST_CLASSES + 1].repeat(3))
+            return [found[: MOST_CLASSES + 1]]
+
+        seen = np.concatenate(responses.reduce(distinct, "Finding classes"))
+        return self._encode(seen.repeat(3), None)[1]
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Learn from more rows, approximately. `classes` is needed if the first rows lack one."""

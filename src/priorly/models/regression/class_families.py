@@ -10,6 +10,7 @@ from priorly import distributions as dist
 from priorly.distributions.base import Scalar
 from priorly.errors import PriorlyError
 from priorly.io.columns import Column, as_labels
+from priorly.models.population import Moments, Population
 from priorly.models.regression import family_kernels
 from priorly.models.regression.families import Family, Scale
 from priorly.models.regression.problem import Data
@@ -47,11 +48,14 @@ class Ordinal(ClassFamily):
         super().__init__(classes)
         self.extras = [f"gap[{level}]" for level in classes[1:-1]]
 
-    def scale(self, data: Data) -> Scale:
-        counts = np.bincount(data.response.astype(int), data.shares, len(self.classes)) + 0.5
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.rows.offset, *(data.response == np.arange(len(self.classes))[:, None]) * 1.0]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        offsets, *classes = moments
+        counts = np.array([own.weight * own.mean for own in classes]) + 0.5
         cuts = special.logit(np.cumsum(counts)[:-1] / counts.sum())
-        centre = -cuts[0] - np.average(data.rows.offset, weights=data.weights)
-        return Scale(float(centre), 1.0, extras=tuple(np.diff(cuts)))
+        return Scale(float(-cuts[0] - offsets.mean), 1.0, extras=tuple(np.diff(cuts)))
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
         return [dist.Exponential(0.4)] * len(self.extras)
@@ -89,8 +93,11 @@ class Categorical(ClassFamily):
         super().__init__(classes)
         self.outcomes = [f"@{level}" for level in classes[1:]]
 
-    def scale(self, data: Data) -> Scale:
-        if data.rows.offset.any():
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.rows.offset]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        if moments[0].mean or moments[0].sd:
             raise PriorlyError("an offset has no meaning in the categorical family")
         return Scale(0.0, 1.0)
 

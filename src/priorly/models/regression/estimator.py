@@ -1,5 +1,6 @@
 """`Regression`: a formula and a table in, a checked posterior out."""
 
+import functools
 from dataclasses import astuple, replace
 from typing import Any, ClassVar, Self
 
@@ -16,14 +17,18 @@ from priorly.models.base import Inputs, check_weights
 from priorly.models.regression.family_table import with_classes
 from priorly.models.regression.fitting import fit_regression
 from priorly.models.regression.formula.design import Design
+from priorly.models.regression.formula.survey import survey
 from priorly.models.regression.problem import Data, Rows
 from priorly.models.regression.response import (
+    choose_family,
+    has_order,
     labelled,
-    read_further,
+    named_family,
     read_response,
     read_trials,
     trial_columns,
 )
+from priorly.models.regression.streaming import NO_ROWS, check_streamable, fit_streamed
 from priorly.models.regression.understanding import KeptTable, Understanding
 from priorly.models.regression.updating import check_updatable
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -78,24 +83,71 @@ class Regression(Understanding):
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats."""
         frame, weights = _table_and_weights(table, sample_weight)
-        own = sample_weight if isinstance(sample_weight, str) else None
-        design = Design(self.formula, [str(name) for name in frame.columns if str(name) != own])
+        design = self._new_design(frame, sample_weight)
         variables, kept, missing = design.observe(frame, weights)
-        family, response, trials, classes = read_response(
-            design.terms.response, variables, self.family, frame
-        )
+        node = design.terms.response
+        family, classes = choose_family(node, variables, self.family, has_order(node, frame))
+        response, trials = read_response(node, variables, family, classes)
         design.learn(variables)
         family, structure = with_classes(family, design.structure, classes)
         weights = None if weights is None else weights[kept]
         data = Data(design.rows(variables), response, trials, weights)
         fitted = fit_regression(structure, family, data, self._settings())
-        labels = {} if classes is None else {"classes_": _label_array(classes)}
         state = {
             "design_": design,
             "n_missing_": missing,
             "table_": KeptTable.of(frame, kept, weights),
         }
-        return self._accept_fit(fitted, data, np.flatnonzero(~kept), **state, **labels)
+        return self._accept_fit(fitted, data, np.flatnonzero(~kept), **state, **_labels(classes))
+
+    def _new_design(self, frame: Any, sample_weight: Any) -> Design:
+        own = sample_weight if isinstance(sample_weight, str) else None
+        return Design(self.formula, [str(name) for name in frame.columns if str(name) != own])
+
+    def _fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
+        parts, settings = self._partitions(table, sample_weight), self._settings()
+        if not isinstance(parts.meta, pd.DataFrame):
+            raise PriorlyError("a formula needs a table with named columns, not an array")
+        design = self._new_design(parts.meta, sample_weight)
+        node = design.terms.response
+        named = named_family(node, self.family)
+        check_streamable(named, bool(design.terms.groups), settings)
+        wanted = [*node.columns(), *design.terms.predictor_columns()]
+        wanted += [sample_weight] if isinstance(sample_weight, str) else []
+        select(parts.meta, wanted)
+        if hasattr(table, "columns"):
+            needed = table[[name for name in table.columns if str(name) in wanted]]
+            parts = self._partitions(needed, sample_weight)
+        parts = parts.map(functools.partial(_table_and_weights, partition=True))
+        if (surveyed := survey(design, parts, named)) is None:
+            raise PriorlyError(NO_ROWS)
+        family, classes = choose_family(node, surveyed, self.family, surveyed.is_ordered(node))
+        design.learn(surveyed)
+        family, structure = with_classes(family, design.structure, classes)
+
+        def arrays(frame: Any, weights: Vector | None) -> tuple[Data | None, int]:
+            variables, kept, missing = design.observe(frame, weights, learning=False)
+            if not kept.any():
+                return None, missing
+            response = read_response(node, variables, family, classes)
+            weights = None if weights is None else weights[kept]
+            return Data(design.rows(variables), *response, weights), missing
+
+        found = fit_streamed(structure, family, parts.map(arrays), settings)
+        state = {"design_": design, "n_missing_": found.n_missing, "table_": None}
+        return self._accept_streamed(found, **state, **_labels(classes))
+
+    def _merged(self, other: Self) -> dict[str, Any]:
+        own, theirs = self.design_, other.design_
+        for name in own.levels.keys() | theirs.levels.keys():
+            if own.levels.get(name) != theirs.levels.get(name):
+                raise PriorlyError(
+                    f"the two fits saw different levels of {name}: fit both shards as one"
+                )
+        for name, constants in own.constants.items():
+            if not np.array_equal(constants, theirs.constants[name]):
+                raise PriorlyError(f"each fit learned {name} from its own shard: fit both as one")
+        return super()._merged(other)
 
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, without the old ones. Priors, levels and bases stay as first fitted.
@@ -117,7 +169,7 @@ class Regression(Understanding):
         )
         node, classes = self.design_.terms.response, getattr(self, "classes_", None)
         return Data(
-            rows, *read_further(node, variables, self._fit.family, classes), weights
+            rows, *read_response(node, variables, self._fit.family, classes), weights
         ), missing
 
     def _new_rows(self, table: Any) -> tuple[Rows, Vector | None]:
@@ -206,15 +258,19 @@ class Regression(Understanding):
         return [" ".join(self.design_.formula.split()), f"{model}; {', '.join(counts)}"]
 
 
-def _table_and_weights(table: Any, sample_weight: Any) -> tuple[Any, Vector | None]:
+def _table_and_weights(
+    table: Any, sample_weight: Any, partition: bool = False
+) -> tuple[Any, Vector | None]:
     frame = as_frame(table)
     if len(frame) == 0:
         raise PriorlyError("the table has no rows")
     if isinstance(sample_weight, str):
         sample_weight = select(frame, [sample_weight])[sample_weight]
-    return frame, check_weights(sample_weight, len(frame))
+    return frame, check_weights(sample_weight, len(frame), partition)
 
 
-def _label_array(labels: list[Any]) -> Array:
+def _labels(labels: list[Any] | None) -> dict[str, Array]:
+    if labels is None:
+        return {}
     mixed = len({type(label) for label in labels}) > 1 or isinstance(labels[0], str)
-    return np.array(labels, object if mixed else None)
+    return {"classes_": np.array(labels, object if mixed else None)}

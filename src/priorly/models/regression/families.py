@@ -10,6 +10,8 @@ from priorly import distributions as dist
 from priorly.distributions.base import COUNT, POSITIVE, REAL, Domain, Scalar
 from priorly.errors import PriorlyError, listing
 from priorly.io.columns import Column, Labels
+from priorly.io.partitions import Held
+from priorly.models.population import Moments, Population
 from priorly.models.regression import family_kernels
 from priorly.models.regression.problem import Data
 from priorly.numerics.arrays import Array, Vector
@@ -17,6 +19,7 @@ from priorly.numerics.records import Callback
 from priorly.numerics.special import special
 
 BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+_TINY = 1e-300
 
 
 class Scale(NamedTuple):
@@ -63,8 +66,18 @@ class Family:
             )
         return self.domain.check(values, f"for the {self.name} family, {subject}").copy(), None
 
-    def scale(self, data: Data) -> Scale:
+    def measures(self, data: Data) -> list[Vector]:
+        """Numbers for each row, whose moments are all that `scale` needs of the data."""
         raise NotImplementedError
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        """`first` is the first of the measures, for a family that needs its quantiles."""
+        raise NotImplementedError
+
+    def scale_of(self, data: Data) -> Scale:
+        measures = self.measures(data)
+        moments = [Moments.of(values, data.weights) for values in measures]
+        return self.scale(moments, Population(Held(measures[0], data.shares)))
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
         return []
@@ -95,8 +108,11 @@ class Gaussian(Family):
     extras: Sequence[str] = ("sigma",)
     discrete, domain = False, REAL
 
-    def scale(self, data: Data) -> Scale:
-        return Scale.of_response(*_moments(data.response - data.rows.offset, data.weights))
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.response - data.rows.offset]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        return Scale.of_response(moments[0].mean, moments[0].sd)
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
         return [dist.Exponential(1 / scale.unit)]
@@ -114,13 +130,10 @@ class _CentredT(dist.StudentT):
 class StudentT(Gaussian):
     name, kernel, extras, row_cost = "student-t", family_kernels.student_t, ("dof", "sigma"), 3.0
 
-    def scale(self, data: Data) -> Scale:
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
         """From quantiles, since one outlier can multiply the SD."""
-        values = data.response - data.rows.offset
-        low, middle, high = np.quantile(
-            values, [0.1, 0.5, 0.9], weights=data.shares, method="inverted_cdf"
-        )
-        scale = Scale(float(middle), float(high - low) / 2) if high > low else super().scale(data)
+        low, middle, high = first.quantiles(np.array([0.1, 0.5, 0.9])).tolist()
+        scale = Scale(middle, (high - low) / 2) if high > low else super().scale(moments, first)
         return scale._replace(extras=(5.0, 0.6))
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
@@ -136,11 +149,13 @@ class Gamma(Family):
     name, link, kernel, extras = "gamma", "log", family_kernels.gamma, ("shape",)
     discrete, domain = False, POSITIVE
 
-    def scale(self, data: Data) -> Scale:
-        mean, sd = _moments(np.log(data.response) - data.rows.offset, data.weights)
-        ratios = data.response * np.exp(-data.rows.offset - mean)
-        centre = mean + math.log(np.average(ratios, weights=data.weights))
-        return Scale(centre, 1.0, extras=(1 / max(sd, 1e-6) ** 2,))
+    def measures(self, data: Data) -> list[Vector]:
+        logs = np.log(data.response) - data.rows.offset
+        return [logs, _rate(logs)]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        logs, ratios = moments
+        return Scale(math.log(ratios.mean + _TINY), 1.0, extras=(1 / max(logs.sd, 1e-6) ** 2,))
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
         return [_around(scale.extras[0])]
@@ -162,10 +177,13 @@ class Beta(Family):
     discrete, row_cost = False, 12.0
     domain = Domain("strictly between 0 and 1", lambda y: (y > 0) & (y < 1))
 
-    def scale(self, data: Data) -> Scale:
-        mean, sd = _moments(data.response, data.weights)
-        centre = math.log(mean / (1 - mean)) - np.average(data.rows.offset, weights=data.weights)
-        return Scale(float(centre), 1.0, extras=(mean * (1 - mean) / max(sd, 1e-6 * mean) ** 2,))
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.response, data.rows.offset]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        (_, mean, sd), offsets = moments
+        centre = math.log(mean / (1 - mean)) - offsets.mean
+        return Scale(centre, 1.0, extras=(mean * (1 - mean) / max(sd, 1e-6 * mean) ** 2,))
 
     def extra_priors(self, scale: Scale) -> list[Scalar]:
         return [_around(scale.extras[0])]
@@ -178,12 +196,6 @@ class Beta(Family):
 def _around(marginal: float) -> Scalar:
     """For a precision that would be `marginal` with no predictors, and that predictors raise."""
     return dist.LogNormal(math.log(marginal) + 1, 2.5)
-
-
-def _moments(values: Vector, weights: Vector | None) -> tuple[float, float]:
-    shifted = values - values[0]
-    mean = np.average(shifted, weights=weights)
-    return float(values[0] + mean), math.sqrt(np.average((shifted - mean) ** 2, weights=weights))
 
 
 class Bernoulli(Family):
@@ -200,8 +212,11 @@ class Bernoulli(Family):
             )
         return values.codes.astype(np.float64), values.levels
 
-    def scale(self, data: Data) -> Scale:
-        return Scale(-float(np.average(data.rows.offset, weights=data.weights)), 1.0)
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.rows.offset]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        return Scale(-moments[0].mean, 1.0)
 
     def distribution(self, eta: Array, extra: Any, trials: Any) -> Scalar:
         return dist.Bernoulli(logit=eta)
@@ -225,11 +240,12 @@ class Binomial(Bernoulli):
 class Poisson(Family):
     name, link, kernel = "poisson", "log", family_kernels.poisson
 
-    def scale(self, data: Data) -> Scale:
-        top = data.rows.offset.max()
-        exposure = data.shares @ np.exp(data.rows.offset - top)
-        total = float(data.shares @ data.response)
-        return Scale(math.log(max(total, 0.5) / exposure) - top, 1.0, total / data.shares.sum())
+    def measures(self, data: Data) -> list[Vector]:
+        return [data.response, _rate(data.rows.offset)]
+
+    def scale(self, moments: Sequence[Moments], first: Population) -> Scale:
+        (rows, mean, _), exposures = moments
+        return Scale(math.log(max(mean, 0.5 / rows) / (exposures.mean + _TINY)), 1.0, mean)
 
     def log_constant(self, data: Data) -> float:
         return -float(data.shares @ special.gammaln(data.response + 1))

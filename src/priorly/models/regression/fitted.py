@@ -17,10 +17,14 @@ from priorly.models.regression.problem import Data, Structure
 
 
 class KeptData(NamedTuple):
-    """The rows of a fit. The columns are not a copy, so a digest of some notices if they change."""
+    """The rows of a fit. The columns are not a copy, so a digest of some notices if they change.
+
+    Rows that are only `equivalent` have the same likelihood as the real ones, which were streamed.
+    """
 
     data: Data
     digest: str
+    equivalent: bool = False
 
     @classmethod
     def of(cls, data: Data) -> "KeptData":
@@ -66,10 +70,10 @@ class Fitted:
             raise PriorlyError(f"{verb} needs a posterior, but this fit is a point estimate")
 
     def rows_for(self, verb: str) -> Data:
-        if self.data is None:
+        if self.data is None or (self.data.equivalent and verb != "evidence"):
             raise PriorlyError(
                 f"{verb} needs the rows of the fit, which a model does not keep once it has been "
-                "updated, copied or saved; fit it again"
+                "updated, merged, copied or saved, or if they were streamed; fit it again in memory"
             )
         if KeptData.of(self.data.data).digest != self.data.digest:
             raise PriorlyError(f"{verb} needs the rows of the fit, but X has been changed since")

@@ -17,6 +17,7 @@ from priorly.models.base import check_count
 from priorly.models.regression import exact, ladder, point
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.families import Family, Scale
+from priorly.models.regression.family_table import FAMILIES
 from priorly.models.regression.fitted import Fitted, KeptData
 from priorly.models.regression.joint import Joint
 from priorly.models.regression.parameters import Parameters
@@ -60,6 +61,13 @@ class Settings(NamedTuple):
         if self.inference == "mle" and informed:
             raise PriorlyError("inference='mle' uses no priors but PointMass; use inference='map'")
 
+    def require_plain(self) -> None:
+        """For a fit that is not the exact one."""
+        if self.empirical or self.forgetting != 1:
+            raise PriorlyError(
+                _ONLY_EXACT.format("an empirical prior" if self.empirical else "forgetting")
+            )
+
     @property
     def empirical(self) -> bool:
         """Whether the scale of the coefficients' priors is to be learned from the evidence."""
@@ -74,21 +82,24 @@ class Settings(NamedTuple):
         return {name: prior for name, prior in named if name != "coefficients"}
 
 
-def fit_regression(structure: Structure, family: Family, data: Data, settings: Settings) -> Fitted:
+def fit_regression(
+    structure: Structure,
+    family: Family,
+    data: Data,
+    settings: Settings,
+    scatter: Scatter | None = None,
+) -> Fitted:
+    """`scatter` is the data's, if it is known already."""
     settings.check()
     seed = int(generator(settings.random_state).integers(2**63))
     fitted = None
-    if family.name == "gaussian" and not structure.groupings:
-        fitted = _fit_exactly(structure, family, data, settings, seed)
+    plain = settings.inference == "auto" or (settings.inference == "mle" and not settings.priors)
+    if family.name == "gaussian" and not structure.groupings and plain:
+        scatter = scatter or gaussian_statistics(data, settings.forgetting)
+        fitted = fit_exactly(structure, scatter, settings, seed)
     if fitted is None:
-        if settings.empirical or settings.forgetting != 1:
-            raise PriorlyError(
-                _ONLY_EXACT.format("an empirical prior" if settings.empirical else "forgetting")
-            )
+        settings.require_plain()
         fitted = fit_by_engine(structure, family, data, settings, seed)
-    if settings.inference == "mle":
-        fixed = {name: p for name, p in fitted.priors.items() if isinstance(p, dist.PointMass)}
-        fitted = replace(fitted, priors=fixed, defaults=[])
     return replace(fitted, data=KeptData.of(data) if settings.forgetting == 1 else None)
 
 
@@ -101,17 +112,15 @@ def gaussian_statistics(data: Data, forgetting: float) -> Scatter:
     return Scatter.of(data.rows.columns, data.response - data.rows.offset, weights)
 
 
-def _fit_exactly(
-    structure: Structure, family: Family, data: Data, settings: Settings, seed: int
+def fit_exactly(
+    structure: Structure, scatter: Scatter, settings: Settings, seed: int
 ) -> Fitted | None:
-    if settings.inference != "auto" and (settings.inference != "mle" or settings.priors):
-        return None
-    scatter = gaussian_statistics(data, settings.forgetting)
+    """None if the priors leave no closed form."""
     scales = (
         Scale.of_response(scatter.mean[-1], scatter.sd[-1]),
         Spread.of_scatter(structure, scatter),
     )
-    priors = resolve(settings.given_priors, structure, family, *scales, [])
+    priors = resolve(settings.given_priors, structure, FAMILIES["gaussian"], *scales, [])
     if not exact.has_closed_form(structure, priors):
         return None
     defaults = left_at_default(settings.given_priors, structure, priors)
@@ -128,9 +137,7 @@ def from_scatter(
 ) -> Fitted:
     if settings.inference == "mle":
         draws, verdict, _, errors = exact.least_squares(structure, scatter)
-        return Fitted(
-            structure, "gaussian", priors, defaults, draws, verdict, 1, seed, errors, scatter
-        )
+        return Fitted(structure, "gaussian", {}, [], draws, verdict, 1, seed, errors, scatter)
     verdict = Diagnostics(True, "exact")
     if settings.empirical:
         priors = exact.learn_prior_scale(structure, priors, defaults, scatter)
@@ -157,10 +164,7 @@ def fit_by_engine(
 
 
 def _run_engine(joint: Joint, settings: Settings, seed: int, progress: Progress) -> Fitted:
-    structure, family, rng = joint.parameters.structure, joint.family, generator(seed)
-    parameters, priors = joint.parameters, joint.parameters.priors
-    if parameters.dimension == 0:
-        raise PriorlyError("every parameter is fixed by a PointMass, so there is nothing to fit")
+    parameters, family, rng = joint.parameters, joint.family, generator(seed)
     plan = Plan(
         parameters.report, settings.draws, settings.max_iter, len(parameters.free), progress
     )
@@ -174,10 +178,25 @@ def _run_engine(joint: Joint, settings: Settings, seed: int, progress: Progress)
         )
         if answer.diagnostics.ok and plain:
             summary = GaussianSummary(*ladder.summarise(expander, answer.draws))
+    return replace(fitted_from(parameters, answer, settings, seed), summary=summary)
+
+
+def fitted_from(
+    parameters: Parameters, answer: ladder.Answer, settings: Settings, seed: int
+) -> Fitted:
+    structure, priors = parameters.structure, parameters.priors
     defaults = left_at_default(settings.priors, structure, priors)
-    return Fitted(
-        structure, family.name, priors, defaults, *answer[:3], seed, answer.errors, summary=summary
-    )
+    if settings.inference == "mle":
+        priors, defaults = {n: p for n, p in priors.items() if isinstance(p, dist.PointMass)}, []
+    name = parameters.family.name
+    return Fitted(structure, name, priors, defaults, *answer[:3], seed, answer.errors)
+
+
+def goal_of(parameters: Parameters, method: str) -> str:
+    """As `Joint` takes it."""
+    if parameters.dimension == 0:
+        raise PriorlyError("every parameter is fixed by a PointMass, so there is nothing to fit")
+    return method if method in point.METHOD_NAMES else "posterior"
 
 
 def build_joint(
@@ -190,11 +209,9 @@ def build_joint(
 ) -> Joint:
     moments = [column_moments(group.values, data.weights) for group in data.rows.groups]
     scales = (
-        family.scale(data),
+        family.scale_of(data),
         Spread.of_data(structure, data),
         [Spread(m, sd, sd) for m, sd in moments],
     )
     parameters = Parameters(structure, family, resolve(given, structure, family, *scales), *scales)
-    return Joint(
-        parameters, family, data, method if method in point.METHOD_NAMES else "posterior", earlier
-    )
+    return Joint(parameters, family, data, goal_of(parameters, method), earlier)

@@ -10,6 +10,7 @@ from priorly.inference.newton import Local, Mode, from_gradients, from_values, m
 from priorly.inference.results import Diagnostics
 from priorly.models.regression import laplace
 from priorly.models.regression.expansion import Expander
+from priorly.models.regression.joint import Joint
 from priorly.models.regression.ladder import NOT_CONVERGED, Answer
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.vector import LOG_2PI
@@ -41,6 +42,11 @@ def estimate(expander: Expander, plan: Plan) -> Answer:
     else:
         position = parameters.with_bounds(start.position[None, :])[0]
         mode = maximise(from_gradients(joint.target()), position, plan.max_iter or 200, 1e-10, 2.0)
+    return answer_at(joint, mode)
+
+
+def answer_at(joint: Joint, mode: Mode) -> Answer:
+    parameters = joint.parameters
     widest = np.abs(mode.spread[: parameters.n_coefficients]).max(initial=0.0)
     if joint.goal == "mle" and joint.family.link != "identity" and widest > _WIDEST_ERROR:
         raise PriorlyError(NO_ESTIMATE.format("columns are collinear, or separate the responses"))

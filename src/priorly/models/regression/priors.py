@@ -41,6 +41,15 @@ class GaussianSummary(NamedTuple):
     mean: Vector
     root: Matrix
 
+    @classmethod
+    def of_draws(cls, structure: Structure, draws: Mapping[str, Vector]) -> "GaussianSummary":
+        values = np.column_stack([draws[name] for name in structure.coefficients])
+        free, mean = np.ptp(values, axis=0) > 0, values.mean(axis=0)
+        root = np.zeros((mean.size, free.sum()))
+        triangle: Any = np.linalg.qr((values - mean)[:, free], mode="r")
+        root[free] = triangle.T / np.sqrt(len(values))
+        return cls(mean, root)
+
 
 class Spread(NamedTuple):
     """Of each column. `own_sd` is what is left of `sd` given the columns related to it."""

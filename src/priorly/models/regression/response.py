@@ -1,6 +1,6 @@
 """The left side of a formula: its values as numbers, its family, and any classes or trials."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,55 +18,53 @@ from priorly.numerics.arrays import Vector
 _IMPLIED = {"cbind": "binomial", "ordered": "ordinal"}
 
 
-class Response(NamedTuple):
-    family: Family
-    values: Vector
-    trials: Vector | None = None
-    classes: list[Any] | None = None
-
-
-def read_response(node: Node, variables: Variables, name: str, frame: Any) -> Response:
-    """Of the first table. `name` is a family's, or "auto"."""
+def named_family(node: Node, name: str) -> Family | None:
+    """The family that the user or the formula names, or None if the response must choose it."""
     family = None if name == "auto" else family_named(name)
-    if node.is_call(*_IMPLIED):
-        implied = FAMILIES[_IMPLIED[str(node.value)]]
-        if family not in (None, implied):
-            raise PriorlyError(f"{node.text} is a response for the {implied.name} family alone")
-        if node.is_call("cbind"):
-            return Response(implied, *_hits_and_trials(node, variables))
-        classes = _listed_levels(node)
-        return Response(implied, _codes(node.parts[0], variables, classes), None, classes)
-    values, subject = variables.value(node), f"the response {node.text!r}"
-    if not node.columns() or getattr(values, "ndim", 1) > 1:
+    if not node.is_call(*_IMPLIED):
+        return family
+    implied = FAMILIES[_IMPLIED[str(node.value)]]
+    if family not in (None, implied):
+        raise PriorlyError(f"{node.text} is a response for the {implied.name} family alone")
+    return implied
+
+
+def choose_family(
+    node: Node, variables: Variables, name: str, ordered: bool
+) -> tuple[Family, list[Any] | None]:
+    """The family and any classes, from the first table. `ordered` says that the table orders them."""
+    family = named_family(node, name)
+    if family is not None and node.is_call(*_IMPLIED):
+        return family, _listed_levels(node) if node.is_call("ordered") else None
+    subject = f"the response {node.text!r}"
+    if not node.columns() or getattr(values := variables.value(node), "ndim", 1) > 1:
         raise PriorlyError(f"the response {node.text} must be one column")
     family = family or family_for(values)
-    if family.name == "ordinal" and isinstance(values, Labels) and not _has_order(node, frame):
+    if family.name == "ordinal" and isinstance(values, Labels) and not ordered:
         raise PriorlyError(
             f"the levels of {subject} have no order; list them from the lowest, as in "
             f"ordered({node.text}, {listing(values.levels, 3)}), or use an ordered pandas category"
         )
     try:
-        numbers, found = family.read(values, subject)
+        classes = family.read(values, subject)[1]
     except PriorlyError:
         if family.name != "binomial":
             raise
         raise PriorlyError(
             f"for the binomial family, write the response as cbind({node.text}, misses)"
         ) from None
-    return Response(
-        FAMILIES["bernoulli"] if family.name == "binomial" else family, numbers, None, found
-    )
+    return FAMILIES["bernoulli"] if family.name == "binomial" else family, classes
 
 
-def read_further(
+def read_response(
     node: Node, variables: Variables, family: Family, classes: Any
 ) -> tuple[Vector, Vector | None]:
-    """The values and trials in a later table, whose classes must be those of the first."""
+    """The values and any trials. `classes` are those of the first table."""
     if node.is_call("cbind"):
         return _hits_and_trials(node, variables)
     if classes is None:
         return family.read(variables.value(node), f"the response {node.text!r}")[0], None
-    return _codes(labelled(node), variables, classes.tolist()), None
+    return _codes(labelled(node), variables, np.array(classes, object).tolist()), None
 
 
 def labelled(node: Node) -> Node:
@@ -74,7 +72,7 @@ def labelled(node: Node) -> Node:
     return node.parts[0] if node.is_call("ordered") else node
 
 
-def _has_order(node: Node, frame: Any) -> bool:
+def has_order(node: Node, frame: Any) -> bool:
     kinds = {str(name): kind for name, kind in frame.dtypes.items()}
     return bool(getattr(kinds.get(node.text), "ordered", False))
 

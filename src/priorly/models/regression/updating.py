@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from priorly import distributions as dist
-from priorly.errors import PriorlyError
+from priorly.errors import PriorlyError, listing
 from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.fitting import (
     Settings,
     fit_by_engine,
+    fit_exactly,
     from_scatter,
     gaussian_statistics,
 )
@@ -49,6 +50,19 @@ def update(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
     return from_scatter(
         fitted.structure, fitted.priors, fitted.defaults, scatter, settings, fitted.seed
     )
+
+
+def merge(fitted: Fitted, other: Fitted, settings: Settings) -> Fitted:
+    """Default priors are scaled afresh, to the rows of both."""
+    if fitted.scatter is None or other.scatter is None:
+        raise PriorlyError("only exact fits merge: the gaussian family, no groups, normal priors")
+    if fitted.structure.coefficients != other.structure.coefficients:
+        odd = set(fitted.structure.coefficients) ^ set(other.structure.coefficients)
+        raise PriorlyError(f"the two fits differ in their columns: {listing(sorted(odd))}")
+    merged = fit_exactly(fitted.structure, fitted.scatter + other.scatter, settings, fitted.seed)
+    if merged is None:
+        raise PriorlyError("the priors have been changed since the fits; call fit instead")
+    return merged
 
 
 def _from_summary(fitted: Fitted, data: Data, settings: Settings) -> Fitted:

@@ -9,7 +9,9 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.inference.results import Draws, Evidence, Loo
-from priorly.models.base import Estimator, digest_rows
+from priorly.models.base import digest_rows
+from priorly.models.lazy import blank_answer
+from priorly.models.merging import Mergeable
 from priorly.models.regression.class_prediction import ClassPredictor, Predictor, predictor_for
 from priorly.models.regression.evidence import evidence
 from priorly.models.regression.exact import ExactPosterior
@@ -20,7 +22,8 @@ from priorly.models.regression.leave_one_out import leave_one_out
 from priorly.models.regression.prediction import ExactPredictor
 from priorly.models.regression.priors import Priors, correlation_key
 from priorly.models.regression.problem import Data, Rows
-from priorly.models.regression.updating import update
+from priorly.models.regression.streaming import Streamed
+from priorly.models.regression.updating import merge, update
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.report import export
 from priorly.report.tables import LEVELS, describe, summarise_draws, summary_table
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     from priorly.decisions.beliefs import Belief
 
 
-class RegressionVerbs(Estimator):
+class RegressionVerbs(Mergeable):
     fitted_: Fitted
     n_rows_: int
     data_digest_: str
@@ -45,6 +48,19 @@ class RegressionVerbs(Estimator):
         digest = digest_rows(data.response, data.trials, data.weights, left_out)
         counted = {"n_rows_": data.response.size, "data_digest_": digest}
         return self._accept(fitted.diagnostics, fitted_=fitted, **counted, **state)
+
+    def _accept_streamed(self, found: Streamed, **state: Any) -> Self:
+        counted = {"n_rows_": found.n_rows, "data_digest_": found.digest}
+        return self._accept(found.fitted.diagnostics, fitted_=found.fitted, **counted, **state)
+
+    def _merged(self, other: Self) -> dict[str, Any]:
+        return {"fitted_": merge(self._fit, other._fit, self._settings())}
+
+    def _blank(self, verb: str) -> Any:
+        classes = getattr(self, "classes_", None)
+        if classes is None and verb == "predict_proba":
+            return blank_answer(verb, ["miss", "hit"]) if self.family_ == "binomial" else None
+        return blank_answer(verb, classes)
 
     def _accept_update(self, data: Data, **changes: Any) -> Self:
         fitted = update(self._fit, data, self._settings())

@@ -6,16 +6,18 @@ probability of topics drawn from those beliefs, by Minka's fixed point.
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from priorly.inference.ascent import ascend
+from priorly.inference.ascent import Climb, ascend
+from priorly.io.partitions import Partitions
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.jit import kernel
 from priorly.numerics.special import special
-from priorly.numerics.threads import map_threads, run_threads, slices
+from priorly.numerics.threads import map_threads, slices
 from priorly.progress import Progress
 
 _SINGLE = np.float32
@@ -275,19 +277,46 @@ def _log_rising(counts: Array, prior: Vector) -> Vector:
     return np.bincount(rows, terms, prior.size).astype(float)
 
 
-def fold_in(counts: Any, topics: Array, alpha: Vector, beta: float) -> Matrix:
-    """Each document's expected tokens in each of the topics, which stay as they are."""
-    out, topics = np.zeros((counts.shape[0], alpha.size)), np.ascontiguousarray(topics, _SINGLE)
-    inverse = (1 / (topics.sum(axis=0) + len(topics) * beta)).astype(_SINGLE)
+def _folded(
+    counts: Any, topics: Array, alpha: Vector, beta: float, sweeps: int
+) -> Iterator[tuple[Array, Integers, Array, float]]:
+    """For some documents at a time, under topics that stay as they are: their expected tokens in
+    each topic, the words that they use, those words' expected counts, and their log probability."""
+    topics = np.ascontiguousarray(topics, _SINGLE)
+    inverse = (1 / (topics.sum(axis=0, dtype=float) + len(topics) * beta)).astype(_SINGLE)
 
-    def work(rows: slice) -> None:
+    def work(rows: slice) -> tuple[Array, Integers, Array, float]:
         used = np.unique(counts[rows].indices)
         part = Corpus(counts[rows][:, used], topics[used], alpha, beta)
         part.believe(np.ones((part.words.size, alpha.size), _SINGLE))
-        for _ in range(_FOLDING_SWEEPS):
-            part._pass(0, part.lengths.size, part.base, inverse, 0)
-        out[rows] = part.documents.clip(0)
+        for _ in range(sweeps):
+            score, fresh = part._pass(0, part.lengths.size, part.base, inverse, 0)
+        return part.documents.clip(0), used, fresh, score
 
     with Progress("Reading documents") as progress:
-        run_threads(work, slices(len(out), 256), progress)
-    return out
+        yield from map_threads(work, slices(counts.shape[0], 256), progress)
+
+
+def fold_in(counts: Any, topics: Array, alpha: Vector, beta: float) -> Matrix:
+    """Each document's expected tokens in each of the topics."""
+    found = _folded(counts, topics, alpha, beta, _FOLDING_SWEEPS)
+    return np.vstack([np.empty((0, alpha.size)), *(documents for documents, *_ in found)])
+
+
+def refine(
+    parts: Partitions, topics: Array, alpha: Vector, beta: float, max_iter: int
+) -> Climb[Array]:
+    """Topics from all the documents, whose counts `parts` give. No belief outlives its pass."""
+
+    def step(current: Array) -> tuple[Array, float]:
+        def expect(counts: Any) -> tuple[Array, float, float]:
+            total, score = np.zeros(current.shape, _SINGLE), 0.0
+            for _, used, fresh, own in _folded(counts, current, alpha, beta, _FIRST_SWEEPS):
+                total[used] += fresh
+                score += own
+            return total, score, float(counts.sum())
+
+        following, score, tokens = parts.reduce(expect, "Refining topics", current.sum(axis=0))
+        return following, score / tokens
+
+    return ascend(step, topics, _TOLERANCE, max_iter, slack=1.0)

@@ -56,19 +56,31 @@ class Tally:
         counts = np.pad(self.counts, ((0, 0), (0, len(labels) - len(self.labels))))
         return replace(self, labels=labels, counts=counts), onto(rows, own, labels)
 
-    def learn(self, rows: Any, shares: Any, old: Integers) -> "Tally":
-        """`shares` is (n_classes, n_rows), and `old` gives the places of the earlier classes."""
-        counts = (shares @ rows).toarray()
-        counts[old] += self.counts
-        learned = replace(self, counts=counts)
-        tallied = np.unique(counts[counts > 0], return_counts=True)
+    def count(self, rows: Any, shares: Any) -> "Tally":
+        """Of these rows alone. `shares` is (n_classes, n_rows)."""
+        return replace(self, counts=(shares @ rows).toarray())
+
+    def joined(self, other: "Tally", own: Integers, theirs: Integers, n_classes: int) -> "Tally":
+        """`own` and `theirs` give the places of each one's classes. New labels go last."""
+        if self.kind == "counts" and self.labels != other.labels:
+            raise PriorlyError("the counts differ in their number of columns")
+        labels = grown(self.labels, other.labels)
+        counts = np.zeros((n_classes, len(labels)))
+        counts[own, : len(self.labels)] = self.counts
+        places = pd.Index(labels, dtype=object).get_indexer(pd.Index(other.labels, dtype=object))
+        np.add.at(counts, (theirs[:, None], places), other.counts)
+        return replace(self, labels=labels, counts=counts)
+
+    def smoothed(self) -> "Tally":
+        """With the smoothing that maximises the evidence."""
+        tallied = np.unique(self.counts[self.counts > 0], return_counts=True)
 
         def loss(log: float) -> float:
             # A wide prior on the logarithm settles the cases in which the evidence is flat.
-            return log**2 / 18 - learned._log_evidence(np.exp(log), *tallied)
+            return log**2 / 18 - self._log_evidence(np.exp(log), *tallied)
 
         best = optimize.minimize_scalar(loss, bounds=(-9, 9), method="bounded")
-        return replace(learned, smoothing=float(np.exp(best.x)))
+        return replace(self, smoothing=float(np.exp(best.x)))
 
     def _log_evidence(self, smoothing: float, values: Vector, times: Array) -> float:
         totals, prior = self.counts.sum(axis=1), smoothing * max(len(self.labels), 1)
@@ -131,12 +143,19 @@ class Spread:
             raise PriorlyError(f"column {self.name!r} must hold finite numbers or gaps")
         return self, np.full(len(values), np.nan) if isinstance(x, Labels) else x.astype(float)
 
-    def learn(self, rows: Vector, shares: Any, old: Integers) -> "Spread":
+    def count(self, rows: Vector, shares: Any) -> "Spread":
         entries, size = shares.tocoo(), shares.shape[0]
         x, seen = rows[entries.col], ~np.isnan(rows[entries.col])
         groups = entries.row[seen].astype(np.int64)
         found = Statistics.of(x[seen], entries.data[seen], groups, size, "diagonal")
-        return Spread(self.name, self.data.placed(old, size) + found)
+        return Spread(self.name, found)
+
+    def joined(self, other: "Spread", own: Integers, theirs: Integers, n_classes: int) -> "Spread":
+        both = self.data.placed(own, n_classes) + other.data.placed(theirs, n_classes)
+        return Spread(self.name, both)
+
+    def smoothed(self) -> "Spread":
+        return self
 
     def _prior(self) -> Any:
         blank = Statistics(np.ones(1), np.zeros(1), np.ones(1), np.zeros(1))

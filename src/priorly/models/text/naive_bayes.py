@@ -1,5 +1,6 @@
 """`NaiveBayes`."""
 
+import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,13 +12,22 @@ from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Categorical, Dirichlet
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Evidence
-from priorly.io.columns import as_frame, as_labels
-from priorly.io.labels import Lookup
 from priorly.io.parts import Part
-from priorly.models.base import Estimator, Inputs, check_weights
-from priorly.models.text.calibration import MOST_ROWS, HeldOut, calibrate, scale
-from priorly.models.text.features import Spread, Tally, blank_feature, blank_tally
-from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
+from priorly.models.base import Inputs
+from priorly.models.lazy import blank_answer
+from priorly.models.merging import Mergeable
+from priorly.models.text.calibration import HeldOut, calibrate, scale
+from priorly.models.text.features import Spread, Tally
+from priorly.models.text.shards import (
+    Shard,
+    blanks,
+    calibration_rows,
+    count_partitions,
+    examples,
+    read_columns,
+    score_rows,
+)
+from priorly.models.text.words import is_matrix
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import single_threaded_blas
@@ -26,7 +36,7 @@ from priorly.report.tables import describe, summary_table
 _KINDS = ("auto", "text", "counts", "table")
 
 
-class NaiveBayes(Estimator):
+class NaiveBayes(Mergeable):
     """A classifier of texts, counts, or tables of numbers, categories and texts.
 
     Args:
@@ -63,68 +73,47 @@ class NaiveBayes(Estimator):
     @single_threaded_blas()
     def _learn(self, X: Any, y: Any, sample_weight: Any, fresh: bool) -> Self:
         kind = self._kind_of(X) if fresh else self.kind_
-        columns = _columns(X, kind, None if fresh else self.features_)
-        if np.ndim(y) != 1 or not len(y):
-            raise PriorlyError("y must be a list of labels, with at least one row")
-        y, size = pd.Series(y), next(iter(columns.values())).shape[0]
-        if len(y) != size:
-            raise PriorlyError(f"there are {size:,} rows but {len(y):,} labels")
-        if y.hasnans:
-            raise PriorlyError(f"row {y.isna().argmax() + 1} has no label")
-        weights = check_weights(sample_weight, size)
-        weights = np.ones(size) if weights is None else weights
-        if not weights.all():
-            kept = np.flatnonzero(weights)
-            columns = {
-                n: x.iloc[kept] if hasattr(x, "iloc") else x[kept] for n, x in columns.items()
-            }
-            y, weights, size = y.iloc[kept], weights[kept], kept.size
-
-        earlier = [] if fresh else self.classes_.tolist()
-        labels, known = as_labels(y), Lookup(earlier)
-        classes = as_labels(
-            pd.Series(grown(earlier, [x for x in labels.levels if known.get(x) < 0]))
+        columns, y, weights = examples(kind, None if fresh else self.features_, X, y, sample_weight)
+        shard, rows = Shard.of(
+            blanks(kind, columns) if fresh else self.features_, columns, y, weights
         )
-        codes, old = labels.recode(Lookup(classes.levels)), classes.codes[: len(earlier)]
-        count = len(classes.levels)
-        shares = sparse.csr_array((weights, (codes, np.arange(size))), (count, size))
-        totals = np.bincount(codes, weights, count).astype(float)
-        totals[old] += 0 if fresh else self.class_counts_
+        shard = (shard if fresh else self._shard() + shard).smoothed()
+        held_out, start = None, None
+        if self.calibrate:
+            at = calibration_rows(len(y))
+            held_out = shard.held_out([own[at] for own in rows], y.iloc[at], weights[at])
+            if (
+                not fresh
+                and self.held_out_ is not None
+                and len(self.classes_) == len(shard.classes)
+            ):
+                held_out, start = self.held_out_.then(held_out), self.calibration_
+        state = _state(shard, held_out, start)
+        size = len(y) + (0 if fresh else self.n_rows_)
+        return self._accept(state["diagnostics_"], **state, kind_=kind, n_rows_=size)
 
-        blanks = (
-            blank_feature(name, values) if kind == "table" else blank_tally(name, kind)
-            for name, values in columns.items()
-        )
-        read = [f.read(columns[f.name], True) for f in (blanks if fresh else self.features_)]
-        features = [feature.learn(rows, shares, old) for feature, rows in read]
+    @single_threaded_blas()
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        parts = self._partitions(X, y, sample_weight)
+        kind = self._kind_of(parts.meta)
+        shard, held_out, size = count_partitions(parts, kind, self.calibrate)
+        state = _state(shard, held_out)
+        return self._accept(state["diagnostics_"], **state, kind_=kind, n_rows_=size)
 
-        held_out, calibration, settled = None, np.zeros(2 + count), True
-        if self.calibrate and count > 1:
-            at = np.arange(size)
-            if size > MOST_ROWS:
-                at = np.random.default_rng(0).choice(size, MOST_ROWS, replace=False)
-            own = (codes[at, None] == np.arange(count)) * np.minimum(weights[at, None], 1.0)
-            scores, tokens = _score(features, [rows[at] for _, rows in read], own)
-            # The only row of a class says nothing of how well that class is told apart.
-            held_out = HeldOut(scores, tokens, codes[at], weights[at] * (totals[codes[at]] > 1))
-            if len(earlier) == count and self.held_out_ is not None:
-                held_out, calibration = self.held_out_.then(held_out), self.calibration_
-            if held_out.weights.any():
-                calibration, settled = calibrate(held_out, np.log(totals + 1), calibration)
-        method = "exact" + ", calibrated by leave-one-out" * (held_out is not None)
-        advice = "Only one class has been seen, so every answer is that class." * (count == 1)
-        advice += "The calibration did not settle: try calibrate=False." * (not settled)
-        mixed = len({type(level) for level in classes.levels}) > 1
-        return self._accept(
-            Diagnostics(settled, method, advice=advice),
-            kind_=kind,
-            classes_=np.array(classes.levels, object if mixed else None),
-            class_counts_=totals,
-            features_=features,
-            calibration_=calibration,
-            held_out_=held_out,
-            n_rows_=size + (0 if fresh else self.n_rows_),
-        )
+    def _shard(self) -> Shard:
+        return Shard(self.classes_.tolist(), self.class_counts_, self.features_)
+
+    def _merged(self, other: Self) -> dict[str, Any]:
+        """The calibration is redone on the rows that each fit held out from itself."""
+        shard = (self._shard() + other._shard()).smoothed()
+        whole = [m.held_out_ for m in (self, other) if len(m.classes_) == len(shard.classes)]
+        kept = [own for own in whole if own is not None]
+        if self.calibrate and len(shard.classes) > 1 and not kept:
+            raise PriorlyError("to merge calibrated fits, one of them must have seen every class")
+        return _state(shard, functools.reduce(HeldOut.then, kept) if kept else None)
+
+    def _blank(self, verb: str) -> Any:
+        return blank_answer(verb, self.classes_)
 
     def _kind_of(self, X: Any) -> str:
         if self.kind not in _KINDS:
@@ -137,11 +126,11 @@ class NaiveBayes(Estimator):
 
     def _read(self, X: Any) -> list[Any]:
         self._require_fit()
-        columns = _columns(X, self.kind_, self.features_)
+        columns = read_columns(X, self.kind_, self.features_)
         return [feature.read(columns[feature.name], False)[1] for feature in self.features_]
 
     def _logits(self, rows: list[Any]) -> tuple[Matrix, Vector]:
-        scores, tokens = _score(self.features_, rows)
+        scores, tokens = score_rows(self.features_, rows)
         factor = scale(self.calibration_, tokens)
         start = np.log(self.class_counts_ + 1) + self.calibration_[2:]
         return scores * factor[:, None] + start, factor
@@ -251,31 +240,21 @@ class NaiveBayes(Estimator):
         return Tags("classifier", TargetTags(True), classifier_tags=ClassifierTags())
 
 
-def _columns(X: Any, kind: str, features: list[Any] | None) -> dict[str, Any]:
-    if kind == "counts":
-        return {"": as_counts(X)}
-    if kind == "text":
-        if isinstance(X, pd.DataFrame):
-            if X.shape[1] != 1:
-                raise PriorlyError("this model takes one column of texts; see priorly classify")
-            X = X.iloc[:, 0]
-        return {"": pd.Series(pd.arrays.ArrowExtensionArray(as_texts(X)))}
-    plain = isinstance(X, np.ndarray | list) and is_matrix(X)
-    frame = pd.DataFrame(X).add_prefix("x").infer_objects() if plain else as_frame(X)
-    frame = frame.rename(columns=str)
-    names = list(frame) if features is None else [feature.name for feature in features]
-    if not names or not frame.columns.is_unique:
-        raise PriorlyError("the table needs columns, each with a name of its own")
-    if plain and len(names) != frame.shape[1]:
-        raise PriorlyError(f"expected {len(names)} columns, not {frame.shape[1]}")
-    for name in names:
-        if name not in frame:
-            raise unknown("column", name, frame.columns)
-    return {name: frame[name] for name in names}
-
-
-def _score(features: list[Any], rows: list[Any], own: Matrix | None = None) -> tuple[Any, Any]:
-    scores, tokens = zip(
-        *(f.score(x, own) for f, x in zip(features, rows, strict=True)), strict=True
-    )
-    return sum(scores), sum(tokens)
+def _state(shard: Shard, held_out: HeldOut | None, start: Vector | None = None) -> dict[str, Any]:
+    count = len(shard.classes)
+    held_out = held_out if count > 1 else None
+    calibration, settled = np.zeros(2 + count) if start is None else start, True
+    if held_out is not None and held_out.weights.any():
+        calibration, settled = calibrate(held_out, np.log(shard.totals + 1), calibration)
+    method = "exact" + ", calibrated by leave-one-out" * (held_out is not None)
+    advice = "Only one class has been seen, so every answer is that class." * (count == 1)
+    advice += "The calibration did not settle: try calibrate=False." * (not settled)
+    mixed = len({type(level) for level in shard.classes}) > 1
+    return {
+        "diagnostics_": Diagnostics(settled, method, advice=advice),
+        "classes_": np.array(shard.classes, object if mixed else None),
+        "class_counts_": shard.totals,
+        "features_": shard.features,
+        "calibration_": calibration,
+        "held_out_": held_out,
+    }

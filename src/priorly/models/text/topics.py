@@ -11,8 +11,10 @@ from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
 from priorly.inference.ascent import judge_ascent
+from priorly.io.partitions import sampled_rows
 from priorly.models.base import Estimator, check_count
-from priorly.models.text.collapsed import Corpus, fold_in
+from priorly.models.lazy import blank_answer
+from priorly.models.text.collapsed import Corpus, fold_in, refine
 from priorly.models.text.words import as_counts, as_texts, count_words, grown, is_matrix, onto
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.random import generator
@@ -21,7 +23,9 @@ from priorly.report.page import Section
 from priorly.report.tables import describe, summary_table
 
 MOST_BELIEFS = 10**9
+MOST_SAMPLED_ENTRIES = 500_000
 _EXCERPT, _TYPICAL = 240, 3
+_NO_WORDS = "the documents hold no words to find topics in"
 
 
 class TopicModel(Estimator):
@@ -69,48 +73,17 @@ class TopicModel(Estimator):
 
     @single_threaded_blas()
     def _learn(self, X: Any, fresh: bool) -> Self:
-        rng, sizing = generator(self.random_state), fresh and self.n_components == "auto"
-        max_iter = check_count(self.max_iter, "max_iter")
         counts, words = _read(X) if fresh else self._read_alike(X)
         left_out = None if fresh else self.left_out_
         if fresh and not is_matrix(X):
-            left_out = self._stop_list(counts, words)
-        wanted = words
-        if left_out is not None:
-            stop = set(left_out)
-            wanted = [w for w in words if w not in stop and len(w) > 1 and w.strip("0")]
-        vocabulary = grown([] if fresh else self.vocabulary_, wanted)
-        counts = onto(counts, words, vocabulary)
-        if not counts.nnz:
-            raise PriorlyError("the documents hold no words to find topics in")
-        if (counts.data % 1).any():
-            raise PriorlyError("topics need whole counts of words, not weights such as tf-idf")
-
-        if sizing:
-            most = check_count(self.max_components, "max_components")
-            size = min(most, 10 + int(counts.sum() ** 0.5 / 4))
-        else:
-            size = check_count(self.n_components, "n_components") if fresh else self.n_components_
-        if max(counts.nnz, len(vocabulary)) * size > MOST_BELIEFS:
-            raise PriorlyError("too many words for this many topics: use partial_fit on batches")
-        base = np.zeros((len(vocabulary), size), np.float32)
-        if fresh:
-            corpus = Corpus(counts, base, np.full(size, 0.1), 0.05)
-            beliefs = rng.standard_exponential((counts.nnz, size), np.float32)
-            beliefs **= 4
-        else:
-            base[: len(self.counts_)] = self.counts_
-            corpus = Corpus(counts, base, self.alpha_, self.beta_)
-            beliefs = np.ones((counts.nnz, size), np.float32)
-        beliefs += np.float32(1e-9)
-        corpus.believe(beliefs)
-        del beliefs
-        converged = corpus.climb(rng, max_iter, fresh, sizing)
-
+            spread = np.bincount(counts.indices, minlength=len(words))
+            left_out = self._stop_list(words, spread, counts.shape[0])
+        vocabulary = grown([] if fresh else self.vocabulary_, _wanted(words, left_out))
+        counts = _whole(onto(counts, words, vocabulary))
+        corpus, converged = self._climb(counts, generator(self.random_state), fresh)
+        size = corpus.alpha.size
         sizes = corpus.topics.sum(axis=0)
-        order = np.arange(size)
-        if fresh:
-            order = np.argsort(-sizes, kind="stable")[: max((sizes >= 1).sum(), 1)]
+        order = _by_size(sizes) if fresh else np.arange(size)
         typical = None
         if left_out is not None:
             # The added length keeps documents of a word or two from standing for a topic.
@@ -130,15 +103,90 @@ class TopicModel(Estimator):
             n_rows_=counts.shape[0] + (0 if fresh else self.n_rows_),
         )
 
-    def _stop_list(self, counts: Any, words: list[str]) -> list[str]:
+    def _climb(self, counts: Any, rng: np.random.Generator, fresh: bool) -> tuple[Corpus, bool]:
+        if not counts.nnz:
+            raise PriorlyError(_NO_WORDS)
+        sizing = fresh and self.n_components == "auto"
+        if sizing:
+            most = check_count(self.max_components, "max_components")
+            size = min(most, 10 + int(counts.sum() ** 0.5 / 4))
+        else:
+            size = check_count(self.n_components, "n_components") if fresh else self.n_components_
+        if max(counts.nnz, counts.shape[1]) * size > MOST_BELIEFS:
+            raise PriorlyError("too many words for this many topics: pass the texts through Dask")
+        base = np.zeros((counts.shape[1], size), np.float32)
+        if fresh:
+            corpus = Corpus(counts, base, np.full(size, 0.1), 0.05)
+            beliefs = rng.standard_exponential((counts.nnz, size), np.float32)
+            beliefs **= 4
+        else:
+            base[: len(self.counts_)] = self.counts_
+            corpus = Corpus(counts, base, self.alpha_, self.beta_)
+            beliefs = np.ones((counts.nnz, size), np.float32)
+        beliefs += np.float32(1e-9)
+        corpus.believe(beliefs)
+        del beliefs
+        return corpus, corpus.climb(rng, check_count(self.max_iter, "max_iter"), fresh, sizing)
+
+    @single_threaded_blas()
+    def _fit_partitions(self, X: Any, y: Any = None) -> Self:
+        """A sample gives the priors, the number of topics and a start; every document refines them."""
+        parts, stand_in = self._partitions(X).map(_read), self._unfitted()
+        seed = int(parts.generator(self.random_state).integers(2**63))
+
+        def survey(counts: Any, words: list[Any]) -> tuple[int, int, dict[Any, int]]:
+            spread = np.bincount(counts.indices, minlength=len(words)).tolist()
+            return counts.shape[0], counts.nnz, dict(zip(words, spread, strict=True))
+
+        documents, entries, spread = parts.reduce(survey, "Finding words") or (0, 0, {})
+        if not entries:
+            raise PriorlyError(_NO_WORDS)
+        words, left_out = list(spread), None
+        if not is_matrix(parts.meta):
+            words.sort()
+            left_out = self._stop_list(words, np.array([spread[w] for w in words]), documents)
+        vocabulary, share = _wanted(words, left_out), MOST_SAMPLED_ENTRIES / entries
+        parts = parts.map(lambda counts, own: (_whole(onto(counts, own, vocabulary)),))
+
+        def take(at: int, counts: Any) -> list[Any]:
+            return [counts[sampled_rows(seed, at, counts.shape[0], share)]]
+
+        def start(taken: list[Any]) -> tuple[Any, ...]:
+            corpus, converged = stand_in._climb(sparse.vstack(taken, "csr"), generator(seed), True)
+            order = _by_size(corpus.topics.sum(axis=0))
+            return corpus.topics.take(order, axis=1), corpus.alpha[order], corpus.beta, converged
+
+        topics, alpha, beta, converged = parts.reduce(take, "Finding topics", None, True, start)
+        if share < 1:
+            found = refine(parts, topics, alpha, beta, self.max_iter)
+            topics, converged = found.state, converged and found.converged
+        order = np.argsort(-topics.sum(axis=0), kind="stable")
+        method = "collapsed variational Bayes" + " on a sample, refined on all" * (share < 1)
+        return self._accept(
+            judge_ascent(method, converged),
+            counts_=topics.take(order, axis=1),
+            alpha_=alpha[order],
+            beta_=beta,
+            vocabulary_=vocabulary,
+            left_out_=left_out,
+            typical_=None,
+            n_components_=order.size,
+            n_rows_=documents,
+        )
+
+    def _blank(self, verb: str) -> Any:
+        return blank_answer(verb, range(self.n_components_), "topic")
+
+    def _stop_list(self, words: list[str], spread: Any, documents: int) -> list[str]:
+        """`spread` counts the documents that have each word."""
         if not isinstance(self.stop_words, str):
             return count_words([] if self.stop_words is None else list(self.stop_words))[1]
         if self.stop_words != "auto":
             raise PriorlyError("stop_words must be 'auto', None or a list of words")
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-        common: Any = np.bincount(counts.indices, minlength=len(words)) > counts.shape[0] / 2
-        common &= counts.shape[0] >= 100 and len(words) >= 1000
+        common: Any = spread > documents / 2
+        common &= documents >= 100 and len(words) >= 1000
         return sorted({*ENGLISH_STOP_WORDS, *(words[at] for at in np.flatnonzero(common))})
 
     def _read_alike(self, X: Any) -> tuple[Any, list[Any]]:
@@ -267,6 +315,24 @@ class TopicModel(Estimator):
         from sklearn.utils import Tags, TargetTags, TransformerTags
 
         return Tags(None, TargetTags(False), TransformerTags())
+
+
+def _wanted(words: list[Any], left_out: list[str] | None) -> list[Any]:
+    if left_out is None:
+        return words
+    stop = set(left_out)
+    return [w for w in words if w not in stop and len(w) > 1 and w.strip("0")]
+
+
+def _whole(counts: Any) -> Any:
+    if (counts.data % 1).any():
+        raise PriorlyError("topics need whole counts of words, not weights such as tf-idf")
+    return counts
+
+
+def _by_size(sizes: Vector) -> Any:
+    """The topics that hold a token, from the largest."""
+    return np.argsort(-sizes, kind="stable")[: max((sizes >= 1).sum(), 1)]
 
 
 def _read(X: Any) -> tuple[Any, list[Any]]:

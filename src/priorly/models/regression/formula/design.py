@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import Column, Labels, as_labels, combine, is_missing, select, take
+from priorly.io.columns import Column, Labels, as_labels, is_missing, select, take
 from priorly.io.labels import Lookup
 from priorly.models.regression.formula.slips import check_not_numbers, check_spellings
 from priorly.models.regression.formula.syntax import Node
@@ -51,14 +51,19 @@ class Design:
     def terms(self) -> Terms:
         return expand(self.formula, self.table_columns)
 
-    def observe(self, frame: Any, weights: Vector | None, responses: bool = True) -> Observed:
-        """The rows of a table that have a response, every predictor and some weight."""
+    def observe(
+        self, frame: Any, weights: Vector | None, responses: bool = True, learning: bool = True
+    ) -> Observed:
+        """The rows of a table that have a response, every predictor and some weight.
+
+        Unless `learning`, the table is one partition: it teaches nothing, and may have no such rows.
+        """
         names = [*self.terms.response.columns() * responses, *self.terms.predictor_columns()]
         columns = select(frame, names)
         gaps = {name: is_missing(values) for name, values in columns.items()}
         missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
         kept = ~missing if weights is None else ~missing & (weights > 0)
-        if not kept.any():
+        if learning and not kept.any():
             empty = [name for name, gap in gaps.items() if gap.all()]
             cause = f"column {empty[0]!r} is empty" if empty else "each has a gap or no weight"
             raise PriorlyError(f"no rows are left to fit: {cause}")
@@ -66,7 +71,9 @@ class Design:
         if not kept.all():
             columns = {name: take(values, kept) for name, values in columns.items()}
             row_names = row_names[kept]
-        shares = np.ones(len(row_names)) if weights is None else weights[kept]
+        shares = None
+        if learning:
+            shares = np.ones(len(row_names)) if weights is None else weights[kept]
         variables = Variables(columns, row_names, self.constants, shares)
         return Observed(variables, kept, int(missing.sum()))
 
@@ -92,10 +99,9 @@ class Design:
                 check_not_numbers(node, value)
                 self.levels[node.text] = value.levels
         for group in self.terms.groups:
-            factors = [variables.labels(node) for node in group.by]
-            for node, labels in zip(group.by, factors, strict=True):
-                check_spellings(node, labels)
-            self.group_levels[group.name] = combine(factors).levels
+            for node in group.by:
+                check_spellings(node, variables.labels(node))
+            self.group_levels[group.name] = variables.groups(group.by).levels
 
     @functools.cached_property
     def structure(self) -> Structure:
@@ -125,7 +131,7 @@ class Design:
         for node in self.terms.offsets:
             variables.numbers(node)
         for group in self.terms.groups:
-            _group_labels(group, variables)
+            variables.groups(group.by)
         return faults
 
     @functools.cached_property
@@ -168,7 +174,7 @@ class Design:
 
     def _group_codes(self, group: GroupTerm, variables: Variables) -> Array:
         """Labels that the fit has not seen, and each missing one, get codes past the known ones."""
-        labels = _group_labels(group, variables)
+        labels = variables.groups(group.by)
         codes = labels.recode(self._lookups["group", group.name])
         new = codes < 0
         if new.any():
@@ -289,7 +295,3 @@ def _labelling_column(node: Node) -> list[str]:
     """The column whose values a variable takes as they are, if there is one."""
     inner = node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) else node
     return [inner.text] if inner.kind == "column" else []
-
-
-def _group_labels(group: GroupTerm, variables: Variables) -> Labels:
-    return combine([variables.labels(node) for node in group.by])

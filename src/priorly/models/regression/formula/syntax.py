@@ -41,6 +41,11 @@ class Node:
     def operators(self) -> tuple[str, ...]:
         return self.value if isinstance(self.value, tuple) else ()
 
+    @property
+    def is_match(self) -> bool:
+        """Whether it compares labels with a text."""
+        return self.operators in (("==",), ("!=",)) and self.parts[1].kind == "text"
+
     def is_call(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
 

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError
+from priorly.models.population import Population
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 MOST_BASIS_COLUMNS = 1000
+_MOST_DISTINCT = 10**7
 
 ELEMENTWISE: dict[str, Callable[[Vector], Vector]] = {
     "I": np.positive,
@@ -26,54 +28,57 @@ ELEMENTWISE: dict[str, Callable[[Vector], Vector]] = {
 
 
 class Learned(NamedTuple):
-    """`learn(x, weights, **options)` gives constants for `apply(x, constants, **options)`."""
+    """`learn(population, **options)` gives constants for `apply(x, constants, **options)`."""
 
     learn: Callable[..., Array]
     apply: Callable[..., Array]
     options: dict[str, int]
 
 
-def _mean_and_sd(x: Vector, weights: Vector) -> Vector:
-    mean = np.average(x, weights=weights)
-    total = weights.sum()
-    sd = np.sqrt(weights @ (x - mean) ** 2 / (total - 1 if total > 1 else total))
-    return np.array([mean, sd if np.ptp(x) else 1.0])
+def _mean_and_sd(x: Population) -> Vector:
+    total, mean, sd = x.moments()
+    return np.array([mean, sd * np.sqrt(total / (total - 1) if total > 1 else 1) or 1.0])
 
 
-def _learn_polynomials(x: Vector, weights: Vector, degree: int, raw: int) -> Matrix:
+def _learn_polynomials(x: Population, degree: int, raw: int) -> Matrix:
     """The three-term recurrence of polynomials with mean 0 and variance 1 over the data."""
     if raw:
         return np.empty((0, 2))
-    if not 1 <= degree < np.unique(x).size:
+    if not 1 <= degree < x.distinct(degree + 1).size:
         raise PriorlyError("the degree must be at least 1, and below the number of distinct values")
-    recurrence = np.zeros((degree, 2))
-    before, current = np.zeros_like(x), np.ones_like(x)
+    recurrence = np.tile([0.0, 1.0], (degree, 1))
     for k in range(degree):
-        centre = np.average(x * current**2, weights=weights)
-        following = (x - centre) * current - recurrence[k - 1, 1] * before
-        recurrence[k] = centre, np.sqrt(np.average(following**2, weights=weights))
-        before, current = current, following / recurrence[k, 1]
+        known, following = recurrence[:k], recurrence[: k + 1]
+        recurrence[k, 0] = x.moments(lambda v, r=known: v * _recur(v, r)[-1] ** 2).mean  # type: ignore[misc]
+        recurrence[k, 1] = x.moments(lambda v, r=following: _recur(v, r)[-1]).sd  # type: ignore[misc]
     return recurrence
+
+
+def _recur(x: Vector, recurrence: Matrix) -> list[Vector]:
+    columns, previous = [np.zeros_like(x), np.ones_like(x)], 0.0
+    for centre, norm in recurrence:
+        columns.append(((x - centre) * columns[-1] - previous * columns[-2]) / norm)
+        previous = norm
+    return columns
 
 
 def _polynomials(x: Vector, recurrence: Matrix, degree: int, raw: int) -> Matrix:
     if raw:
         return x[:, None] ** np.arange(1, degree + 1)
-    columns, previous = [np.zeros_like(x), np.ones_like(x)], 0.0
-    for centre, norm in recurrence:
-        columns.append(((x - centre) * columns[-1] - previous * columns[-2]) / norm)
-        previous = norm
-    return np.column_stack(columns[2:])
+    return np.column_stack(_recur(x, recurrence)[2:])
 
 
-def _knots(x: Vector, weights: Vector, df: int, degree: int = 1) -> Vector:
+def _knots(x: Population, df: int, degree: int = 1) -> Vector:
     """Both ends of the data, with `df - degree` knots at its quantiles between them."""
     if not 1 <= degree <= df:
         raise PriorlyError(f"df must be at least {max(degree, 1)}, and the degree at least 1")
     levels = np.linspace(0, 1, df - degree + 2)
-    knots = np.quantile(x, levels, weights=weights, method="inverted_cdf")
+    knots = x.quantiles(levels)
     if not np.diff(knots).all():
-        knots = np.quantile(np.unique(x), levels)
+        distinct = x.distinct(_MOST_DISTINCT + 1)
+        if distinct.size > _MOST_DISTINCT:
+            raise PriorlyError("one value is so common that knots coincide; lower df")
+        knots = np.quantile(distinct, levels)
     if not np.diff(knots).all():
         raise PriorlyError("a spline needs a column that varies")
     return knots

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.io.columns import Column, Labels, as_labels
+from priorly.io.columns import Column, Labels, as_labels, combine
 from priorly.io.labels import Lookup, loose
+from priorly.io.partitions import Held
+from priorly.models.population import Population
 from priorly.models.regression.formula import transforms
 from priorly.models.regression.formula.syntax import Node
 from priorly.numerics.arrays import Array, Vector
@@ -89,11 +91,19 @@ class Variables:
         )
         return self._finite(node, values)
 
-    def labels(self, node: Node) -> Labels:
+    def column(self, node: Node) -> Column:
+        """One column that may serve as labels, gaps included."""
         value = self._columns[node.text] if node.kind == "column" else self.value(node)
         if not isinstance(value, Labels) and value.ndim != 1:
             raise PriorlyError(f"{node.text} has several columns, so it cannot label groups")
-        return as_labels(value)
+        return value
+
+    def labels(self, node: Node) -> Labels:
+        return as_labels(self.column(node))
+
+    def groups(self, by: tuple[Node, ...]) -> Labels:
+        """The combinations of labels that occur."""
+        return combine([self.labels(node) for node in by])
 
     def _finite(self, node: Node, values: Array) -> Array:
         if (finite := np.isfinite(values)).all():
@@ -127,8 +137,8 @@ class Variables:
             return self._call(node)
         if node.kind == "rest" or node.operators[0] not in _OPERATORS:
             raise PriorlyError(f"{node.text} has no meaning inside a function")
-        if node.operators in (("==",), ("!=",)) and node.parts[1].kind == "text":
-            matches = self._matches(*node.parts)
+        if node.is_match:
+            matches = self.matches(*node.parts)
             return matches if node.operators == ("==",) else ~matches
         result = self.numbers(node.parts[0])
         for operator, part in zip(node.operators, node.parts[1:], strict=True):
@@ -137,7 +147,7 @@ class Variables:
             result = _OPERATORS[operator](result, right).astype(np.float64, copy=False)
         return result
 
-    def _matches(self, subject: Node, text: Node) -> Array:
+    def matches(self, subject: Node, text: Node) -> Array:
         labels = self.labels(subject)
         code = Lookup(labels.levels).get(text.value)
         if self._weights is not None and code < 0:
@@ -162,19 +172,28 @@ class Variables:
         if function in transforms.ELEMENTWISE:
             _options(node, {})
             return transforms.ELEMENTWISE[function](x)
-        transform = transforms.LEARNED[function]
-        options = _options(node, transform.options)
-        for name, value in options.items():
-            if isinstance(value, str) or value not in range(transforms.MOST_BASIS_COLUMNS + 1):
-                limit = f"{transforms.MOST_BASIS_COLUMNS:,}"
-                raise PriorlyError(f"{name} in {node.text} must be a whole number up to {limit}")
-            options[name] = int(value)
         if node.text not in self._constants:
-            try:
-                self._constants[node.text] = transform.learn(x, self._weights, **options)
-            except PriorlyError as error:
-                raise PriorlyError(f"in {node.text}, {error}") from None
-        return transform.apply(x, self._constants[node.text], **options)
+            population = Population(Held(x, self._weights))
+            self._constants[node.text] = learn_constants(node, population)
+        apply = transforms.LEARNED[function].apply
+        return apply(x, self._constants[node.text], **_basis_options(node))
+
+
+def learn_constants(call: Node, population: Population) -> Array:
+    options = _basis_options(call)
+    try:
+        return transforms.LEARNED[str(call.value)].learn(population, **options)
+    except PriorlyError as error:
+        raise PriorlyError(f"in {call.text}, {error}") from None
+
+
+def _basis_options(call: Node) -> dict[str, int]:
+    options = _options(call, transforms.LEARNED[str(call.value)].options)
+    for name, value in options.items():
+        if isinstance(value, str) or value not in range(transforms.MOST_BASIS_COLUMNS + 1):
+            limit = f"{transforms.MOST_BASIS_COLUMNS:,}"
+            raise PriorlyError(f"{name} in {call.text} must be a whole number up to {limit}")
+    return {name: int(value) for name, value in options.items()}
 
 
 def _options(call: Node, defaults: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,129 @@
+"""A few weighted rows with the same cross-products as very many, so the same Gaussian likelihood.
+
+Rows with the same group in every grouping form a *cell*. The group effects meet the data only
+through each cell's weight, its mean, and its products with the columns that have varying slopes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorly.distributions.scatter import Scatter
+from priorly.distributions.statistics import sum_rows
+from priorly.errors import PriorlyError
+from priorly.io.checkpoints import statistic
+from priorly.models.regression.problem import Data, GroupRows, Rows, Structure
+from priorly.numerics.arrays import Array, Matrix, Vector
+
+MOST_ENTRIES = 2e8
+
+
+@statistic
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Of rows that hold the varying slopes' columns, the fixed columns, and the response.
+
+    `products` (n_cells, n_slopes, width) and `within`, pooled over cells, are about the `means`.
+    """
+
+    codes: Array  # (n_groupings, n_cells)
+    weights: Vector
+    means: Matrix
+    products: Array
+    within: Matrix
+
+    @classmethod
+    def of(cls, structure: Structure, data: Data) -> "Cells":
+        pairs = zip(structure.groupings, data.rows.groups, strict=True)
+        slopes = np.hstack([own.values[:, _are_slopes(g.columns)] for g, own in pairs])
+        rows = np.column_stack([slopes, data.rows.columns, data.response - data.rows.offset])
+        codes = np.array([group.codes for group in data.rows.groups])
+        return _collapse(codes, data.shares, rows, slopes.shape[1])[0]
+
+    def __add__(self, other: "Cells") -> "Cells":
+        weights, means = (
+            np.append(self.weights, other.weights),
+            np.vstack([self.means, other.means]),
+        )
+        codes = np.hstack([self.codes, other.codes])
+        cells, members = _collapse(codes, weights, means, self.products.shape[1])
+        cells.products[members[: self.weights.size]] += self.products
+        cells.products[members[self.weights.size :]] += other.products
+        cells.within[:] += self.within + other.within
+        return cells
+
+    def rows(self, structure: Structure) -> Data:
+        count = self.products.shape[1]
+        sizes = np.sqrt(self.within.diagonal())
+        sizes = np.where(sizes > 0, sizes, 1.0)
+        products = self.products / sizes / sizes[:count, None]
+        values, vectors = np.linalg.eigh(products[:, :, :count])
+        # A direction in which a cell varies only by rounding carries nothing.
+        kept = values > 1e-13 * values.max(axis=1, keepdims=True, initial=1e-13)
+        roots = (vectors * (kept / np.sqrt(np.where(kept, values, 1.0)))[:, None]).mT @ products
+        flat = roots.reshape(-1, sizes.size)[:, count:]
+        rest = (self.within / np.outer(sizes, sizes))[count:, count:] - flat.T @ flat
+        values, vectors = np.linalg.eigh(rest)
+        pooled = np.pad((vectors * np.sqrt(values.clip(0))).T, ((0, 0), (count, 0))) * sizes
+
+        points, weights, owners = _around(self.means, self.weights, roots * sizes)
+        host = weights.argmax()
+        more, shares, _ = _around(points[[host]], weights[[host]], pooled[None])
+        others = np.arange(weights.size) != host
+        points, weights = np.vstack([points[others], more]), np.append(weights[others], shares)
+        owners = np.append(owners[others], np.full(shares.size, owners[host]))
+
+        groups, lines = [], iter(points.T)
+        for grouping, codes in zip(structure.groupings, self.codes, strict=True):
+            sloped = _are_slopes(grouping.columns)
+            own = [next(lines) if slope else np.ones(weights.size) for slope in sloped]
+            groups.append(GroupRows(codes[owners], np.column_stack(own)))
+        return _as_data(points[:, count:], weights, groups)
+
+
+def rows_of_scatter(scatter: Scatter) -> Data:
+    """For a model without groups."""
+    points, weights, _ = _around(scatter.mean[None], np.array([scatter.count]), scatter.root[None])
+    return _as_data(points, weights, [])
+
+
+def _as_data(points: Matrix, weights: Vector, groups: list[GroupRows]) -> Data:
+    rows = Rows(points[:, :-1], np.zeros(weights.size), groups)
+    return Data(rows, points[:, -1].copy(), None, weights)
+
+
+def _are_slopes(columns: list[str]) -> Array:
+    return np.array([name != "Intercept" for name in columns])
+
+
+def _around(means: Matrix, weights: Vector, roots: Array) -> tuple[Matrix, Vector, Array]:
+    """Points either side of each mean, whose scatter is rootᵀ root; their weights; their means."""
+    count = roots.shape[1]
+    if count == 0:
+        return means, weights, np.arange(weights.size)
+    steps = np.concatenate([roots, -roots], axis=1) * np.sqrt(count / weights)[:, None, None]
+    owners = np.repeat(np.arange(weights.size), 2 * count)
+    points = (means[:, None] + steps).reshape(-1, means.shape[1])
+    return points, weights[owners] / (2 * count), owners
+
+
+def _collapse(codes: Array, weights: Vector, rows: Matrix, n_slopes: int) -> tuple[Cells, Array]:
+    members = np.zeros(weights.size, np.int64)
+    for own in codes:
+        _, first, members = np.unique(members * (own.max() + 1) + own, True, True)
+    count = first.size
+    if count * rows.shape[1] * max(2 * n_slopes, 1) > MOST_ENTRIES:
+        raise PriorlyError(
+            f"the groups occur in over {count:,} combinations, whose statistics would be about as "
+            "large as the data; leave a grouping out, or fit in memory"
+        )
+    totals = np.bincount(members, weights, count).astype(float)
+    # Measured from one of its rows, a column that is constant within a cell is exactly zero.
+    centred = rows - rows[first][members]
+    shifts = sum_rows(centred, weights, members, count) / totals[:, None]
+    centred -= shifts[members]
+    products = np.empty((count, n_slopes, rows.shape[1]))
+    for at in range(n_slopes):
+        products[:, at] = sum_rows(centred, weights * centred[:, at], members, count)
+    within = centred.T @ (centred * weights[:, None])
+    return Cells(codes[:, first], totals, rows[first] + shifts, products, within), members

@@ -1,0 +1,146 @@
+"""What a design learns from its first table, when that table is in partitions."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.errors import PriorlyError
+from priorly.io.columns import Column, Labels
+from priorly.io.levels import Levels
+from priorly.io.partitions import Partitions
+from priorly.models.population import Population
+from priorly.models.regression.families import BINARY, Family
+from priorly.models.regression.formula.design import Design
+from priorly.models.regression.formula.syntax import Node
+from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS, LEARNED
+from priorly.models.regression.formula.variables import Variables, learn_constants
+
+
+def survey(design: Design, parts: Partitions, family: Family | None) -> "Surveyed | None":
+    """Learn the constants, levels and widths of all the rows. `parts` give a table and weights.
+
+    A model of numbers alone needs only its first partition. None if there are no rows.
+    """
+    for node in _nodes(design):
+        if node.is_call(*LEARNED) and node.parts and node.text not in design.constants:
+            values = parts.map(functools.partial(_values, design, node.parts[0]))
+            if values.first(lambda *rows: True, "Starting") is None:
+                return None
+            design.constants[node.text] = learn_constants(node, Population(values))
+    describe = functools.partial(_describe, design, family)
+    found = parts.first(describe, "Starting")
+    if found is None:
+        return None
+    if found["labels"] or found["open"]:
+        found = parts.reduce(describe, "Finding levels")
+    variables = Surveyed(design, found)
+    for node in _nodes(design):
+        if node.is_match:
+            variables.matches(*node.parts)
+    return variables
+
+
+def _nodes(design: Design) -> Iterator[Node]:
+    """Every piece of the formula, each after those within it."""
+
+    def within(node: Node) -> Iterator[Node]:
+        for part in node.parts:
+            yield from within(part)
+        yield node
+
+    terms = design.terms
+    for node in (terms.response, *design.variables, *terms.offsets):
+        yield from within(node)
+    for group in terms.groups:
+        for node in group.by:
+            yield from within(node)
+
+
+def _values(design: Design, node: Node, frame: Any, weights: Any) -> tuple[Any, Any] | None:
+    variables, kept, _ = design.observe(frame, weights, learning=False)
+    if not kept.any():
+        return None
+    return variables.numbers(node), np.ones(kept.sum()) if weights is None else weights[kept]
+
+
+def _subject(node: Node) -> Node:
+    """What a factor is made from."""
+    return node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) and node.parts else node
+
+
+def _describe(design: Design, family: Family | None, frame: Any, weights: Any) -> Any:
+    variables, kept, _ = design.observe(frame, weights, learning=False)
+    if not kept.any():
+        return None
+    by_name = {str(name): name for name in frame.columns}
+
+    def levels(node: Node, values: Column) -> Levels:
+        return Levels.of(values, None, frame[by_name[node.text]] if node.kind == "column" else None)
+
+    found: dict[str, Any] = {"labels": {}, "widths": {}, "cells": {}, "open": 0}
+    subjects = [node.parts[0] for node in _nodes(design) if node.is_match]
+    for node in design.variables:
+        value = variables.value(node)
+        if isinstance(value, Labels):
+            subjects.append(_subject(node))
+        else:
+            found["widths"][node.text, value.shape[1:]] = 1
+    for group in design.terms.groups:
+        subjects += map(_subject, group.by)
+        if len(group.by) > 1:
+            found["cells"][group.name] = Levels.of(variables.groups(group.by))
+    response = design.terms.response
+    if not response.is_call("cbind", "ordered"):
+        values = variables.value(response)
+        if isinstance(values, Labels) or (family and family.has_classes):
+            subjects.append(_subject(response))
+        elif values.ndim > 1:
+            found["widths"][response.text, values.shape[1:]] = 1
+        else:
+            if family and family.name != "binomial":
+                family.read(values, f"the response {response.text!r}")
+            # The ends, and any value that is neither 0 nor 1, decide what "auto" chooses.
+            odd = values[~BINARY.holds(values)][:1]
+            found["response"] = Levels.of(np.append(odd, [values.min(), values.max()]))
+            found["open"] = int(family is None and not odd.size)
+    for node in subjects:
+        found["labels"][node.text] = levels(node, variables.column(node))
+    return found
+
+
+class Surveyed(Variables):
+    """Stands in for the variables of all the rows: each has its distinct values, or its width."""
+
+    def __init__(self, design: Design, found: dict[str, Any]) -> None:
+        self._levels: dict[str, Levels] = found["labels"]
+        self._cells: dict[str, Levels] = found["cells"]
+        super().__init__({}, pd.RangeIndex(1), design.constants, np.ones(1))
+        self._known |= {text: np.zeros((1, *shape)) for text, shape in found["widths"]}
+        response = design.terms.response
+        if "response" in found:
+            self._known[response.text] = found["response"].column()
+        for text, levels in self._levels.items():
+            if levels.dtype is None and text in self._known:
+                raise PriorlyError(f"{text!r} holds numbers in some partitions and text in others")
+            if levels.dtype is None or text == response.text:
+                self._known[text] = levels.column()
+
+    def labels(self, node: Node) -> Labels:
+        if node.text in self._levels:
+            return self._levels[node.text].labels()
+        return super().labels(node)
+
+    def groups(self, by: tuple[Node, ...]) -> Labels:
+        if len(by) == 1:
+            return super().groups(by)
+        ranks = [{x: at for at, x in enumerate(self.labels(node).levels)} for node in by]
+        cells = self._cells[":".join(node.text for node in by)].labels()
+        order = sorted(cells.levels, key=lambda cell: [*map(dict.get, ranks, cell)])
+        return replace(cells, levels=order)
+
+    def is_ordered(self, node: Node) -> bool:
+        return node.text in self._levels and self._levels[node.text].ordered
