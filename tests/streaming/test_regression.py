@@ -252,3 +252,14 @@ def test_no_rows_at_all(table, cut):
     for formula in ("y ~ x", "y ~ scale(x)"):
         with pytest.raises(pr.PriorlyError, match="no rows are left"):
             pr.Regression(formula).fit(cut(table.assign(x=np.nan)))
+
+
+@pytest.mark.parametrize("width", [1, 2, 6, 19])
+def test_the_kernel_for_long_columns_gives_numpys_products(width):
+    from priorly.distributions.scatter import Scatter
+
+    rows = np.random.default_rng(0).normal(1e6, 1, (width + 1, 600_011 // width + 50_000)).T
+    rows[:, 0] = 0.1 if width > 2 else rows[:, 0]
+    found, centred = Scatter.of(rows[:, :-1], rows[:, -1]), rows - rows.mean(axis=0)
+    np.testing.assert_allclose(found.root.T @ found.root, centred.T @ centred, 1e-9, 1e-6)
+    assert (found.sd[0] == 0) == (width > 2)

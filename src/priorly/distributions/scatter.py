@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions.statistics import Statistics
-from priorly.numerics.arrays import Matrix, Vector
+from priorly.numerics.arrays import Matrix, Vector, floats
+from priorly.numerics.products import centred_products
 from priorly.numerics.threads import map_threads, slices
 
 _BLOCK_ENTRIES = 2**16
 _PIECE_ENTRIES = 2**21
+_NARROW, _LONG = 48, 50_000
 # Below this much arithmetic a QR factorisation costs nothing that a user would notice.
 _CHEAP_WORK = 2e6
 _MOST_WORK = 1e10
@@ -85,14 +87,15 @@ def _centred_block(
     columns: Any, response: Vector, weights: Vector | None, rows: slice
 ) -> tuple[float, Vector, Matrix]:
     given = columns[rows]
-    block = np.empty((given.shape[0], given.shape[1] + 1))
-    block[:, :-1] = given if isinstance(given, np.ndarray) else given.toarray()
-    block[:, -1] = response[rows]
+    given = given if isinstance(given, np.ndarray) else given.toarray()
+    order: Any = "F" if given.strides[0] < given.strides[1] else "C"
+    block = np.empty((given.shape[0], given.shape[1] + 1), order=order)
     weight = np.ones(len(block)) if weights is None else weights[rows]
-    count = float(weight.sum())
+    count, heaviest = float(weight.sum()), weight.argmax()
     # Measured from one of the rows, a constant column is exactly zero.
-    origin = block[weight.argmax()].copy()
-    block -= origin
+    origin = np.append(given[heaviest], response[rows][heaviest]).astype(np.float64)
+    np.subtract(given, origin[:-1], out=block[:, :-1])
+    np.subtract(response[rows], origin[-1], out=block[:, -1])
     shift = weight @ block / (count or 1.0)
     block -= shift
     if weights is not None:
@@ -105,7 +108,15 @@ def _dense_cross_products(
 ) -> tuple[float, Vector, Matrix]:
     rows, width = columns.shape[0], columns.shape[1] + 1
 
+    by_kernel = weights is None and width <= _NARROW and rows >= _LONG
+    by_kernel &= columns.dtype == np.float64 and columns.flags.f_contiguous
+    last = floats(response) if by_kernel else response
+
     def multiply(piece: slice) -> tuple[float, Vector, Matrix]:
+        if by_kernel:
+            sizes, means, products = centred_products(columns.T, last, piece)
+            count, mean, between = _pool(sizes, means)
+            return count, mean, products + between.T @ between
         parts, products = [], np.zeros((width, width))
         for part in slices(piece.stop - piece.start, max(_BLOCK_ENTRIES // width, 512)):
             block_rows = slice(piece.start + part.start, piece.start + part.stop)

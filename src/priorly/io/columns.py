@@ -141,6 +141,14 @@ def combine(factors: list[Labels]) -> Labels:
     return Labels(codes, levels)
 
 
+def is_finite(values: Column) -> bool:
+    """A quick look, which may answer False for finite numbers whose sum overflows."""
+    if isinstance(values, Labels):
+        return False
+    with np.errstate(all="ignore"):
+        return values.dtype.kind != "f" or bool(np.isfinite(np.einsum("i->", values)))
+
+
 def is_missing(values: Column) -> Array:
     return values.codes < 0 if isinstance(values, Labels) else values != values
 

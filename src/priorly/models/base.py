@@ -261,8 +261,6 @@ def digest_rows(*arrays: Any) -> str:
 
 def stamp_rows(*arrays: Any) -> int:
     """A fingerprint that adds up over partitions, to the same total however the rows are cut."""
-    mixed: Any = np.uint64(0)
-    for array in (array for array in arrays if array is not None):
-        mixed = (floats(array).view(np.uint64) ^ mixed) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed ^= mixed >> np.uint64(29)
-    return int(mixed.sum())
+    words = (floats(array).view(np.uint64) for array in arrays if array is not None)
+    # Wrapping sums and products of the bits, which need no scratch memory.
+    return sum((int(x.sum()) + int(x @ x)) * (2 * at + 1) for at, x in enumerate(words))

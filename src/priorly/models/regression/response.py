@@ -62,7 +62,8 @@ def read_response(
     """The values and any trials. `classes` are those of the first table."""
     if node.is_call("cbind"):
         return _hits_and_trials(node, variables)
-    if classes is None:
+    plain = family.name == "bernoulli" and classes is not None and list(classes) == [0, 1]
+    if classes is None or (plain and not isinstance(variables.value(node), Labels)):
         return family.read(variables.value(node), f"the response {node.text!r}")[0], None
     return _codes(labelled(node), variables, np.array(classes, object).tolist()), None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import Column, Labels, as_labels, is_missing, select, take
+from priorly.io.columns import Column, Labels, as_labels, is_finite, is_missing, select, take
 from priorly.io.labels import Lookup
 from priorly.models.regression.formula.slips import check_not_numbers, check_spellings
 from priorly.models.regression.formula.syntax import Node
@@ -60,7 +60,8 @@ class Design:
         """
         names = [*self.terms.response.columns() * responses, *self.terms.predictor_columns()]
         columns = select(frame, names)
-        gaps = {name: is_missing(values) for name, values in columns.items()}
+        whole = {name for name, values in columns.items() if is_finite(values)}
+        gaps = {name: is_missing(own) for name, own in columns.items() if name not in whole}
         missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
         kept = ~missing if weights is None else ~missing & (weights > 0)
         if learning and not kept.any():
@@ -74,7 +75,7 @@ class Design:
         shares = None
         if learning:
             shares = np.ones(len(row_names)) if weights is None else weights[kept]
-        variables = Variables(columns, row_names, self.constants, shares)
+        variables = Variables(columns, row_names, self.constants, shares, finite=whole)
         return Observed(variables, kept, int(missing.sum()))
 
     def learn(self, variables: Variables) -> None:
@@ -265,14 +266,16 @@ class Design:
         coded = [item for item in self._coded[terms] if item.term or not skip_intercept]
         count, length = sum(len(item.columns) for item in coded), len(variables.row_names)
         check_size(count, rows=length)
-        out = np.ones((count, length))
+        out = np.empty((count, length))
         lines = iter(out)
         for term, columns in coded:
             values = [self._values(node, variables) for node in term]
             for column in columns:
-                line = next(lines)
-                for node, value, index in zip(term, values, column, strict=True):
-                    line *= value == index if node.text in self.levels else value[:, index]
+                line, parts = next(lines), zip(term, values, column, strict=True)
+                factors = (v == at if n.text in self.levels else v[:, at] for n, v, at in parts)
+                line[:] = next(factors, 1.0)
+                for factor in factors:
+                    line *= factor
         return out.T
 
     def _values(self, node: Node, variables: Variables) -> Array:

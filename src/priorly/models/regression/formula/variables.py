@@ -1,6 +1,6 @@
 """The values of a formula's variables on the rows of a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Variables:
 
     Transforms read their constants from `constants`. With `weights`, they learn any that are not
     there yet. With `faults`, a bad row is described there instead of raising an error.
+    The columns in `finite` have been checked already.
     """
 
     def __init__(
@@ -44,12 +45,14 @@ class Variables:
         constants: dict[str, Array],
         weights: Vector | None = None,
         faults: Array | None = None,
+        finite: Collection[str] = (),
     ) -> None:
         self.row_names = row_names
         self._columns = columns
         self._constants = constants
         self._weights = weights
         self._faults = faults
+        self._finite_columns = finite
         self._known: dict[str, Column] = {}
 
     def value(self, node: Node) -> Column:
@@ -106,6 +109,8 @@ class Variables:
         return combine([self.labels(node) for node in by])
 
     def _finite(self, node: Node, values: Array) -> Array:
+        if node.kind == "column" and node.text in self._finite_columns:
+            return values
         if (finite := np.isfinite(values)).all():
             return values
 
