@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: demo test lint benchmark constraints
+.PHONY: demo test lint docs benchmark constraints
 
 demo: .venv/.run
 	$(BIN)/priorly fit examples/data/penguins.csv \
 		"body_mass_g ~ flipper_length_mm + sex + (1 | species)" --seed 0
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 benchmark: .venv/.dev
 	$(INSTALL) --group peers

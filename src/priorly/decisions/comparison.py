@@ -1,6 +1,7 @@
 """Which of several models the data favour, and their average."""
 
 import html
+import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -141,7 +142,7 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
     widths = {1.0: chances}
     for width in _WIDTHS:
         try:
-            moved = [model.evidence(widen=width).log_value for model in models.values()]
+            moved = [_widened(model, width) for model in models.values()]
             widths[width] = _probabilities(np.array(moved), shares)
         except PriorlyError as error:
             notes.append(f"Default priors {width:g} times as wide could not be tried: {error}.")
@@ -206,6 +207,12 @@ def _check_same_data(models: Mapping[Any, Any]) -> None:
 
 def _streamed(*models: Any) -> bool:
     return any(model.rows_ is None for model in models)
+
+
+def _widened(model: Any, width: float) -> float:
+    """Only a model with default priors of a set width takes `widen`."""
+    options = {"widen": width} if "widen" in inspect.signature(model.evidence).parameters else {}
+    return model.evidence(**options).log_value
 
 
 def _probabilities(logs: Vector, shares: Vector) -> Vector:

@@ -121,7 +121,7 @@ class Cauchy(Symmetric):
 
 
 class Laplace(Symmetric):
-    """Density proportional to exp(-|x - location| / scale)."""
+    """Density proportional to `exp(-|x - location| / scale)`."""
 
     density = staticmethod(densities.laplace)
 

@@ -1,4 +1,4 @@
-"""`save` and `load`, for every model. docs/saving.md describes the format and how a model joins."""
+"""`save` and `load`, for every model. docs/saving.md has the format, and extending.md the rest."""
 
 import math
 import os

@@ -46,7 +46,7 @@ class Estimator:
     _not_fitted_error: type[Exception] = NotFittedError
     diagnostics_: Diagnostics
 
-    # For saving, as docs/saving.md describes. `_parts` and `_shapes` add to those of the bases.
+    # For saving, as docs/extending.md describes. `_parts` and `_shapes` add to those of the bases.
     _parts: ClassVar[Mapping[str, Any]] = {
         "Diagnostics": Diagnostics,
         "Draws": Draws,

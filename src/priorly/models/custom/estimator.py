@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from priorly.distributions.base import POSITIVE
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.chains import Plan
 from priorly.inference.results import Draws, Evidence, Loo
@@ -156,12 +155,8 @@ class Model(Estimator):
         pooled = {name: pool(each) for name, each in laws.items()}
         return pooled if len(pooled) > 1 else pooled.popitem()[1]
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """The log probability of the data, by bridge sampling.
-
-        `widen` scales default priors, of which a function has none, so it changes nothing.
-        """
-        POSITIVE.check(widen, "widen")
+    def evidence(self) -> Evidence:
+        """The log probability of the data, by bridge sampling."""
         return scoring.evidence(*self._training("the evidence"), self.posterior_.chains)
 
     def loo(self) -> Loo:

@@ -213,8 +213,8 @@ class LinearFactors(LinearCodes):
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """A lower bound, given the loadings' prior scales, which are learned. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """A lower bound, given the loadings' prior scales, which are learned."""
         self._require_fit()
         if self.bound_ is None:
             raise PriorlyError(

@@ -170,8 +170,8 @@ class BlockModel(SelfSizing):
         rate = np.einsum("nr,nr->n", members[first] @ rates.mean(), members[second])
         return -np.expm1(-activity[0, first] * activity[-1, second] * rate)
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """A lower bound, given the degrees and the learned priors. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """A lower bound, given the degrees and the learned priors."""
         self._require_fit()
         return Evidence(self.bound_, 0.0, "variational bound", is_bound=True)
 

@@ -186,9 +186,9 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         """With each gap at its predictive median."""
         return self._imputed(self._rows(X))[0]
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Matrix, Array]:
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Matrix, Array]:
         """New rows, and the cluster of each."""
-        (rows,), labels = self._sampled(n_samples, random_state)
+        (rows,), labels = self._sampled(n, random_state)
         return rows, labels
 
     def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:

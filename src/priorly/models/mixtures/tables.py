@@ -159,9 +159,9 @@ class Mixture(MixtureVerbs):
                 frame[own[name]] = column.astype(object).mask(column.isna(), filled).infer_objects()
         return frame
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[pd.DataFrame, Any]:
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[pd.DataFrame, Any]:
         """New rows, and the cluster of each."""
-        parts, labels = self._sampled(n_samples, random_state)
+        parts, labels = self._sampled(n, random_state)
         return pd.DataFrame(self._decode(parts)), labels
 
     def _inputs(self, learning: bool) -> Inputs:

@@ -222,8 +222,8 @@ class MixtureVerbs(SelfSizing):
         parts = zip(state.blocks, state.tally.statistics, strict=True)
         return [block.sample(data, labels, rng) for block, data in parts], labels
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """A lower bound, given the prior's scales where those were learned. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """A lower bound, given the prior's scales where those were learned."""
         if self._clusters.shares.kind == "point":
             raise PriorlyError("evidence needs a posterior, but this fit is a point estimate")
         return Evidence(self.clusters_.bound, 0.0, "variational bound", is_bound=True)

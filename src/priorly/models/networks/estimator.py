@@ -155,8 +155,8 @@ class BayesianNetwork(NetworkVerbs):
         """The likeliest state of one variable in each row."""
         return self.predict_proba(table, column).idxmax(axis=1).rename(column)
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """Given the graph. With gaps it is a lower bound. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """Given the graph. With gaps it is a lower bound."""
         value = sum(learning.log_evidence(table, self.concentration) for table in self._counts())
         exact = self.diagnostics_.method == "exact"
         method = "exact" if exact else "Cheeseman-Stutz bound"

@@ -108,11 +108,8 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
 
         return Predictive(len(points), chances.shape[1], block, draw, discrete=True)
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """The log probability of the labels, for two classes.
-
-        `widen`, which `compare` passes, changes nothing: the prior's scale is learned.
-        """
+    def evidence(self) -> Evidence:
+        """The log probability of the labels, for two classes."""
         self._require_fit()
         if len(self.processes_) > 1:
             raise PriorlyError(

@@ -170,11 +170,8 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         count = check_count(n, "n")
         return self._shaped(self._draw(self._rows(X), False, generator(random_state), count))
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """The log probability of the responses, with every unknown integrated out.
-
-        `widen`, which `compare` passes, changes nothing: the prior's scale is learned.
-        """
+    def evidence(self) -> Evidence:
+        """The log probability of the responses, with every unknown integrated out."""
         data = self._process.data
         assert isinstance(data, Measurements)
         shift = (1 + data.freedom) @ np.log(self.units_)[outputs_of(data.points)]

@@ -206,7 +206,9 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
         seen = np.concatenate(responses.reduce(distinct, "Finding classes"))
         return self._encode(seen.repeat(3), None)[1]
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn from more rows, approximately. `classes` is needed if the first rows lack one."""
         if classes is not None and set(classes) != set(getattr(self, "classes_", classes)):
             raise PriorlyError(f"classes={classes!r} is not the same as on the first call")

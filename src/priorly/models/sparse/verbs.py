@@ -122,11 +122,8 @@ class SparseVerbs(RegressorMixin, ArrayEstimator):
             return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
         return super().score(X, y, sample_weight)
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """A bound on the log probability of the responses, with the variances at their best.
-
-        `widen`, which `compare` passes, changes nothing: the prior's scale is learned.
-        """
+    def evidence(self) -> Evidence:
+        """A bound on the log probability of the responses, with the variances at their best."""
         self._require_fit()
         if self.bound_ is None:
             raise PriorlyError(

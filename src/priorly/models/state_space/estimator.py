@@ -212,8 +212,8 @@ class StateSpaceModel(Estimator):
         self._require_fit()
         return summarise_draws(self.posterior_, list(self.posterior_))
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """Given the parts and the priors' scales. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """Given the parts and the priors' scales."""
         self._require_fit()
         return self.evidence_
 
