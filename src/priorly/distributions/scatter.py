@@ -109,7 +109,7 @@ def _dense_cross_products(
     rows, width = columns.shape[0], columns.shape[1] + 1
 
     by_kernel = weights is None and width <= _NARROW and rows >= _LONG
-    by_kernel &= columns.dtype == np.float64 and columns.flags.f_contiguous
+    by_kernel &= columns.dtype == np.float64
     last = floats(response) if by_kernel else response
 
     def multiply(piece: slice) -> tuple[float, Vector, Matrix]:

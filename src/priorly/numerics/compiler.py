@@ -99,8 +99,11 @@ def _source_stamp(path: Path) -> str:
 
 
 @functools.cache
-def _announce_compile() -> None:
-    notice("compiling kernels for this machine; this happens once and takes some seconds")
+def _announce_compile(kept: bool = True) -> None:
+    if kept:
+        notice("compiling kernels for this machine; this happens once and takes some seconds")
+    else:
+        notice("compiling kernels, which no folder can keep; set NUMBA_CACHE_DIR to one that can")
 
 
 class _SourceCache(caching.FunctionCache):
@@ -134,10 +137,23 @@ class _SourceCache(caching.FunctionCache):
         super().save_overload(signature, compiled)
 
 
+class _NoCache(caching.NullCache):
+    def load_overload(self, signature: Any, target_context: Any) -> None:
+        _announce_compile(kept=False)
+
+
+def _cache_for(function: Callable[..., Any]) -> Any:
+    try:
+        return _SourceCache(function)
+    except RuntimeError:
+        # Neither the package's folder nor the user's can be written.
+        return _NoCache()
+
+
 def cached_dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     settings = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": WholeCompiler}
     dispatcher = numba.njit(**settings, **options)(function)
-    dispatcher._cache = _SourceCache(function)
+    dispatcher._cache = _cache_for(function)
     return dispatcher
 
 
@@ -145,5 +161,5 @@ def cached_callback(function: Callable[..., Any], signature: Any, options: dict[
     """Not compiled until its `compile` is called."""
     parts = signature.args, signature.return_type
     callback = ccallback.CFunc(function, parts, {}, options, WholeCompiler)
-    callback._cache = _SourceCache(function)
+    callback._cache = _cache_for(function)
     return callback

@@ -32,11 +32,13 @@ def _centre(values: Vector, out: Vector) -> float:
     # Measured from one of the values, a constant column is exactly zero.
     origin, total = values[0], 0.0
     for i in range(values.size):
-        total += values[i] - origin
-    mean = origin + total / values.size
+        out[i] = values[i] - origin
     for i in range(values.size):
-        out[i] = values[i] - mean
-    return mean
+        total += out[i]
+    shift = total / values.size
+    for i in range(values.size):
+        out[i] -= shift
+    return origin + shift
 
 
 @kernel

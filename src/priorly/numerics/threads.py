@@ -42,6 +42,14 @@ def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # From threadpoolctl 3.8, only the thread that first set a limit is obeyed, until it lets go.
+    let_go = getattr(library, "clear_controlling_thread", lambda force: None)
+    let_go(force=True)
+    library.set_num_threads(count)
+    let_go(force=True)
+
+
 class _BlasLimit:
     """Holds BLAS to one thread for as long as any caller, on any thread, asks for that."""
 
@@ -60,15 +68,14 @@ class _BlasLimit:
             for library in _blas_libraries("scipy.linalg" in sys.modules):
                 if library.filepath not in self._before:
                     self._before[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
         try:
             yield
         finally:
             with self._lock:
                 self._holders = max(self._holders - 1, 0)
                 while self._holders == 0 and self._before:
-                    library, count = self._before.popitem()[1]
-                    library.set_num_threads(count)
+                    _set_threads(*self._before.popitem()[1])
 
 
 _limit = _BlasLimit()

@@ -184,17 +184,20 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
     classes_: Array
 
     def _encode(self, y: Array, classes: Any) -> tuple[Vector, dict[str, Any]]:
-        with own_errors():
-            check_classification_targets(y)
+        if classes is None:
+            with own_errors():
+                check_classification_targets(y)
         classes = np.unique(y if classes is None else classes)
         if classes.size > MOST_CLASSES:
             raise PriorlyError(f"y has {classes.size:,} classes, over the limit of {MOST_CLASSES}")
         if classes.size < 2:
             raise PriorlyError(f"y has only one class, {classes.tolist()[0]!r}; two are needed")
-        strange = ~np.isin(y, classes)
+        codes = (y == classes[1]) * 1.0 if classes.size == 2 else None
+        strange = ~np.isin(y, classes) if codes is None else (codes == 0) & (y != classes[0])
         if strange.any():
             raise unknown("class", y[strange].tolist()[0], classes.tolist())
-        return np.searchsorted(classes, y).astype(np.float64), {"classes_": classes}
+        codes = np.searchsorted(classes, y).astype(np.float64) if codes is None else codes
+        return codes, {"classes_": classes}
 
     def _classes_of(self, responses: Partitions) -> dict[str, Any]:
         def distinct(y: Any) -> list[Array]:

@@ -12,8 +12,9 @@ from numpy.polynomial import chebyshev
 from priorly.models.regression.family_kernels import BLOCK
 from priorly.models.regression.likelihood import Likelihood, score_block, unpack_rows
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import kernel
+from priorly.numerics.jit import inner, kernel
 from priorly.numerics.threads import map_threads, slices
+from priorly.numerics.vector import add_scaled, copy, fill
 from priorly.progress import Progress
 
 _PAIRS_AT_ONCE = 256
@@ -22,6 +23,7 @@ _NODES = chebyshev.chebpts1(8)
 # Chebyshev series, which bound its error.
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True)) / np.arange(1, 9)[:, None]
 _TO_REMAINDER = np.linalg.inv(chebyshev.chebvander(_NODES, 7))[-2:]
+_TO_TERMS = np.vstack([_TO_POWERS, _TO_REMAINDER])
 _MOST_BLOCK_ERROR = 1e-4
 
 
@@ -31,6 +33,8 @@ def score_pairs(
     """At coefficients `centre` plus, then minus, each step: (2, n_steps)."""
     single, extras = steps.astype(np.float32), floats(extras)
     simple = likelihood.n_outcomes == 1 and not extras.size
+    most = _PAIRS_AT_ONCE // likelihood.n_outcomes + 16
+    batches = [(pairs, single[pairs]) for pairs in slices(len(steps), most)]
 
     def times(coefficients: Array, rows: slice) -> Array:
         """Each vector's predictors, one outcome after another."""
@@ -39,22 +43,16 @@ def score_pairs(
 
     def work(piece: slice) -> Matrix:
         totals, context = np.zeros((2, len(steps))), likelihood.context()
+        etas = times(centre[None, :], piece).reshape(likelihood.n_outcomes, -1)
+        etas += likelihood.offset[piece]
+        scratch = np.empty((_NODES.size + 1, BLOCK)), np.empty((_NODES.size, BLOCK), np.float32)
         for start in range(piece.start, piece.stop, BLOCK):
             rows = slice(start, min(start + BLOCK, piece.stop))
-            eta = times(centre[None, :], rows)[0] + np.tile(
-                likelihood.offset[rows], likelihood.n_outcomes
-            )
-            polynomials = None
-            for pairs in slices(len(steps), _PAIRS_AT_ONCE // likelihood.n_outcomes + 16):
-                shifts = times(single[pairs], rows)
-                if pairs.start == 0 and simple:
-                    polynomials = _fit_polynomials(
-                        context, start, eta, 2 * float(shifts[:16].max())
-                    )
-                if not (
-                    polynomials and _add_polynomials(*polynomials, shifts, pairs.start, totals)
-                ):
-                    _add_exactly(context, start, eta, shifts, extras, pairs.start, totals)
+            eta = etas[:, start - piece.start : rows.stop - piece.start].ravel()
+            for pairs, own in batches:
+                given = context, start, eta, times(own, rows)
+                if not (simple and _add_polynomials(*given, pairs.start, totals, *scratch)):
+                    _add_exactly(*given, extras, pairs.start, totals)
         return totals
 
     pieces = likelihood.pieces(len(steps) * likelihood.cost, 2e8)
@@ -62,37 +60,54 @@ def score_pairs(
     return np.sum(list(map_threads(work, pieces, progress)), axis=0)
 
 
+@inner
 def _fit_polynomials(
-    context: Integers, start: int, eta: Vector, reach: float
-) -> tuple[float, float, Array] | None:
-    """The block's log-likelihood, the reach, and each row's coefficients; None if too rough."""
-    scores = np.empty((_NODES.size + 1, eta.size))
-    level = _scores_at(context, start, eta + reach * np.append(_NODES, 0.0)[:, None], scores)
-    if not 0 < reach * np.abs(_TO_REMAINDER @ scores[:-1]).sum() < _MOST_BLOCK_ERROR:
-        return None
-    return level, reach, (reach * _TO_POWERS @ scores[:-1]).astype(np.float32)
-
-
-@kernel
-def _scores_at(packed: Integers, start: int, etas: Matrix, scores: Matrix) -> float:
-    """Gives the log-likelihood at the last row of `etas`."""
-    spare = unpack_rows(packed).spare
-    value = 0.0
-    for node in range(etas.shape[0]):
-        value = score_block(packed, start, etas[node], spare[:0], scores[node], spare)
-    return value
+    packed: Integers, start: int, eta: Vector, reach: float, scores: Matrix, powers: Array
+) -> float:
+    """Fill in each row's coefficients. Gives the block's log-likelihood, or NaN if it is too rough."""
+    rows, size = unpack_rows(packed), eta.size
+    moved, work = rows.eta[:size], scores[_NODES.size, :size]
+    for node in range(_NODES.size):
+        for i in range(size):
+            moved[i] = eta[i] + reach * _NODES[node]
+        score_block(packed, start, moved, rows.spare[:0], scores[node, :size], rows.spare)
+    error = 0.0
+    for term in range(len(_TO_TERMS)):
+        fill(work, 0.0)
+        for node in range(_NODES.size):
+            add_scaled(work, reach * _TO_TERMS[term, node], scores[node])
+        if term < _NODES.size:
+            copy(powers[term, :size], work)
+        else:
+            for i in range(size):
+                error += abs(work[i])
+    if not 0 < error < _MOST_BLOCK_ERROR:
+        return np.nan
+    return score_block(packed, start, eta, rows.spare[:0], work[:0], rows.spare)
 
 
 @kernel
 def _add_polynomials(
-    level: float, reach: float, powers: Array, shifts: Array, first: int, totals: Matrix
+    packed: Integers,
+    start: int,
+    eta: Vector,
+    shifts: Array,
+    first: int,
+    totals: Matrix,
+    scores: Matrix,
+    powers: Array,
 ) -> bool:
-    """False, with nothing added, if any shift is beyond the reach."""
-    limit, beyond = np.float32(reach), False
+    """False, with nothing added, if no polynomial is close enough over the reach of the shifts."""
+    # Without their signs, floats are in the order of their bits, and a maximum of those vectorises.
+    largest = np.int32(0)
     for pair in range(shifts.shape[0]):
-        for i in range(shifts.shape[1]):
-            beyond |= abs(shifts[pair, i]) > limit
-    if beyond:
+        shift = shifts[pair]
+        for i in range(shift.size):
+            bits = np.int32(np.float32(shift[i]).view(np.int32) & 0x7FFFFFFF)
+            largest = bits if bits > largest else largest
+    reach = np.float64(np.int32(largest).view(np.float32))
+    level = _fit_polynomials(packed, start, eta, reach, scores, powers)
+    if np.isnan(level):
         return False
     a, b, c, d = powers[0], powers[1], powers[2], powers[3]
     e, f, g, h = powers[4], powers[5], powers[6], powers[7]

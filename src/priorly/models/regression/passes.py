@@ -13,7 +13,7 @@ from priorly.inference.chains import Plan
 from priorly.inference.importance import weigh
 from priorly.inference.newton import Local, Mode, from_gradients, maximise
 from priorly.inference.results import Diagnostics, judge_weights
-from priorly.io.partitions import Partitions
+from priorly.io.partitions import Partitions, add
 from priorly.models.regression import laplace, point
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.joint import Joint
@@ -24,7 +24,10 @@ from priorly.models.regression.problem import Data, Rows
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.progress import Progress
 
-_STARTING_ROWS = 200_000
+_STARTING_ROWS = 50_000
+_THINNING = 6
+# A gain of this much for each row is a step of a few hundredths in the scaled coefficients.
+_NEAR = 1e-3
 # Enough for an effective sample of 400, which the check asks for.
 _FIRST_PAIRS = 224
 # Weights with this relative spread could move no mean by more than this many SDs.
@@ -50,21 +53,30 @@ def fit_by_passes(
     nothing = Rows(np.zeros((1, len(parameters.structure.columns))), np.zeros(1), [])
     blank = Data(nothing, np.ones(1), np.ones(1), np.zeros(1))
     joint = Joint(parameters, parameters.family, blank, goal)
-    prior, seen = joint.target(with_data=False), {}
+    prior = joint.target(with_data=False)
 
-    def local(position: Vector) -> Local:
-        found = parts.reduce(lambda data: _local(parameters, data, position), "Climbing", position)
-        own = from_gradients(prior)(position)
-        seen[position.tobytes()] = total = Local(*(a + b for a, b in zip(found, own, strict=True)))
-        return total
+    def climb(rows: Partitions, start: Vector, tolerance: float, steps: int) -> Mode:
+        """With a last step that no pass confirms; the weights would show if it missed."""
+        gradients = {}
+
+        def local(at: Vector) -> Local:
+            found = rows.reduce(lambda data: _local(parameters, data, at), "Climbing", at)
+            total = Local(*add(found, tuple(from_gradients(prior)(at))))
+            gradients[at.tobytes()] = total.gradient
+            return total
+
+        mode = maximise(local, start, steps, tolerance, 2.0)
+        step = mode.spread @ (mode.spread.T @ gradients[mode.position.tobytes()])
+        return mode._replace(position=mode.position + step) if mode.converged else mode
 
     start = parts.first(lambda data: _start(parameters, data), "Starting")
-    # The more rows, the nearer a last unchecked step lands; the weights would show a miss.
-    tolerance = min(max(1e-3 * math.sqrt(count), 0.01), 1.0) if goal == "posterior" else 1e-8
-    mode = maximise(local, start, max_iter or 50, tolerance, 2.0)
-    if mode.converged:
-        step = mode.spread @ (mode.spread.T @ seen[mode.position.tobytes()].gradient)
-        mode = mode._replace(position=mode.position + step)
+    # The more rows, the more nearly quadratic the density, and the longer a step can be trusted.
+    tolerance = (
+        max(min(0.05 * math.sqrt(count), 2e-5 * count), 0.01) if goal == "posterior" else 1e-8
+    )
+    if count > _THINNING * 5 * _STARTING_ROWS:
+        start = climb(parts.map(_thinned), start, count * _NEAR, max_iter or 50).position
+    mode = climb(parts, start, tolerance, max_iter or 50)
     if goal != "posterior":
         return point.answer_at(joint, mode)
     if mode.converged:
@@ -79,6 +91,14 @@ def fit_by_passes(
 def _alone(parameters: Parameters, data: Data) -> Joint:
     """Whose density is the likelihood of these rows, with no prior."""
     return Joint(parameters, parameters.family, data, "mle")
+
+
+def _thinned(data: Data) -> tuple[Data]:
+    """At random, since every sixth row may follow a pattern in the table."""
+    count = data.response.size
+    rows = np.sort(np.random.default_rng(count).integers(count, size=count // _THINNING + 1))
+    some = data.take(rows)
+    return (some._replace(weights=some.shares * (count / rows.size)),)
 
 
 def _start(parameters: Parameters, data: Data) -> Vector:
