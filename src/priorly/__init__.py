@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from priorly import distributions as distributions
     from priorly import information as information
     from priorly import kernels as kernels
+    from priorly.applications.genetics.finemapping import finemap as finemap
+    from priorly.applications.images.restoration import restore as restore
     from priorly.decisions.actions import decide as decide
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare

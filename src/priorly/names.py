@@ -30,8 +30,10 @@ FUNCTIONS = {
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
     "dutch_book": "decisions.coherence",
+    "finemap": "applications.genetics.finemapping",
     "load": "io.saving",
     "read_table": "io.tables",
+    "restore": "applications.images.restoration",
     "suggest": "decisions.suggestions",
 }
 MODULES = ("distributions", "information", "kernels")
