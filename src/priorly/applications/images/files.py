@@ -1,0 +1,158 @@
+"""Picture files. Pillow reads and writes them, but for 16-bit colour, which it would cut to 8 bits."""
+
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+
+from priorly.errors import PriorlyError, require
+from priorly.io.writing import replacing
+from priorly.numerics.arrays import Array
+from priorly.progress import notice
+
+MOST_PIXELS = 120_000_000
+FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF"}
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L", "I", "F")
+_TAGS = ExifTags.Base
+# The tags that describe a photograph, as against the layout of the file that held it.
+_DESCRIPTIVE = "ImageDescription Make Model Software DateTime Artist Copyright".split()  # noqa: SIM905
+# For each EXIF orientation: whether to mirror, then the quarter turns anticlockwise.
+_TURNS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
+_PNG_HEADER_BYTES = 33
+
+
+class Picture(NamedTuple):
+    """Upright pixels, and the colour profile, EXIF data and such, named as Pillow saves them."""
+
+    pixels: Array
+    details: dict[str, Any]
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise PriorlyError(
+            f"{width:,} x {height:,} pixels is over the limit of {MOST_PIXELS // 10**6} million"
+        )
+
+
+def read_picture(path: str | os.PathLike[str]) -> Picture:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            open(path, "rb") as file,
+            Image.open(file, formats=sorted(set(FORMATS.values()))) as image,
+        ):
+            return _decode(image, Path(path))
+    except Image.UnidentifiedImageError:
+        cause = "it is damaged, or is not a PNG, JPEG or TIFF picture of a supported kind"
+    except Image.DecompressionBombError:
+        cause = f"it is over the limit of {MOST_PIXELS // 10**6} million pixels"
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    raise PriorlyError(f"cannot read {path}: {cause}")
+
+
+def _decode(image: Any, path: Path) -> Picture:
+    check_size(image.height, image.width)
+    if (frames := getattr(image, "n_frames", 1)) > 1:
+        if image.format != "MPO":
+            raise PriorlyError(f"it holds {frames} pictures; save the one to restore by itself")
+        notice(f"{path.name}: the previews or maps that follow the main picture are left out")
+    if image.mode not in (*_PLAIN_MODES, "P", "PA", "1"):
+        raise PriorlyError(f"its colours are {image.mode}; convert it to RGB or grey")
+    if image.format == "TIFF":
+        deep = max(image.tag_v2.get(_TAGS.BitsPerSample, (1,))) > 8
+    else:
+        deep = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
+    details = _details(image)
+    if deep and len(image.getbands()) > 1:
+        mirrored, turns = _TURNS.get(image.getexif().get(_TAGS.Orientation), (0, 0))
+        pixels = _decode_deep(path, image.format)
+        return Picture(np.rot90(pixels[:, ::-1] if mirrored else pixels, turns), details)
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode in ("P", "PA", "1", "L", "RGB"):
+        colours = "L" if image.mode in ("1", "L") else "RGB"
+        image = image.convert(colours + "A" * image.has_transparency_data)
+    pixels = np.asarray(image)
+    return Picture(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), details)
+
+
+def _decode_deep(path: Path, kind: str) -> Array:
+    codecs = require("imagecodecs", "images")
+    if kind == "PNG":
+        return codecs.png_decode(path.read_bytes())
+    with require("tifffile", "images").TiffFile(path) as file:
+        page = file.pages.first
+        return np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+
+
+def _details(image: Any) -> dict[str, Any]:
+    found, kept = image.getexif(), Image.Exif()
+    kept.update({_TAGS[name]: found[_TAGS[name]] for name in _DESCRIPTIVE if _TAGS[name] in found})
+    for group in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
+        if tags := found.get_ifd(group):
+            kept[group] = {tag: x for tag, x in tags.items() if tag != ExifTags.IFD.Interop}
+    details = {key: image.info[key] for key in ("icc_profile", "dpi") if image.info.get(key)}
+    if image.format == "PNG" and (image.text or "gamma" in image.info):
+        details["pnginfo"] = chunks = PngImagePlugin.PngInfo()
+        for key, text in image.text.items():
+            # These repeat the EXIF data, with an orientation that no longer holds.
+            if not key.startswith(("XML:", "Raw profile")):
+                chunks.add_text(key, text)
+        if "gamma" in image.info:
+            chunks.add(b"gAMA", round(1e5 * image.info["gamma"]).to_bytes(4))
+    return details | ({"exif": kept.tobytes()} if kept else {})
+
+
+def format_for(path: str | os.PathLike[str], pixels: Array) -> str:
+    """The format that a file's name asks for, if it can hold such pixels whole."""
+    name, channels = Path(path).name, pixels.shape[2] if pixels.ndim == 3 else 1
+    if (kind := FORMATS.get(Path(path).suffix.lower())) is None:
+        raise PriorlyError(f"cannot write {name}: the name must end in {', '.join(FORMATS)}")
+    if kind != "TIFF" and pixels.dtype not in (np.uint8, np.uint16):
+        raise PriorlyError(f"{name} cannot hold {pixels.dtype} values; write a .tif file")
+    if kind == "JPEG" and (pixels.dtype != np.uint8 or channels % 2 == 0):
+        lost = "16 bits" if channels % 2 else "transparency"
+        raise PriorlyError(f"a JPEG file would lose the picture's {lost}; write .png or .tif")
+    return kind
+
+
+def write_picture(path: str | os.PathLike[str], picture: Picture) -> None:
+    pixels, details = picture
+    kind = format_for(path, pixels)
+    pixels = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    with replacing(path) as file:
+        if pixels.ndim == 3 and pixels.dtype != np.uint8:
+            _encode_deep(file, kind, pixels, details)
+        else:
+            quality = {"quality": 95, "subsampling": 0} if kind == "JPEG" else {}
+            # Encoded in memory, since the TIFF writer reads back what it wrote.
+            Image.fromarray(pixels).save(encoded := io.BytesIO(), kind, **details, **quality)
+            file.write(encoded.getbuffer())
+
+
+def _encode_deep(file: IO[bytes], kind: str, pixels: Array, details: dict[str, Any]) -> None:
+    if kind == "PNG":
+        # Pillow writes the chunks of details for a one-pixel picture, and they are spliced in.
+        Image.new("L", (1, 1)).save(sample := io.BytesIO(), "PNG", **details)
+        chunks = sample.getvalue()[_PNG_HEADER_BYTES : sample.getvalue().rindex(b"IDAT") - 4]
+        encoded = require("imagecodecs", "images").png_encode(pixels)
+        file.writelines([encoded[:_PNG_HEADER_BYTES], chunks, encoded[_PNG_HEADER_BYTES:]])
+        return
+    if "exif" in details:
+        notice("EXIF data is not copied to a 16-bit colour TIFF; a .png file would keep it")
+    channels, dpi = pixels.shape[2], details.get("dpi")
+    require("tifffile", "images").imwrite(
+        file,
+        pixels,
+        photometric="rgb" if channels > 2 else "minisblack",
+        planarconfig="contig",
+        extrasamples=["unassalpha"] if channels % 2 == 0 else None,
+        iccprofile=details.get("icc_profile"),
+        resolution=dpi and tuple(map(float, dpi)),
+        metadata=None,
+    )

@@ -1,0 +1,33 @@
+"""A file that holds a bare matrix of numbers, such as a blur kernel or correlations."""
+
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+
+from priorly.errors import PriorlyError
+from priorly.numerics.arrays import Matrix
+
+
+def read_matrix(path: str | os.PathLike[str]) -> Matrix:
+    """NumPy's `.npy`, or text (maybe gzipped) with a row a line and no header."""
+    import gzip
+
+    from charset_normalizer import from_bytes
+
+    path = Path(path)
+    try:
+        if path.suffix.lower() == ".npy":
+            return np.atleast_2d(np.load(path, allow_pickle=False)).astype(np.float64)
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        text = str(from_bytes(data).best() or "")
+        # Where something else parts the cells, a comma can only be a decimal mark.
+        commas_are_decimal = "." not in text and (";" in text or "\t" in text)
+        text = text.replace(",", "." if commas_are_decimal else " ").replace(";", " ")
+        if not text.strip():
+            raise ValueError("it holds no numbers")
+        return np.loadtxt(io.StringIO(text.replace('"', ""), newline=None), ndmin=2)
+    except (OSError, EOFError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("; use")[0]
+        raise PriorlyError(f"cannot read {path} as a matrix of numbers alone: {cause}") from None
