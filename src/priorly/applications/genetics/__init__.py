@@ -1,0 +1,1 @@
+"""Genome-wide association: a mixed-model scan, then credible sets by region."""
