@@ -173,7 +173,8 @@ def test_pictures_are_read_upright(tmp_path, scene, orientation):
 
 
 @pytest.mark.parametrize(
-    "text", ["0.5 1\n2 3\n", "\ufeff0.5,1\r\n\r\n2,3", "0,5;1\n2;3\n", '"0.5"\t1\n2\t3\n']
+    "text",
+    ["0.5 1\n2 3\n", "\ufeff0.5,1\r\n\r\n2,3", "0,5;1\n2;3\n", "0,5 1\n2 3", '"0.5"\t1\n2\t3\n'],
 )
 def test_a_matrix_as_people_save_it(tmp_path, text):
     (tmp_path / "k.csv").write_text(text, encoding="utf-8")

@@ -1,7 +1,9 @@
 """A file that holds a bare matrix of numbers, such as a blur kernel or correlations."""
 
+import gzip
 import io
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,6 @@ from priorly.numerics.arrays import Matrix
 
 def read_matrix(path: str | os.PathLike[str]) -> Matrix:
     """NumPy's `.npy`, or text (maybe gzipped) with a row a line and no header."""
-    import gzip
-
     from charset_normalizer import from_bytes
 
     path = Path(path)
@@ -23,7 +23,7 @@ def read_matrix(path: str | os.PathLike[str]) -> Matrix:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         text = str(from_bytes(data).best() or "")
         # Where something else parts the cells, a comma can only be a decimal mark.
-        commas_are_decimal = "." not in text and (";" in text or "\t" in text)
+        commas_are_decimal = "." not in text and re.search(r"\d[ \t;]+-?\d", text)
         text = text.replace(",", "." if commas_are_decimal else " ").replace(";", " ")
         if not text.strip():
             raise ValueError("it holds no numbers")

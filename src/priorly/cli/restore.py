@@ -43,8 +43,7 @@ def restore(
         given, noise=noise, kernel=kernel, mask=mask, scale=scale, uncertainty=bool(uncertainty)
     )
     result.save(output)
-    if uncertainty is not None:
-        sd = result.sd
+    if uncertainty is not None and (sd := result.sd) is not None:
         shown = sd if map_format == "TIFF" else np.rint(255 * sd / (sd.max() or 1)).astype(np.uint8)
         write_picture(uncertainty, Picture(shown, {}))
     write_plot(result, plot)

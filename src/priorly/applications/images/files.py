@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from priorly.errors import PriorlyError, require
 from priorly.io.writing import replacing
@@ -19,7 +19,10 @@ FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tif
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I;16B", "I;16L", "I", "F")
 _TAGS = ExifTags.Base
 # The tags that describe a photograph, as against the layout of the file that held it.
-_DESCRIPTIVE = "ImageDescription Make Model Software DateTime Artist Copyright".split()  # noqa: SIM905
+_DESCRIPTIVE = (
+    _TAGS.ImageDescription, _TAGS.Make, _TAGS.Model, _TAGS.Software, _TAGS.DateTime,
+    _TAGS.Artist, _TAGS.Copyright,
+)  # fmt: skip
 # For each EXIF orientation: whether to mirror, then the quarter turns anticlockwise.
 _TURNS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
 _PNG_HEADER_BYTES = 33
@@ -47,7 +50,7 @@ def read_picture(path: str | os.PathLike[str]) -> Picture:
             Image.open(file, formats=sorted(set(FORMATS.values()))) as image,
         ):
             return _decode(image, Path(path))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         cause = "it is damaged, or is not a PNG, JPEG or TIFF picture of a supported kind"
     except Image.DecompressionBombError:
         cause = f"it is over the limit of {MOST_PIXELS // 10**6} million pixels"
@@ -92,7 +95,7 @@ def _decode_deep(path: Path, kind: str) -> Array:
 
 def _details(image: Any) -> dict[str, Any]:
     found, kept = image.getexif(), Image.Exif()
-    kept.update({_TAGS[name]: found[_TAGS[name]] for name in _DESCRIPTIVE if _TAGS[name] in found})
+    kept.update({tag: found[tag] for tag in _DESCRIPTIVE if tag in found})
     for group in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
         if tags := found.get_ifd(group):
             kept[group] = {tag: x for tag, x in tags.items() if tag != ExifTags.IFD.Interop}

@@ -36,7 +36,8 @@ def remove_noise(planes: list[Array], noises: list[float], uncertainty: bool) ->
 
 def undo(damages: list[Damage], noises: list[float], uncertainty: bool) -> Solved:
     """Half-quadratic splitting: by turns, agree with the data and denoise (Zoran and Weiss)."""
-    means, variances, misfits = [], [], []
+    means: list[Array] = []
+    variances, misfits = [], []
     for damage, noise in zip(damages, noises, strict=True):
         doubts, momentum, grouped_steps, prior_weight = damage.schedule(noise)
         guess = before = damage.start()
@@ -44,6 +45,7 @@ def undo(damages: list[Damage], noises: list[float], uncertainty: bool) -> Solve
             ratio = prior_weight * (noise / doubt) ** 2
             rough = damage.reconcile(guess + momentum * (guess - before), ratio)
             before, guess = guess, by_mixture(rough, under_noise(doubt), _STRIDE, step)
+            # Only brightness has the detail that repays the groups.
             if step >= len(doubts) - grouped_steps and not means:
                 (guess,) = by_groups([rough], [guess], [doubt])
         hidden = damage.reconcile(guess, ratio)

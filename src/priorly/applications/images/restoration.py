@@ -135,9 +135,8 @@ def _noise_levels(colours: Array, space: _Space, given: Any, task: "_Task") -> l
     if given is None and task.gaps is None:
         patches = sample_patches(colours, space.limits)
         return [infer_noise(plane) for plane in space.planes(patches.mT)]
-    if given is not None and not (
-        isinstance(given, int | float | np.number) and 0 <= given < math.inf
-    ):
+    given = 0.0 if given is None else given
+    if not (isinstance(given, int | float | np.number) and 0 <= given < math.inf):
         raise PriorlyError(f"noise must be a number, zero or more, not {given!r}")
     if task.gaps is not None and not given:
         return [0.0] * count
