@@ -142,9 +142,13 @@ def _from_statistics(source: Any, ld: Any, ld_variants: Any, n: Any, mass: float
     table, n = summaries.read_statistics(source, n)
     rows, matrix, notes = summaries.align(table, ld, ld_variants)
     z = table["z"].to_numpy(float)[rows]
+    plain, freedom = z * np.sqrt((n - 1) / (n - 2 + z**2)), n - 1
+    if np.abs(matrix.diagonal() - 1).max() > 1e-3:
+        raise PriorlyError("the LD matrix must hold correlations, with ones on its diagonal")
     try:
         with warnings.catch_warnings(action="ignore", category=CheckWarning):
-            fit = SparseRegression(mass=mass, random_state=0).fit_scores(z, matrix, n)
+            fit = SparseRegression(mass=mass, random_state=0)
+            fit.fit_statistics(matrix, plain / np.sqrt(freedom), 1.0, n)
     except PriorlyError as error:
         names = table["variant"].to_numpy()[rows]
         raise PriorlyError(
@@ -152,7 +156,10 @@ def _from_statistics(source: Any, ld: Any, ld_variants: Any, n: Any, mass: float
         ) from None
     if rows.size > 20 and matrix.min() >= 0 > z.min() and ld_variants is None:
         notes.append("The LD matrix has no negative entry: it must hold r, and not r²")
-    plain, chance = z * np.sqrt((n - 1) / (n - 2 + z**2)), prior_chance(len(table))
+    # The region was chosen by its user, and so has a better prior than one in a genome.
+    chance = prior_chance(len(table), most=0.02)
+    # Against the noise that the effects leave.
+    plain /= fit.posterior_["sigma"].mean() * np.sqrt(freedom)
     region = weigh_sets(
         rows, fit, plain, np.full(z.size, n), lambda leads: matrix[:, leads], chance
     )

@@ -18,15 +18,15 @@ from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads
 
 LEAST_PROBABILITY = 0.9
-_EXPECTED_EFFECTS, _MOST_PRIOR = 5, 1e-3
+_EXPECTED_EFFECTS = 5
 _SEED_ODDS = 0.1
 _FLANK_BASES, _LEAST_FLANK, _MOST_FLANK = 500_000, 200, 1500
 _LARGEST_REGION = 4000
 
 
-def prior_chance(variants: int) -> float:
+def prior_chance(variants: int, most: float = 1e-3) -> float:
     """That a given variant has an effect which stands out from the background."""
-    return min(_EXPECTED_EFFECTS / variants, _MOST_PRIOR)
+    return min(_EXPECTED_EFFECTS / variants, most)
 
 
 class Mapped(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorly.applications.images.likelihoods import resized
-from priorly.applications.images.patches import Collage, corners, cut, neighbourhoods
+from priorly.applications.images.patches import Collage, corners, cut, neighbourhoods, touching
 from priorly.applications.images.prior import SIDE, SIZE, NoisyPatches, under_noise
 from priorly.numerics.arrays import Array
 from priorly.numerics.jit import kernel
@@ -16,14 +16,16 @@ _SEARCH, _GROUP, _GROUP_STRIDE = 24, 96, 5
 _PILOT_NOISE = 0.8
 
 
-def by_mixture(plane: Array, posterior: NoisyPatches, stride: int, shift: int = 0) -> Array:
+def by_mixture(
+    plane: Array, posterior: NoisyPatches, stride: int, shift: int = 0, wanted: Array | None = None
+) -> Array:
     """Each patch's posterior mean, averaged with more weight on the surer ones."""
-    parts = neighbourhoods(corners(plane.shape, stride, shift), _NEIGHBOURHOOD)
+    parts = neighbourhoods(touching(corners(plane.shape, stride, shift), wanted), _NEIGHBOURHOOD)
     collage = Collage(plane.shape)
     found = map_threads(lambda places: posterior.means(cut(plane, places)), parts)
     for (patches, doubts), places in zip(found, parts, strict=True):
         collage.paste(patches, places, doubts**-0.5)
-    return collage.plane()
+    return collage.plane(plane)
 
 
 @kernel
@@ -90,13 +92,15 @@ def _group_means(noisy: Array, pilot: Array, noise: float) -> tuple[Array, Array
     return noisy.reshape(-1, SIZE), np.repeat(freedoms**-0.5, count)
 
 
-def by_groups(planes: list[Array], pilots: list[Array], noises: list[float]) -> list[Array]:
+def by_groups(
+    planes: list[Array], pilots: list[Array], noises: list[float], wanted: Array | None = None
+) -> list[Array]:
     """Denoise again, with a prior for each group of like patches that is learned from `pilots`.
 
     The first plane, the brightness, says which patches are alike. After Lebrun, Buades and
     Morel's non-local Bayes.
     """
-    places = corners(planes[0].shape, _GROUP_STRIDE)
+    places = touching(corners(planes[0].shape, _GROUP_STRIDE), wanted)
     guide = (pilots[0] + planes[0]) / 2
 
     def work(part: slice) -> tuple[Array, list[tuple[Array, Array]]]:
@@ -111,7 +115,7 @@ def by_groups(planes: list[Array], pilots: list[Array], noises: list[float]) -> 
     for members, found in map_threads(work, slices(len(places), 32)):
         for collage, (patches, weights) in zip(collages, found, strict=True):
             collage.paste(patches, members, weights)
-    return [collage.plane() for collage in collages]
+    return [collage.plane(plane) for collage, plane in zip(collages, planes, strict=True)]
 
 
 def _halved(plane: Array) -> Array:

@@ -40,20 +40,21 @@ def undo(damages: list[Damage], noises: list[float], uncertainty: bool) -> Solve
     variances, misfits = [], []
     for damage, noise in zip(damages, noises, strict=True):
         doubts, momentum, grouped_steps, prior_weight = damage.schedule(noise)
+        gaps = damage.gaps if isinstance(damage, Gaps) else None
+        wanted = None if noise else gaps
         guess = before = damage.start()
         for step, doubt in enumerate(doubts):
             ratio = prior_weight * (noise / doubt) ** 2
             rough = damage.reconcile(guess + momentum * (guess - before), ratio)
-            before, guess = guess, by_mixture(rough, under_noise(doubt), _STRIDE, step)
+            before, guess = guess, by_mixture(rough, under_noise(doubt), _STRIDE, step, wanted)
             # Only brightness has the detail that repays the groups.
             if step >= len(doubts) - grouped_steps and not means:
-                (guess,) = by_groups([rough], [guess], [doubt])
+                (guess,) = by_groups([rough], [guess], [doubt], wanted)
         hidden = damage.reconcile(guess, ratio)
         means.append(damage.framed(hidden))
         misfits.append(float(np.square(damage.residuals(hidden)).mean()))
         if uncertainty:
             information = damage.transfer() / max(noise, LEAST_NOISE) ** 2
-            gaps = damage.gaps if isinstance(damage, Gaps) else None
             within = damage.framed(_variances(hidden, doubt, information, gaps))
             variances.append(damage.widening**2 * within)
     return Solved(means, variances, misfits[0])

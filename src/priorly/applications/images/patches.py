@@ -63,6 +63,11 @@ def _paste(
 _WINDOW = np.outer(*[np.kaiser(SIDE, 2.0)] * 2).astype(np.float32)
 
 
+def touching(places: Array, wanted: Array | None) -> Array:
+    """The places whose patches hold a wanted pixel."""
+    return places if wanted is None else places[cut(wanted, places).any(axis=1)]
+
+
 class Collage:
     """A weighted average of overlapping patches."""
 
@@ -72,5 +77,7 @@ class Collage:
     def paste(self, patches: Array, places: Array, weights: Array) -> None:
         _paste(patches, weights, _WINDOW, places, self._sums, self._masses)
 
-    def plane(self) -> Array:
-        return self._sums / self._masses
+    def plane(self, beneath: Array | None = None) -> Array:
+        """`beneath` shows where no patch was pasted."""
+        out = np.zeros_like(self._sums) if beneath is None else beneath.astype(np.float32)
+        return np.divide(self._sums, self._masses, out=out, where=self._masses > 0)

@@ -4,7 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,9 @@ def restore(
         grown = alpha[..., 0] if task.scale == 1 else likelihoods.resized(alpha[..., 0], out.shape)
         out[..., -1] = _as_type(grown, out.dtype)
     verdict = _judge(task.name, math.sqrt(np.mean(misfits)), noises[0])
+    if task.name == "denoising" and noise is None and noises[0] < 4 * LEAST_NOISE:
+        advice = "Hardly any white noise was found; if the picture is grainy, give --noise."
+        verdict = replace(verdict, advice=advice)
     if not verdict.ok:
         warnings.warn(str(verdict), CheckWarning, stacklevel=3)
     out = out.reshape(height, width, *picture.pixels.shape[2:])
