@@ -27,6 +27,7 @@ ESTIMATORS = {
     "StateSpaceModel": "models.state_space.estimator",
 }
 FUNCTIONS = {
+    "checkpoint": "io.checkpoints",
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
     "dutch_book": "decisions.coherence",
@@ -34,6 +35,7 @@ FUNCTIONS = {
     "load": "io.saving",
     "read_table": "io.tables",
     "restore": "applications.images.restoration",
+    "scan_table": "io.scanning",
     "suggest": "decisions.suggestions",
 }
 MODULES = ("distributions", "information", "kernels")
