@@ -226,6 +226,18 @@ def test_statistics_are_brought_onto_the_matrix(folder):
     assert len(plain.plot().axes) == 2
 
 
+def test_the_readers_options_apply_and_a_stray_label_is_named(cohort, folder, capsys):
+    sites = ["south.", "SOUTH", *["south", "north"] * 199]
+    cohort.table.assign(site=sites, y=["?", *cohort.table["y"][1:]])[::-1].to_csv(
+        "s.csv", index=False
+    )
+    command = "finemap c --phenotypes s.csv --covariate site --ignore-case --missing ? --trait"
+    assert main([*command.split(), "y"]) == 0
+    assert "399 samples" in capsys.readouterr().out
+    assert main([*command.split(), "age"]) == 0
+    assert "only one sample has 'south.'" in capsys.readouterr().out
+
+
 def test_command(folder, fit, capsys):
     command = "finemap c.bed --phenotypes p.csv --covariate age --output o.csv --plot o.png --json"
     assert main(command.split()) == 0

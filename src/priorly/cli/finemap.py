@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from priorly.cli.options import READING, Reading
 from priorly.cli.output import (
     DONE,
     FAILED_CHECK,
@@ -32,6 +33,7 @@ def finemap(
     output: Output = None,
     plot: Plot = None,
     json: Json = False,
+    reading: Reading = READING,
 ) -> int:
     """Find the variants that affect a trait. --output gives each variant's Bayes factor.
 
@@ -49,12 +51,21 @@ def finemap(
         mass: The probability that a credible set holds its effect.
     """
     import priorly as pr
+    from priorly.applications.genetics.phenotypes import Table
     from priorly.applications.genetics.plink import fileset
+
+    def table(path: Path) -> Table:
+        opening = {name: getattr(reading, name) for name in ("sheet", "separator", "encoding")}
+        return Table(
+            path, opening, text=reading.text or (), missing=reading.missing or (),
+            decimal=reading.decimal, dates=reading.dates, ignore_case=reading.ignore_case,
+        )  # fmt: skip
 
     others = [path for path in (phenotypes, ld, ld_variants) if path is not None]
     check_outputs([source, *fileset(source), *others], output=output, plot=plot)
     found = pr.finemap(
-        source, phenotypes, trait=trait, covariates=covariate or (), id_column=id_column,
+        table(source) if ld else source, phenotypes and table(phenotypes),
+        trait=trait, covariates=covariate or (), id_column=id_column,
         family=family, unrelated=unrelated, ld=ld, ld_variants=ld_variants, n=n, mass=mass,
     )  # fmt: skip
     if output is not None:

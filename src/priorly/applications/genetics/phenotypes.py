@@ -1,7 +1,7 @@
 """A trait and its covariates, matched to the genotyped samples by id."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,21 +30,31 @@ class Study(NamedTuple):
     notes: list[str]
 
 
+def _open(source: Any, opening: dict[str, Any]) -> TableFile:
+    spaced = opening | {"separator": opening.get("separator") or " "}
+    try:
+        file = TableFile(source, keep_text=True, **opening)
+    except PriorlyError as error:
+        try:
+            return TableFile(source, keep_text=True, **spaced)
+        except PriorlyError:
+            raise error from None
+    return file if len(file.names) > 1 else TableFile(source, keep_text=True, **spaced)
+
+
+def as_table(source: Any) -> "Table":
+    return source if isinstance(source, Table) else Table(source)
+
+
 class Table:
     """A file or a frame. Names match in any letter case; a file's cells may be parted by spaces."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, opening: Mapping[str, Any] | None = None, **rules: Any) -> None:
+        """`opening` has arguments for `TableFile`, and `rules` for its `frame`."""
         self._file = self._frame = None
+        self._rules = rules
         if isinstance(source, str | os.PathLike):
-            try:
-                self._file = TableFile(source, keep_text=True)
-            except PriorlyError as error:
-                try:
-                    self._file = TableFile(source, separator=" ", keep_text=True)
-                except PriorlyError:
-                    raise error from None
-            if len(self._file.names) == 1:
-                self._file = TableFile(source, separator=" ", keep_text=True)
+            self._file = _open(source, dict(opening or {}))
             self.names = self._file.names
         else:
             frame = as_frame(source)
@@ -63,7 +73,9 @@ class Table:
         if (own := self.find(name)) is None:
             raise unknown("column", name, self.names)
         if self._file is not None:
-            values = self._file.frame([own], text=[own] * text)[own]
+            texts = [*self._rules.get("text", ()), *[own] * text]
+            rules: dict[str, Any] = self._rules | {"text": texts}
+            values = self._file.frame([own], **rules)[own]
         else:
             assert self._frame is not None
             values = self._frame[own]
@@ -182,7 +194,7 @@ def assemble(
         if family == "auto" and set(own["phenotype"].dropna()) <= {_MISSING_CODE, 0, 1, 2}:
             family = "bernoulli"
     else:
-        table = Table(phenotypes)
+        table = as_table(phenotypes)
         rows = _match(samples, table, id_column)
         if trait is None:
             taken = {
@@ -211,6 +223,11 @@ def assemble(
     basis, values = _basis(others_frame.iloc[used]) if used.size else np.empty((0, 1)), values[used]
     if used.size < basis.shape[1] + _LEAST_SPARE_SAMPLES:
         raise PriorlyError(f"only {used.size} samples have the trait and every covariate")
+    for name, labels in (
+        others_frame.iloc[used].select_dtypes(exclude=["number", "datetime"]).items()
+    ):
+        if lone := labels.drop_duplicates(keep=False).tolist():
+            notes.append(f"{name}: only one sample has {listing(lone, 4)}, and so tells nothing")
     centred = values - values.mean()
     if np.linalg.norm(centred - basis @ (basis.T @ centred)) <= 1e-7 * np.linalg.norm(centred):
         raise PriorlyError(f"the trait {trait!r} does not vary once the covariates are known")

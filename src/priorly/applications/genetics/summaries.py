@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorly.applications.genetics.phenotypes import Table
+from priorly.applications.genetics.phenotypes import as_table
 from priorly.applications.genetics.plink import read_variants
 from priorly.applications.genetics.scan import log_bayes_factors
 from priorly.applications.matrices import read_matrix
@@ -42,7 +42,7 @@ _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
 
 def read_statistics(source: Any, n: float | None) -> tuple[pd.DataFrame, float]:
     """A row for each variant, with its Bayes factor; and the size of the sample."""
-    given, table = Table(source), pd.DataFrame()
+    given, table = as_table(source), pd.DataFrame()
     for name, spellings in (_LABELS | _NUMBERS).items():
         if (own := given.find(*spellings)) is not None:
             table[name] = values = given.column(own, text=name in _LABELS)
