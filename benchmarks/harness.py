@@ -1,5 +1,6 @@
 """What every benchmark shares: timing, peak memory, and the row that it prints."""
 
+import math
 import statistics
 import subprocess
 import sys
@@ -22,7 +23,8 @@ class Row(NamedTuple):
     ratio: float
 
     def __str__(self):
-        return f"| {self.workload} | {self.ours} | {self.peer}: {self.theirs} | {self.ratio:.3g}x |"
+        ratio = "" if math.isnan(self.ratio) else f"{self.ratio:.3g}x"
+        return f"| {self.workload} | {self.ours} | {self.peer}: {self.theirs} | {ratio} |"
 
 
 def timed(function, repeats, warm_up=True):

@@ -9,8 +9,8 @@ from scipy import ndimage, stats
 
 import priorly as pr
 from priorly.applications.images import denoising, files, likelihoods, patches, prior, restoration
-from priorly.applications.matrices import read_matrix
 from priorly.cli.main import main
+from priorly.io.matrices import read_matrix
 from priorly.numerics.threads import single_threaded_blas
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from priorly.applications.genetics.phenotypes import as_table
 from priorly.applications.genetics.plink import read_variants
 from priorly.applications.genetics.scan import log_bayes_factors
-from priorly.applications.matrices import read_matrix
 from priorly.errors import PriorlyError, listing
+from priorly.io.matrices import read_matrix
 from priorly.numerics.arrays import Array, Matrix
 from priorly.numerics.special import special
 

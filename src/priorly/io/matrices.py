@@ -1,6 +1,5 @@
 """A file that holds a bare matrix of numbers, such as a blur kernel or correlations."""
 
-import gzip
 import io
 import os
 import re
@@ -9,19 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from priorly.errors import PriorlyError
+from priorly.io.sources import as_utf8, read_bytes
 from priorly.numerics.arrays import Matrix
 
 
 def read_matrix(path: str | os.PathLike[str]) -> Matrix:
     """NumPy's `.npy`, or text (maybe gzipped) with a row a line and no header."""
-    from charset_normalizer import from_bytes
-
     path = Path(path)
     try:
         if path.suffix.lower() == ".npy":
             return np.atleast_2d(np.load(path, allow_pickle=False)).astype(np.float64)
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        text = str(from_bytes(data).best() or "")
+        text = as_utf8(read_bytes(path), None).decode()
         # Where something else parts the cells, a comma can only be a decimal mark.
         commas_are_decimal = "." not in text and re.search(r"\d[ \t;]+-?\d", text)
         text = text.replace(",", "." if commas_are_decimal else " ").replace(";", " ")
