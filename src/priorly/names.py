@@ -20,11 +20,14 @@ ESTIMATORS = {
     "NaiveBayes": "models.text.naive_bayes",
     "PCA": "models.factors.estimators",
     "PoissonRegression": "models.regression.arrays",
+    "PoseGraph": "applications.mapping.estimator",
     "Recommender": "models.ratings.estimator",
     "Regression": "models.regression.estimator",
-    "TopicModel": "models.text.topics",
     "SparseRegression": "models.sparse.estimator",
+    "SpeechRecogniser": "applications.speech.estimator",
     "StateSpaceModel": "models.state_space.estimator",
+    "TopicModel": "models.text.topics",
+    "Translator": "applications.translation.estimator",
 }
 FUNCTIONS = {
     "compare": "decisions.comparison",

@@ -24,8 +24,11 @@ COMMANDS = (
     "recommend",
     "reduce",
     "show",
+    "slam",
+    "speech",
     "suggest",
     "topics",
+    "translate",
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
