@@ -14,6 +14,8 @@ from priorly.numerics.jit import inline, kernel
 
 # While every move is at least this likely, rescaling loses nothing. Otherwise logs are needed.
 _RARE = 1e-60
+# A smoothed chance is final, so one this small is zero. That keeps denormal numbers from its users.
+_LOG_NOTHING = -230.0
 
 
 class Passes(NamedTuple):
@@ -25,24 +27,23 @@ class Passes(NamedTuple):
 def forward_backward(
     logs: Matrix, first: Vector, moves: Matrix, bounds: Integers, smooth: bool = True
 ) -> Passes:
+    _check(logs, first, moves, bounds)
     logs, first, moves = floats(logs), floats(first), floats(moves)
     chances, counts = np.empty(logs.shape), np.zeros(moves.shape)
     work = np.empty((1, first.size))
     if min(first.min(), moves.min()) > _RARE:
         total = _lower(logs, chances)
         np.exp(chances, out=chances)
-        total += _scaled(chances, first, moves, floats(moves.T), bounds, smooth, counts, work)
+        total += scaled_passes(chances, first, moves, floats(moves.T), bounds, smooth, counts, work)
         return Passes(chances, total, counts * moves)
-    with np.errstate(divide="ignore"):
-        total = _in_logs(logs, np.log(first), np.log(moves), bounds, smooth, chances, counts, work)
+    total = _in_logs(logs, *_logged(first, moves), bounds, smooth, chances, counts, work)
     return Passes(np.exp(chances, out=chances), total, counts)
 
 
 def best_path(logs: Matrix, first: Vector, moves: Matrix, bounds: Integers) -> Integers:
+    _check(logs, first, moves, bounds)
     path, sources = np.empty(len(logs), np.int64), np.empty(logs.shape, np.uint16)
-    with np.errstate(divide="ignore"):
-        chain = floats(np.log(first)), floats(np.log(moves))
-    _viterbi(floats(logs), *chain, bounds, sources, path, np.empty((2, first.size)))
+    _viterbi(floats(logs), *_logged(first, moves), bounds, sources, path, np.empty((2, first.size)))
     return path
 
 
@@ -50,13 +51,27 @@ def draw_paths(
     logs: Matrix, first: Vector, moves: Matrix, bounds: Integers, uniforms: Matrix
 ) -> Integers:
     """A path for each row of `uniforms` (n_paths, n_steps), drawn from the last step backward."""
+    _check(logs, first, moves, bounds)
     paths, filtered = np.empty(uniforms.shape, np.int64), np.empty(logs.shape)
-    with np.errstate(divide="ignore"):
-        first, moves = floats(np.log(first)), floats(np.log(moves))
-    work = np.empty((1, first.size))
-    _in_logs(floats(logs), first, moves, bounds, False, filtered, np.empty((0, 0)), work)
-    _draw(filtered, moves, bounds, uniforms, paths, work[0])
+    chain, work = _logged(first, moves), np.empty((1, first.size))
+    _in_logs(floats(logs), *chain, bounds, False, filtered, np.empty((0, 0)), work)
+    _draw(filtered, chain[1], bounds, uniforms, paths, work[0])
     return paths
+
+
+def _check(logs: Matrix, first: Vector, moves: Matrix, bounds: Integers) -> None:
+    if not (0 < first.size <= 2**16 and (logs.shape[1],) * 2 == moves.shape == first.shape * 2):
+        raise IndexError("the chain's parts differ in their number of states")
+    if bounds[0] != 0 or bounds[-1] != len(logs) or (np.diff(bounds) < 0).any():
+        raise IndexError("the sequences do not cover the steps")
+
+
+def _logged(first: Vector, moves: Matrix) -> tuple[Vector, Matrix, Array]:
+    """Also, for each state, the range of states that can move to it: short in a sparse chain."""
+    possible = moves > 0
+    spans = np.column_stack([possible.argmax(axis=0), len(moves) - possible[::-1].argmax(axis=0)])
+    with np.errstate(divide="ignore"):
+        return floats(np.log(first)), floats(np.log(moves)), spans
 
 
 @kernel
@@ -74,7 +89,7 @@ def _lower(logs: Matrix, out: Matrix) -> float:
 
 
 @kernel
-def _scaled(
+def scaled_passes(
     chances: Matrix,
     first: Vector,
     moves: Matrix,
@@ -127,19 +142,20 @@ def _in_logs(
     logs: Matrix,
     first: Vector,
     moves: Matrix,
+    spans: Array,
     bounds: Integers,
     smooth: bool,
     out: Matrix,
     counts: Matrix,
     work: Matrix,
 ) -> float:
-    size, total, ahead = first.size, 0.0, work[0]
+    size, total, smoothed = first.size, 0.0, work[0]
     for s in range(bounds.size - 1):
         for t in range(bounds[s], bounds[s + 1]):
             mass = -math.inf
             for j in range(size):
                 value = -math.inf if t > bounds[s] else first[j]
-                for i in range(size if t > bounds[s] else 0):
+                for i in range(spans[j, 0], spans[j, 1] if t > bounds[s] else 0):
                     value = _log_add(value, out[t - 1, i] + moves[i, j])
                 out[t, j] = value + logs[t, j]
                 mass = _log_add(mass, out[t, j])
@@ -147,18 +163,21 @@ def _in_logs(
                 out[t, j] -= mass
             total += mass
         for t in range(bounds[s + 1] - 2 if smooth else -1, bounds[s] - 1, -1):
-            for j in range(size):
-                ahead[j] = -math.inf
-                for i in range(size):
-                    ahead[j] = _log_add(ahead[j], out[t, i] + moves[i, j])
             for i in range(size):
-                value = -math.inf
-                for j in range(size):
-                    if out[t, i] + moves[i, j] > -math.inf:
-                        pair = out[t, i] + moves[i, j] - ahead[j] + out[t + 1, j]
-                        counts[i, j] += math.exp(pair)
-                        value = _log_add(value, pair)
-                out[t, i] = value
+                smoothed[i] = 0.0
+            for j in range(size):
+                if out[t + 1, j] > _LOG_NOTHING:
+                    ahead = -math.inf
+                    for i in range(spans[j, 0], spans[j, 1]):
+                        ahead = _log_add(ahead, out[t, i] + moves[i, j])
+                    for i in range(spans[j, 0], spans[j, 1]):
+                        pair = out[t, i] + moves[i, j] - ahead + out[t + 1, j]
+                        if pair > _LOG_NOTHING:
+                            chance = math.exp(pair)
+                            counts[i, j] += chance
+                            smoothed[i] += chance
+            for i in range(size):
+                out[t, i] = math.log(smoothed[i]) if smoothed[i] > 0 else -math.inf
     return total
 
 
@@ -167,6 +186,7 @@ def _viterbi(
     logs: Matrix,
     first: Vector,
     moves: Matrix,
+    spans: Array,
     bounds: Integers,
     sources: Array,
     path: Integers,
@@ -178,7 +198,7 @@ def _viterbi(
             now, before, state = scores[t % 2], scores[1 - t % 2], 0
             for j in range(first.size):
                 best, source = -math.inf if t > bounds[s] else first[j], 0
-                for i in range(first.size if t > bounds[s] else 0):
+                for i in range(spans[j, 0], spans[j, 1] if t > bounds[s] else 0):
                     if before[i] + moves[i, j] > best:
                         best, source = before[i] + moves[i, j], i
                 now[j], sources[t, j] = best + logs[t, j], source

@@ -22,3 +22,7 @@ def floats(values: Any) -> Array:
 
 def indices(values: Any) -> Indices:
     return np.require(values, np.uint32, ["C", "W", "E"])
+
+
+def integers(values: Any) -> Integers:
+    return np.require(values, np.int64, ["C", "W", "E"])

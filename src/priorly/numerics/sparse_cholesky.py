@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.numerics.arrays import Array, Indices, Integers, Vector, indices
+from priorly.numerics.arrays import Array, Indices, Integers, Matrix, Vector, indices
 from priorly.numerics.jit import inner, kernel
 from priorly.numerics.records import INTEGERS, VECTOR, Layout, Signature, call_fortran
 from priorly.numerics.vector import add_scaled, dot, log
@@ -55,7 +55,9 @@ class SparseCholesky:
 
     def __init__(self, size: int, rows: Array, columns: Array, border: int = 0) -> None:
         below = rows != columns
-        rows, columns = np.divmod(np.unique(rows[below] * np.int64(size) + columns[below]), size)
+        # `np.unique` would hash before it sorts, which takes ten times as long.
+        keys = np.sort(rows[below] * np.int64(size) + columns[below])
+        rows, columns = np.divmod(keys[np.diff(keys, prepend=-1) > 0], size)
         crowding = np.bincount(rows, minlength=size)[: size - border] - size / _DENSE_ADVANTAGE
         self.border = border = border + int(np.append(0, np.cumsum(crowding[::-1])).argmax())
         row_starts = np.searchsorted(rows, np.arange(size - border + 1))
@@ -72,12 +74,12 @@ class SparseCholesky:
         """Roughly the nanoseconds that one factorisation takes."""
 
         starts = np.append(0, np.cumsum(counts[: self.head]))
-        self._rows = np.empty(starts[-1], np.uint32)
-        _trace_fill(row_starts, columns, starts[:-1].copy(), self._rows, scratch)
+        self.rows = np.empty(starts[-1], np.uint32)
+        _trace_fill(row_starts, columns, starts[:-1].copy(), self.rows, scratch)
         self._columns = indices(np.repeat(np.arange(self.head), counts[: self.head]))
-        self._starts = starts
+        self.starts = starts
 
-        self._border_start = self.head + self._rows.size
+        self._border_start = self.head + self.rows.size
         self._tail_start = self._border_start + self.border * size
         self.length = self._tail_start + (size - self.head) ** 2
         """The length of an array of values."""
@@ -85,7 +87,7 @@ class SparseCholesky:
     def locate(self, rows: Array, columns: Array) -> Integers:
         """Where entries (row >= column) stand in an array of values."""
         rows, columns = np.asarray(rows, np.int64), np.asarray(columns, np.int64)
-        keys = self._columns * np.int64(self.size) + self._rows
+        keys = self._columns * np.int64(self.size) + self.rows
         sparse = self.head + np.searchsorted(keys, columns * self.size + rows)
         border_row = rows - (self.size - self.border)
         border = self._border_start + border_row * self.size + columns
@@ -96,8 +98,17 @@ class SparseCholesky:
     def trailing_factor(self, values: Vector, count: int) -> Array:
         """The last `count` rows and columns of a factor, at most `border`, as a dense triangle."""
         width = self.size - self.head
-        tail = values[self._tail_start : self.length].reshape(width, width)
-        return np.tril(tail[width - count :, width - count :])
+        return np.tril(self.split(values)[3][width - count :, width - count :])
+
+    def split(self, values: Vector) -> tuple[Vector, Vector, Matrix, Matrix]:
+        """Views of the diagonal, the sparse entries, the border and the tail."""
+        width = self.size - self.head
+        return (
+            values[: self.head],
+            values[self.head : self._border_start],
+            values[self._border_start : self._tail_start].reshape(self.border, self.size),
+            values[self._tail_start : self.length].reshape(width, width),
+        )
 
     def pack(self) -> Integers:
         """The pattern for one thread's use."""
@@ -111,8 +122,8 @@ class SparseCholesky:
                 self.size,
                 self.head,
                 self.border,
-                self._starts,
-                self._rows,
+                self.starts,
+                self.rows,
                 self._columns,
                 _lapack_cholesky() if tail >= LAPACK_FROM else 0,
                 indices([ord("U"), tail, 0]),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
+from priorly.distributions.base import POSITIVE
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import judge_ascent, size_probabilities
@@ -16,7 +17,12 @@ from priorly.io.columns import select
 from priorly.io.parts import Part, require
 from priorly.models.base import Estimator, Inputs, check_count, digest_rows
 from priorly.models.markov.engine import Chain, climb
-from priorly.models.markov.inputs import allowed_moves, sequence_bounds, sequence_frame
+from priorly.models.markov.inputs import (
+    allowed_moves,
+    first_states,
+    sequence_bounds,
+    sequence_frame,
+)
 from priorly.models.markov.search import MOST_CHOSEN, MOST_STATES, ChainSearch
 from priorly.models.mixtures.blocks import Block, Categories
 from priorly.models.mixtures.engine import Rows
@@ -50,6 +56,7 @@ class HiddenMarkovModel(Estimator):
         transitions: `"left-to-right"`, or a square array that is true for each allowed move.
         inference: `"variational"`, or for Gaussian columns `"mle"`, which is EM sized by BIC.
         max_iter: A cap on the steps of each climb.
+        tolerance: The climb ends once the bound gains less than this for each row.
     """
 
     _parts: ClassVar = {
@@ -75,6 +82,7 @@ class HiddenMarkovModel(Estimator):
         inference: str = "variational",
         max_iter: int = 1000,
         random_state: Any = None,
+        tolerance: float = 1e-6,
     ) -> None:
         self.n_states = n_states
         self.families = families
@@ -84,8 +92,10 @@ class HiddenMarkovModel(Estimator):
         self.inference = inference
         self.max_iter = max_iter
         self.random_state = random_state
+        self.tolerance = tolerance
 
-    def fit(self, X: Any, lengths: Any = None) -> Self:
+    def fit(self, X: Any, lengths: Any = None, start: Any = None) -> Self:
+        """`start`, a first guess of each row's state, takes the place of the search for one."""
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
         frame, auto = sequence_frame(X), self.n_states == "auto"
@@ -97,21 +107,28 @@ class HiddenMarkovModel(Estimator):
         settings = width, self.inference == "mle", check_count(self.max_iter, "max_iter"), rng
         with single_threaded_blas(), Progress("Finding states") as progress:
             search = ChainSearch(blocks, allowed, *settings, progress)
-            found = search.run(rows, bounds, wanted)
+            if start is None:
+                chain = search.run(rows, bounds, wanted)
+            else:
+                chain = search.given(rows, bounds, *first_states(start, frame, wanted))
+            found = climb(chain, rows, bounds, search.max_iter, progress, None, self._tolerance())
         chain = found.state
-        if allowed is None:
+        if allowed is None and start is None:
             chain = chain.keep(np.argsort(-chain.shares.sum(axis=1).round(6), kind="stable"))
         crowded = f"There are {MOST_CHOSEN} states" * (not wanted and chain.size >= MOST_CHOSEN)
         return self._accept(
             judge_ascent(_METHODS[self.inference], found.converged, crowded),
             chain_=chain,
             columns_=list(frame.columns),
-            size_chances_=size_probabilities(search.bounds),
+            size_chances_=size_probabilities(search.bounds or {chain.size: 0.0}),
             n_rows_=len(frame),
             seed_=int(rng.integers(2**63)),
             data_digest_=digest_rows(*rows.parts, bounds),
             shown_=frame[: min(bounds[1], _SHOWN_STEPS)].copy(),
         )
+
+    def _tolerance(self) -> float:
+        return float(POSITIVE.check(self.tolerance, "tolerance"))
 
     def _blocks(self, frame: pd.DataFrame) -> list[Block]:
         columns, ones = select(frame, frame.columns), np.ones(len(frame))
@@ -129,7 +146,7 @@ class HiddenMarkovModel(Estimator):
             return self.fit(X, lengths)
         (rows, bounds), most = self._read(X, lengths), check_count(self.max_iter, "max_iter")
         with single_threaded_blas(), Progress("Finding states") as progress:
-            found = climb(self.chain_, rows, bounds, most, progress, self.chain_)
+            found = climb(self.chain_, rows, bounds, most, progress, self.chain_, self._tolerance())
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
         state["data_digest_"] = self.data_digest_[:16] + digest_rows(*rows.parts, bounds)[:16]
         state |= {"chain_": found.state, "n_rows_": self.n_rows_ + rows.weights.size}
@@ -162,6 +179,10 @@ class HiddenMarkovModel(Estimator):
     def _sequences(self, X: Any, lengths: Any) -> tuple[Matrix, Vector, Matrix, Integers]:
         rows, bounds = self._read(X, lengths)
         return self.chain_.log_emissions(rows), self.initial_, self.transitions_, bounds
+
+    def log_emissions(self, X: Any) -> Matrix:
+        """The log predictive density of each row in each state, (n_rows, n_states)."""
+        return self._sequences(X, None)[0]
 
     def predict(self, X: Any, lengths: Any = None) -> Integers:
         """The likeliest whole path."""
@@ -260,6 +281,15 @@ class HiddenMarkovModel(Estimator):
 
     def _check_loaded(self) -> None:
         require(len(self.chain_.moves) == self.chain_.size + 1 > 1, "moves has the wrong shape")
+        count, tally = self.chain_.shares.size, self.chain_.tally
+        for block, data in zip(self.chain_.blocks, tally.statistics, strict=True):
+            shapes = [[np.shape(f) for f in own._fields()] for own in (data, block.empty(count))]
+            require(shapes[0] == shapes[1], "the states' statistics have the wrong shape")
+            if isinstance(block, Gaussian):
+                vectors = block.centre, block.unit, block.location, block.blur
+                widths = {*(vector.shape for vector in vectors), (len(block.columns),)}
+                require(len(widths) == 1, "a Gaussian block has the wrong shape")
+                require(block.scale.shape == data.scatter.shape[1:], "a scale has the wrong shape")
 
     def _heading(self) -> list[str]:
         text = f"{self.n_rows_:,} steps; {self.n_states_} state{'s' * (self.n_states_ > 1)}"

@@ -40,6 +40,21 @@ def sequence_bounds(lengths: Any, rows: Any) -> Integers:
     return np.append(0, given.astype(np.int64).cumsum())
 
 
+def first_states(start: Any, rows: Any, size: int | None) -> tuple[Integers, int]:
+    states = np.asarray(start)
+    if size is None:
+        raise PriorlyError("start needs a number for n_states")
+    if (
+        states.shape != (len(rows),)
+        or states.dtype.kind not in "iu"
+        or not ((states >= 0) & (states < size)).all()
+    ):
+        raise PriorlyError(
+            f"start must give each of the {len(rows):,} rows a state from 0 to {size - 1}"
+        )
+    return states.astype(np.int64), size
+
+
 def allowed_moves(transitions: Any, size: int | None) -> Matrix | None:
     """Ones and zeros, with a last row for where a sequence may start."""
     if transitions is None:

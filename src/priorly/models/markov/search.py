@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.inference.ascent import Climb
 from priorly.inference.forward_backward import best_path
 from priorly.models.markov.engine import Chain, climb
 from priorly.models.mixtures import engine as mixtures
@@ -45,7 +44,8 @@ class ChainSearch:
     progress: Progress
     bounds: dict[int, float] = field(default_factory=dict)
 
-    def run(self, rows: Rows, bounds: Integers, wanted: int | None) -> Climb[Chain]:
+    def run(self, rows: Rows, bounds: Integers, wanted: int | None) -> Chain:
+        """The best start, and the best size if none is wanted."""
         some = (rows, bounds) if self.allowed is not None else _stretches(rows, bounds)
         data = self._sample(*some)
         found = {size: self._best(data, size) for size in ([wanted] if wanted else [1, 2, 3])}
@@ -55,7 +55,11 @@ class ChainSearch:
                 break
             found[max(found) + 1] = self._best(data, max(found) + 1)
         self.bounds = {size: state.bound for size, state in found.items()}
-        return climb(best, rows, bounds, self.max_iter, self.progress)
+        return best
+
+    def given(self, rows: Rows, bounds: Integers, states: Integers, size: int) -> Chain:
+        """The start from a first guess of each step's state."""
+        return self._start(self._sample(rows, bounds), states, size)
 
     def _sample(self, rows: Rows, bounds: Integers) -> Sample:
         shares = Shares("point" if self.point else "finite")

@@ -1,0 +1,1 @@
+"""Simultaneous localisation and mapping: poses and landmarks from relative measurements."""

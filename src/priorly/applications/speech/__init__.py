@@ -1,0 +1,1 @@
+"""Spoken words from recordings, with a hidden Markov model for each word."""

@@ -1,0 +1,1 @@
+"""A smoothed n-gram model of word sequences, for speech and translation."""
