@@ -47,22 +47,22 @@ def sound_files(source: str | os.PathLike[str]) -> list[Path]:
 
 def spoken_words(paths: list[Path], by: str = "auto") -> list[str]:
     """From each file's `"folder"`, or from its `"name"` up to the first `_`, `-` or space."""
-    names = [re.split(r"[_\- ]", path.stem)[0] for path in paths]
-    folders = [path.absolute().parent.name for path in paths]
+    parts = [re.split(r"[_\- ]", path.stem) for path in paths]
+    names, folders = [own[0] for own in parts], [path.absolute().parent.name for path in paths]
     if by == "auto":
-        # Names that recur across folders could be words under speakers, or speakers under words.
-        named = all(n != p.stem for n, p in zip(names, paths, strict=True)) and len(set(names)) > 1
-        by = "folder" if len(set(folders)) > 1 else "name"
-        pairs = set(zip(names, folders, strict=True))
-        if by == "folder" and named and len(pairs) > len(set(folders)):
+        n_names, n_folders = len(set(names)), len(set(folders))
+        by = "name" if n_folders == 1 else "folder"
+        bare = all(len(own) == 1 for own in parts)
+        if by == "name" and bare and all(re.search(r"\D\d+$", name) for name in names):
+            raise PriorlyError(
+                f"the word of {paths[0]} would be {names[0]!r}: name it like yes_1.wav, keep a "
+                "folder for each word, or insist with --label name"
+            )
+        crossed = len(set(zip(names, folders, strict=True))) > 0.8 * n_names * n_folders
+        if by == "folder" and not bare and crossed and n_names > n_folders:
             raise PriorlyError(
                 f"the word of {paths[0]} could be {folders[0]!r} or {names[0]!r}: "
                 "say which with --label folder or --label name"
-            )
-        if by == "name" and len(set(names)) == len(names) > 2 and not named:
-            raise PriorlyError(
-                "no two files have the same word: name them like yes_1.wav, keep a folder for "
-                "each word, or insist with --label name"
             )
     if by not in ("folder", "name"):
         raise PriorlyError(f"labels must be a list of words, 'folder' or 'name', not {by!r}")

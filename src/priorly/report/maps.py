@@ -24,7 +24,7 @@ def plot_map(
         if len(pairs):
             axes.add_collection(LineCollection(places[pairs], color=colour, lw=width, label=label))
     if landmark.any():
-        axes.scatter(*places[landmark].T, 8, "#c77700", "^", label="landmarks", zorder=3)
+        axes.scatter(*places[landmark].T, s=8, c="#c77700", marker="^", label="landmarks", zorder=3)
     for nodes, most, colour in [
         (~landmark, _SHOWN_POSES, MUTED),
         (landmark, _SHOWN_LANDMARKS, "#c77700"),

@@ -275,6 +275,7 @@ class PoseGraph(Estimator):
 
     def _check_loaded(self) -> None:
         graph = self.graph_
+        require(isinstance(graph, Graph), "it holds no graph")
         require(len(self.mode_) == graph.ids.size > 1, "mode_ has the wrong shape")
         require(self.believed_.size == len(graph.pairs), "believed_ has the wrong shape")
         flags = self.believed_, graph.landmark, graph.fixed

@@ -22,7 +22,7 @@ _LOWEST, _WINDOW, _PADDED, _FILTERS = 60.0, 0.025, 0.032, 24
 _CORNERS = np.geomspace(700 + _LOWEST, 700 + HIGHEST, _FILTERS + 2) - 700
 _COSINES = np.cos(np.outer(np.arange(_FILTERS) + 0.5, np.arange(N_CEPSTRA)) * np.pi / _FILTERS)
 # In decibels below the loudest frame nearby: the floor under every band, and what is a pause.
-_FLOOR, _QUIET = 50.0, 40.0
+_FLOOR, _QUIET = 60.0, 40.0
 # In decibels: how far steady noise strays from its level, and how near the peak it may come.
 _STEADY, _LEAST_CONTRAST = 4.0, 12.0
 # In frames: the shortest pause that is cut, the shortest sound that is kept, and "nearby".

@@ -15,9 +15,9 @@ from priorly.models.ngrams.model import NGrams
 from priorly.numerics.arrays import Integers
 
 WEIGHTS = {
-    "channel": 0.4,
-    "direct": 0.4,
-    "channel_words": 0.3,
+    "channel": 1.0,
+    "direct": 1.0,
+    "channel_words": 0.15,
     "direct_words": 0.3,
     "language": 1.0,
     "jump": 0.7,
@@ -49,7 +49,7 @@ class Decoder(NamedTuple):
 
     def translate(self, codes: Integers, spellings: list[str], count: int) -> dict[Words, float]:
         """Up to `count` different translations, best first, each with the score of its best path."""
-        options, starts, _ = self._options(codes)
+        options, starts = self._options(codes)
         found: dict[Words, float] = {}
         for score, path in itertools.islice(
             self._paths(options, codes.size), count * _PATHS_PER_TRANSLATION
@@ -65,8 +65,8 @@ class Decoder(NamedTuple):
                 break
         return found
 
-    def _options(self, codes: Integers) -> tuple[beam.Options, Integers, Integers]:
-        """With each one's start and its row of the phrases. A word with no pair of its own is copied."""
+    def _options(self, codes: Integers) -> tuple[beam.Options, Integers]:
+        """With each one's start. A word with no pair of its own is copied."""
         starts, lengths, rows = self.phrases.matches(codes)
         copied, longest = (
             np.setdiff1d(np.arange(codes.size), starts[lengths == 1]),
@@ -89,7 +89,7 @@ class Decoder(NamedTuple):
         order = np.lexsort((-outlooks, spans))
         bounds = np.searchsorted(spans[order], np.arange(codes.size * longest + 1))
         options = beam.Options(bounds, words[order], scores[order], outlooks[order])
-        return options, spans[order] // longest, np.append(rows, np.full(copied.size, -1))[order]
+        return options, spans[order] // longest
 
     def _paths(self, options: beam.Options, length: int) -> Iterator[tuple[float, tuple[int, ...]]]:
         """Best first, grown from the end: each node's own best score tells exactly what is to come."""

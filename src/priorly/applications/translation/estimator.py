@@ -38,8 +38,9 @@ MOST_TRANSLATED_WORDS = 2000
 LINKED = 0.3
 """The probability from which a link counts."""
 _SUMMARY_WORDS, _PLOTTED_WORDS = 50, 20
-# The probabilities of translations are shares among at least this many.
-_RIVALS = 20
+# The probabilities of translations are shares among at least this many. Scores count the channel in
+# both directions, so they are scaled down first.
+_RIVALS, _TEMPER = 20, 0.4
 
 
 class Translator(Estimator):
@@ -153,7 +154,7 @@ class Translator(Estimator):
         for at, found in enumerate(
             self._translate(sentences, max(check_count(n, "n", 1, 1000), _RIVALS))
         ):
-            chances = special.softmax(list(found.values()))
+            chances = special.softmax(_TEMPER * np.array(list(found.values())))
             rows += [(at, text, p) for text, p in zip(found, chances[:n], strict=False)]
         return pd.DataFrame(rows, columns=["sentence", "translation", "probability"])
 

@@ -45,6 +45,8 @@ class NGrams:
 
     def __post_init__(self) -> None:
         later, single = np.arange(1, self.words.size), slice(1, self.n_words + 1)
+        columns = self.contexts, self.words, self.shorter, self.log_chances, self.log_rests
+        require({np.shape(x) for x in columns} == {(self.words.size,)}, "the n-grams are ragged")
         require(0 < self.n_words < self.words.size, "the n-grams lack some words")
         require((self.shorter[1:] < later).all(), "the n-grams back off in a circle")
         require((self.contexts[1:] < later).all(), "an n-gram precedes its context")
