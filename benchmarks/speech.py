@@ -105,7 +105,8 @@ def unseen_speakers(options):
         model = learn([take for take in takes if take.speaker != speaker])
         found[speaker] = scores(model, [take for take in takes if take.speaker == speaker])
     each = [right.mean() for right, _ in found.values()]
-    yield f"| Unseen speaker | {_text(*np.hstack(list(found.values())))}; {min(each):.3f} to {max(each):.3f} by speaker |"
+    overall = _text(*np.hstack(list(found.values())))
+    yield f"| Unseen speaker | {overall}; {min(each):.3f} to {max(each):.3f} by speaker |"
 
 
 def join(takes, rng, pause, noise):

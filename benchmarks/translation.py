@@ -39,7 +39,7 @@ def alignment(options):
     run, sides, gold = _ours(options)
     unseen = pr.Translator().fit(*(x[:-447] for x in sides)).align(*(x[-447:] for x in sides))
     errors = [alignment_error(lines, *gold) for lines in (run.result, unseen)]
-    yield f"| Hansards | {run.seconds:.3g} s, AER {errors[0]:.3f}; {errors[1]:.3f} if the test text is unseen |"
+    yield f"| Hansards | {run.seconds:.3g} s, AER {errors[0]:.3f}, or {errors[1]:.3f} if unseen |"
 
 
 def against_nltk(options):
@@ -81,7 +81,8 @@ def bleu(options):
             lambda seed, fit=fit, source=source: fit.result.predict(source), 1, warm_up=False
         )
         score = sacrebleu.corpus_bleu(run.result, [truth], force=True).score
-        yield f"| Multi30k, {language} to en | fit {fit.seconds:.3g} s, 1,000 lines {run.seconds:.3g} s, BLEU {score:.1f} |"
+        times = f"fit {fit.seconds:.3g} s, 1,000 lines {run.seconds:.3g} s"
+        yield f"| Multi30k, {language} to en | {times}, BLEU {score:.1f} |"
 
 
 WORKLOADS = {"alignment": alignment, "bleu": bleu, "nltk": against_nltk}

@@ -18,8 +18,12 @@ def say(word, seed, rate=8000):
     harmonics = pitch * np.arange(1, int(3700 / pitch))[:, None]
     paths = [size * np.interp(times, np.linspace(0, seconds, len(x)), x) for x in GLIDES[word]]
     gains = sum(1 / (1 + ((harmonics - path) / 120) ** 2) for path in paths)
-    wave = (gains * np.sin(2 * np.pi * harmonics * times + rng.uniform(0, 6, harmonics.shape))).sum(axis=0)
-    return 0.05 * wave * np.sin(np.pi * times / seconds) ** 0.5 + 1e-5 * rate**0.5 * rng.normal(size=times.size)
+    wave = (gains * np.sin(2 * np.pi * harmonics * times + rng.uniform(0, 6, harmonics.shape))).sum(
+        axis=0
+    )
+    return 0.05 * wave * np.sin(np.pi * times / seconds) ** 0.5 + 1e-5 * rate**0.5 * rng.normal(
+        size=times.size
+    )
 
 
 def recordings(rng, count=18, words=tuple(GLIDES)):

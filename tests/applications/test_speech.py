@@ -44,11 +44,16 @@ def test_features_do_not_depend_on_the_rate_or_the_gain(rate):
 
 
 def test_the_posterior_over_words_equals_a_sum_over_all_paths(rng):
-    network, logs = Network.join(rng.uniform(0.3, 0.8, (2, 2)), one_word(2)), rng.normal(size=(5, 7))
+    network, logs = (
+        Network.join(rng.uniform(0.3, 0.8, (2, 2)), one_word(2)),
+        rng.normal(size=(5, 7)),
+    )
     np.testing.assert_allclose(network.moves.sum(axis=1) + network.last, 1)
     paths = np.array(list(itertools.product(range(7), repeat=5)))
     weights = network.first[paths[:, 0]] * network.last[paths[:, -1]]
-    weights *= network.moves[paths[:, :-1], paths[:, 1:]].prod(axis=1) * np.exp(logs[range(5), paths].sum(axis=1))
+    weights *= network.moves[paths[:, :-1], paths[:, 1:]].prod(axis=1) * np.exp(
+        logs[range(5), paths].sum(axis=1)
+    )
     sums = np.array([weights[(paths == state).any(axis=1)].sum() for state in (1, 4)])
     np.testing.assert_allclose(network.last_word(logs), sums / sums.sum())
 
@@ -56,7 +61,11 @@ def test_the_posterior_over_words_equals_a_sum_over_all_paths(rng):
 @pytest.mark.parametrize("pause", [0.0, 0.1, 0.6])
 def test_connected_words_come_with_their_times(model, rng, pause):
     words = ["up", "stop", "stop", "down", "up"]
-    pieces = [x for at, word in enumerate(words) for x in (8e-4 * rng.normal(size=int(8000 * pause)), say(word, at))]
+    pieces = [
+        x
+        for at, word in enumerate(words)
+        for x in (8e-4 * rng.normal(size=int(8000 * pause)), say(word, at))
+    ]
     heard = model.transcribe([np.concatenate(pieces)])
     assert heard.word.tolist() == words
     edges = np.cumsum([len(piece) for piece in pieces]).reshape(-1, 2) / 8000
@@ -137,7 +146,9 @@ def test_a_layout_that_could_be_by_speaker_is_refused():
         spoken_words([Path(f"{who}/{word}_1.wav") for who in ("ann", "bo") for word in "abc"])
 
 
-@pytest.mark.parametrize(("kept", "cause"), [(3000, "cut short"), (20, "not a whole"), (0, "not a whole")])
+@pytest.mark.parametrize(
+    ("kept", "cause"), [(3000, "cut short"), (20, "not a whole"), (0, "not a whole")]
+)
 def test_a_damaged_file_is_named(folder, capsys, kept, cause):
     path = folder / "takes" / "up_1.WAV"
     path.write_bytes(path.read_bytes()[:kept])

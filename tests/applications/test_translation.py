@@ -39,9 +39,15 @@ def test_new_sentences_are_linked_and_translated(model):
 def test_raw_text_works_on_either_side_of_training(corpus, model):
     source, target, _ = sentence_pairs(np.random.default_rng(1), 10)
     raw = pr.Translator().fit(*map(as_written, corpus[:2]))
-    for translator, given_text in [(raw, source), (raw, as_written(source)), (model, as_written(source))]:
+    for translator, given_text in [
+        (raw, source),
+        (raw, as_written(source)),
+        (model, as_written(source)),
+    ]:
         assert translator.predict(given_text) == as_written(target)
-    assert raw.align(["Le loup voit un chat noir."], ["The wolf sees a black cat."]) == ["0-0 1-1 2-2 3-3 4-5 5-4 5-5"]
+    assert raw.align(["Le loup voit un chat noir."], ["The wolf sees a black cat."]) == [
+        "0-0 1-1 2-2 3-3 4-5 5-4"
+    ]
 
 
 def test_unknown_words_are_copied_and_empty_lines_kept(model):
@@ -50,13 +56,25 @@ def test_unknown_words_are_copied_and_empty_lines_kept(model):
 
 @pytest.mark.parametrize(
     "pieces",
-    ["l' eau ,", "l&apos;", "&apos;s", "kid 's", "( 3.5 % )", "U.S.", "« qu’ il »", "bien-être ...", "हिंदी ।"],
+    [
+        "l' eau ,",
+        "l&apos;",
+        "&apos;s",
+        "kid 's",
+        "( 3.5 % )",
+        "U.S.",
+        "« qu’ il »",
+        "bien-être ...",
+        "हिंदी ।",
+    ],
 )
 def test_words_split_where_a_tokeniser_would(pieces):
     assert split_word(pieces.replace(" ", "")) == pieces.split()
 
 
-@given(st.lists(st.text(st.sampled_from("al'.,\"-é1 &;") | st.characters(), max_size=12), max_size=4))
+@given(
+    st.lists(st.text(st.sampled_from("al'.,\"-é1 &;") | st.characters(), max_size=12), max_size=4)
+)
 def test_tokens_lose_no_character(lines):
     tokens = Tokens.of(lines)
     for line, start, stop in zip(lines, tokens.bounds, tokens.bounds[1:], strict=False):
@@ -79,8 +97,13 @@ def test_link_probabilities_equal_a_sum_over_all_alignments(model):
         emitted = linked + alignment._FROM_NONE * lexicon.loose(1 - side)[codes[1 - side]]
         jumps, found = np.roll(lexicon.jumps[side] + 1, -alignment._FAR), np.zeros((m, n))
         for path in itertools.product(range(m), repeat=n):
-            moves = [jumps[b - a] / jumps[np.arange(m) - a].sum() for a, b in itertools.pairwise([-1, *path])]
-            found[path, range(n)] += np.prod(moves) * jumps[m - path[-1]] * emitted[path, range(n)].prod()
+            moves = [
+                jumps[b - a] / jumps[np.arange(m) - a].sum()
+                for a, b in itertools.pairwise([-1, *path])
+            ]
+            found[path, range(n)] += (
+                np.prod(moves) * jumps[m - path[-1]] * emitted[path, range(n)].prod()
+            )
         posteriors.append(found / found.sum(axis=0) * linked / emitted)
     expected, links = np.sqrt(posteriors[0] * posteriors[1].T), model.links(lines[:1], lines[1:])
     assert len(links) == (expected > 0.01).sum() > 2
@@ -92,8 +115,14 @@ def test_phrases_are_the_spans_that_no_link_leaves(model, links, longest):
     source, target = (Corpus(np.arange(n) + 2, np.array([0, n])) for n in (5, 6))
     places = np.array(sorted(links), int).reshape(-1, 2).T
     table = extract_phrases(source, target, alignment.Links(*places, None), model.lexicon_, longest)
-    found = [tuple(tuple(x[x > 0] - 2) for x in pair) for pair in zip(table.source_words(), table.targets, strict=True)]
-    spans = ([tuple(range(a, b)) for a in range(n) for b in range(a + 1, min(a + longest, n) + 1)] for n in (5, 6))
+    found = [
+        tuple(tuple(x[x > 0] - 2) for x in pair)
+        for pair in zip(table.source_words(), table.targets, strict=True)
+    ]
+    spans = (
+        [tuple(range(a, b)) for a in range(n) for b in range(a + 1, min(a + longest, n) + 1)]
+        for n in (5, 6)
+    )
     expected = [
         (a, b)
         for a, b in itertools.product(*spans)
@@ -143,7 +172,12 @@ def test_pairs_that_cannot_be_used_are_counted(corpus):
 
 def test_the_commands_train_run_and_align(corpus, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for name, lines in {"fr": corpus[0], "en": corpus[1], "short": corpus[1][:-1], "new": ["Le loup suit un chat."]}.items():
+    for name, lines in {
+        "fr": corpus[0],
+        "en": corpus[1],
+        "short": corpus[1][:-1],
+        "new": ["Le loup suit un chat."],
+    }.items():
         (tmp_path / name).write_text("\r\n".join(lines), "utf-8-sig")
 
     def run(line, status=0):

@@ -99,7 +99,11 @@ def scaled_passes(
     counts: Matrix,
     work: Matrix,
 ) -> float:
-    """Turns likelihoods into chances in place. Smoothing needs only the filtered chances."""
+    """Turns likelihoods into chances in place. Smoothing needs only the filtered chances.
+
+    For kernels, and for chains with no rare move. `arrivals` is `moves` transposed, and `counts` times
+    `moves` gives the expected moves.
+    """
     size, total, product, ratio = first.size, 0.0, 1.0, work[0]
     for s in range(bounds.size - 1):
         for t in range(bounds[s], bounds[s + 1]):
@@ -126,6 +130,7 @@ def scaled_passes(
                 back, own = 0.0, now[i] if now[i] > 1e-150 else 0.0
                 for j in range(size):
                     back += moves[i, j] * ratio[j]
+                for j in range(size):
                     counts[i, j] += own * ratio[j]
                 now[i] = own * back
     return total + math.log(product)

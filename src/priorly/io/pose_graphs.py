@@ -38,7 +38,10 @@ class GraphFile(NamedTuple):
 
 
 def read_pose_graph(source: Any) -> GraphFile:
-    edges, vertices, fixed, inverted = {}, {}, {}, []
+    edges, inverted = {}, []
+    vertices: dict[int, list[float]] = {}
+    declared: dict[int, int] = {}
+    fixed: dict[int, int] = {}
     for number, line in enumerate(read_lines(source), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
@@ -50,9 +53,9 @@ def read_pose_graph(source: Any) -> GraphFile:
                 edges[number] = ids, values if len(values) == 9 else _widen(*values)
                 inverted.append(tag in ("ODOMETRY", "LANDMARK"))
             elif ids[0] in vertices:
-                raise PriorlyError(f"vertex {ids[0]} is already on line {vertices[ids[0]][-1]}")
+                raise PriorlyError(f"vertex {ids[0]} is already on line {declared[ids[0]]}")
             else:
-                vertices[ids[0]] = (*values, np.nan)[:3] + (number,)
+                vertices[ids[0]], declared[ids[0]] = [*values, np.nan][:3], number
         except PriorlyError as error:
             raise PriorlyError(f"line {number} of {source}: {error}") from None
     if not edges:
@@ -66,20 +69,20 @@ def read_pose_graph(source: Any) -> GraphFile:
     table.insert(0, "source", ends[:, 0])
     table.insert(1, "target", ends[:, 1])
     known = set(ends.ravel().tolist())
-    for name, number in ({name: row[-1] for name, row in vertices.items()} | fixed).items():
+    for name, number in (declared | fixed).items():
         if name not in known:
             raise PriorlyError(
                 f"line {number} of {source}: no measurement mentions vertex {name}, so the graph "
                 "is disconnected; is the file cut short?"
             )
     points = set(ends[np.isnan(numbers[:, 2]), 1].tolist())
-    for name, (_, _, angle, number) in vertices.items():
-        if (name in points) != math.isnan(angle):
+    for name, number in declared.items():
+        if (name in points) != math.isnan(vertices[name][2]):
             kind = "landmark" if name in points else "pose"
             raise PriorlyError(
                 f"line {number} of {source}: by its edges, vertex {name} is a {kind}"
             )
-    places = np.reshape([row[:3] for row in vertices.values()], (-1, 3))
+    places = np.reshape(list(vertices.values()), (-1, 3))
     index = pd.Index(list(vertices), np.int64, name="id")
     return GraphFile(table, pd.DataFrame(places, index, ["x", "y", "theta"]), list(fixed))
 
@@ -142,7 +145,7 @@ def improper(matrices: Array) -> Array:
 
 def write_pose_graph(graph: GraphFile, file: IO[bytes]) -> None:
     """In g2o's format, with every digit."""
-    lines = []
+    lines: list[tuple[Any, ...]] = []
     for name, x, y, theta in graph.vertices[["x", "y", "theta"]].itertuples(name=None):
         point = np.isnan(theta)
         lines.append(("VERTEX_XY", name, x, y) if point else ("VERTEX_SE2", name, x, y, theta))

@@ -37,7 +37,7 @@ def inverse_forms(pattern: SparseCholesky, factor: Vector, places: Array, rows: 
     return forms
 
 
-@kernel
+@kernel(ordered=True)
 def _invert_head(
     starts: Integers,
     rows: Indices,
@@ -58,7 +58,7 @@ def _invert_head(
         for entry in range(starts[column], stop):
             row, unit = np.int64(rows[entry]), units[entry]
             own = unit * (diagonal[row] if row < head else tail[row - head, row - head])
-            target = starts[min(row, head)]
+            target = starts[row] if row < head else 0
             for later in range(entry + 1, stop):
                 if row < head:
                     while rows[target] != rows[later]:

@@ -31,11 +31,18 @@ def plot_map(
     ]:
         shown = np.flatnonzero(nodes)[:: -(np.count_nonzero(nodes) // most + 1)]
         variances, directions = np.linalg.eigh(covariances[shown])
-        widths = 2 * _RADIUS_95 * np.sqrt(abs(variances))
+        widths, heights = 2 * _RADIUS_95 * np.sqrt(abs(variances)).T
         angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
-        where = {"units": "xy", "offsets": places[shown], "offset_transform": axes.transData}
-        look = {"facecolor": (colour, 0.06), "edgecolor": (colour, 0.6), "lw": 0.5, "zorder": 1}
-        axes.add_collection(EllipseCollection(*widths.T, angles, **where, **look), autolim=False)
+        ellipses = EllipseCollection(
+            widths,
+            heights,
+            angles,
+            units="xy",
+            offsets=places[shown],
+            offset_transform=axes.transData,
+        )
+        ellipses.set(facecolor=(colour, 0.06), edgecolor=(colour, 0.6), linewidth=0.5, zorder=1)
+        axes.add_collection(ellipses, autolim=False)
         reach = _RADIUS_95 * np.sqrt(covariances[shown].diagonal(0, 1, 2))
         axes.update_datalim(np.vstack([places[shown] - reach, places[shown] + reach]))
     axes.set(aspect="equal", xlabel="x", ylabel="y", title="The map, with 95% ellipses")

@@ -4,6 +4,12 @@ from tests.applications.simulated_maps import laps
 from tests.applications.simulated_words import recordings, sentence_pairs
 from tests.laws.case import Case
 
+
+def takes(rng):
+    sounds, words = recordings(rng, 12, ("up", "down"))
+    return [sound[:2400] for sound in sounds], words
+
+
 CASES = [
     Case(
         "PoseGraph",
@@ -26,7 +32,7 @@ CASES = [
     Case(
         "SpeechRecogniser",
         "glides",
-        lambda rng: recordings(rng, 12, ("up", "down")),
+        takes,
         {"n_states": 3, "sample_rate": 8000},
         answer=lambda model, sounds, _: np.log(model.predict_proba(sounds) + 1e-30),
         in_units=lambda factor, sounds, words: (([factor * x for x in sounds], words), 1.0),

@@ -80,3 +80,13 @@ def test_left_to_right_with_mixtures_keeps_its_order():
     assert fit.score(x, [30] * 20) > -1.3 * 600
     with pytest.raises(pr.PriorlyError, match="add up to 30"):
         fit.predict(x, [30])
+
+
+def test_a_given_start_names_the_states(rng):
+    states = np.tile(np.repeat([1, 0], [40, 10]), 4)
+    X = rng.normal(size=200) + 6 * states
+    fit = pr.HiddenMarkovModel(2).fit(X, start=np.roll(states, 3))
+    np.testing.assert_array_equal(fit.predict(X), states)
+    np.testing.assert_array_equal(fit.log_emissions(X).argmax(axis=1), states)
+    with pytest.raises(pr.PriorlyError, match="from 0 to 1"):
+        fit.fit(X, start=states + 1)

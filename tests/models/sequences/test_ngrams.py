@@ -18,11 +18,18 @@ def coded(sentences):
 def kneser_ney(sentences, order, history, word):
     """The textbook recursion, on tuples."""
     framed = [("<s>", *s, 0) for s in sentences]
-    raw = Counter(s[at - n : at] for s in framed for n in range(1, order + 1) for at in range(max(n, 2), len(s) + 1))
+    raw = Counter(
+        s[at - n : at]
+        for s in framed
+        for n in range(1, order + 1)
+        for at in range(max(n, 2), len(s) + 1)
+    )
     chance, history = 1 / WORDS, ("<s>", *history)
     for n in range(1, min(order, len(history) + 1) + 1):
         counts = {
-            gram: count if n == order or gram[0] == "<s>" else sum(other[1:] == gram for other in raw)
+            gram: count
+            if n == order or gram[0] == "<s>"
+            else sum(other[1:] == gram for other in raw)
             for gram, count in raw.items()
             if len(gram) == n
         }
@@ -40,7 +47,9 @@ def test_chances_follow_the_recursion_and_sum_to_one(sentences, order, history):
     endings = [[], *([word] for word in range(1, WORDS))]
     chances = [np.exp(model.log_prob(*coded([history + last]))[len(history)]) for last in endings]
     assert sum(chances) == pytest.approx(1)
-    assert chances == pytest.approx([kneser_ney(sentences, order, history, w) for w in range(WORDS)])
+    assert chances == pytest.approx(
+        [kneser_ney(sentences, order, history, w) for w in range(WORDS)]
+    )
     if order == 2:
         assert np.exp(model.following()[([0, *history])[-1]]) == pytest.approx(chances)
 

@@ -20,7 +20,7 @@ from priorly.io.pose_graphs import (
     read_pose_graph,
     unpack_matrices,
 )
-from priorly.numerics.arrays import Array, Integers, Matrix
+from priorly.numerics.arrays import Integers, Matrix
 
 COORDINATES = ["x", "y", "theta"]
 
@@ -81,7 +81,7 @@ def build_graph(given: GraphFile, earlier: Graph | None) -> Graph:
     sighting = np.isnan(measured[:, 2])
     measured[sighting, 2] = 0.0
 
-    def refuse(bad: Array, cause: str) -> None:
+    def refuse(bad: Any, cause: str) -> None:
         if bad.any():
             at = int(bad.argmax())
             raise PriorlyError(f"{_place(table, at)}: {cause.format(*ends[at])}")

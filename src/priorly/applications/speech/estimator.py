@@ -258,10 +258,8 @@ class SpeechRecogniser(Estimator):
         require(self.pause_.n_states_ == 1, "a pause has several states")
 
     def _heading(self) -> list[str]:
-        return [
-            self._call(),
-            f"{self.n_rows_:,} recordings of {self.classes_.size} words: {listing(self.classes_.tolist(), 12)}",
-        ]
+        words = f"{self.classes_.size} words: {listing(self.classes_.tolist(), 12)}"
+        return [self._call(), f"{self.n_rows_:,} recordings of {words}"]
 
     def _facts(self) -> dict[str, Any]:
         return {

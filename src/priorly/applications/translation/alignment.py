@@ -39,6 +39,9 @@ class Links(NamedTuple):
     target: Integers
     probability: Vector
 
+    def take(self, which: Array) -> "Links":
+        return Links(self.source[which], self.target[which], self.probability[which])
+
 
 class Cells(NamedTuple):
     """A cell for each source word and target word of each sentence pair, as a code into `pairs`."""
@@ -86,7 +89,8 @@ class Lexicon:
     def totals(self, side: int) -> Vector:
         """The Dirichlet posterior's whole weight for each word of one side."""
         sizes = self.loose_source.size, self.loose_target.size
-        return np.bincount(self.pairs[side], self.counts, sizes[side]) + PRIOR * sizes[1 - side]
+        counts = np.bincount(self.pairs[side], self.counts, sizes[side])
+        return floats(counts) + PRIOR * sizes[1 - side]
 
     def weights(self, pairs: Integers) -> Vector:
         """The Dirichlet posterior's weight on any pairs."""
@@ -118,63 +122,62 @@ class _Tables(NamedTuple):
     jumps: Vector
 
 
+class _Tallies(NamedTuple):
+    """For one direction: each word's chance of coming from none, and the count of each jump."""
+
+    loose: Vector
+    jumps: Vector
+
+
 def _sweep(
     cells: Cells, lexicon: Lexicon, weights: Vector, chain: bool, links: Array
-) -> tuple[Matrix, Vector, Vector, float]:
-    """Fills `links` with the product of the two directions' posteriors."""
-    tables = [
+) -> tuple[Matrix, list[Vector], float]:
+    """Fills `links` with the product of the two directions' posteriors.
+
+    Gives the jumps, each side's words that come from none, and the `chain`'s log-likelihood.
+    """
+    forward, backward = (
         _Tables(
             (1 - _FROM_NONE) * weights / lexicon.totals(side)[cells.pairs[side]],
             _FROM_NONE * lexicon.loose(1 - side),
             floats(lexicon.jumps[side] + 1 if chain else []),
         )
         for side in (0, 1)
-    ]
-    loose = np.zeros(cells.source.codes.size), np.zeros(cells.target.codes.size)
-    cuts = np.unique(
-        [
-            0,
-            *np.searchsorted(cells.starts, np.arange(0, links.size, _CHUNK_CELLS)),
-            cells.starts.size - 1,
-        ]
     )
+    loose = [np.zeros(side.codes.size) for side in (cells.source, cells.target)]
+    cuts = np.searchsorted(cells.starts, np.arange(0, links.size, _CHUNK_CELLS))
+    cuts = np.union1d(cuts, cells.starts.size - 1)
+    jumps = np.zeros((cuts.size, *lexicon.jumps.shape))
 
-    def work(at: int) -> tuple[Matrix, float]:
-        jumps = np.zeros(lexicon.jumps.shape)
-        return jumps, _agree(*cells[:4], *tables, cuts[at], cuts[at + 1], links, *loose, jumps)
+    def work(at: int) -> float:
+        there, back = _Tallies(loose[1], jumps[at, 0]), _Tallies(loose[0], jumps[at, 1])
+        return _agree(cells, cuts[at], cuts[at + 1], forward, backward, there, back, links)
 
-    found = list(map_threads(work, range(cuts.size - 1)))
-    return (
-        sum((own for own, _ in found), np.zeros(lexicon.jumps.shape)),
-        *loose,
-        math.fsum(x for _, x in found),
-    )
+    score = math.fsum(map_threads(work, range(cuts.size - 1)))
+    return jumps.sum(axis=0), loose, score
 
 
 def learn_lexicon(
     cells: Cells, words: tuple[Vocabulary, Vocabulary], max_iter: int, progress: Progress
 ) -> tuple[Lexicon, bool]:
     """EM on the posterior means, first with positions near the diagonal and then with the chain."""
-    sizes, links = [len(side.keys) for side in words], np.empty(cells.codes.size, np.float32)
+    sizes, links = [len(side.keys) for side in words], np.ones(cells.codes.size, np.float32)
     stems = pd.factorize(np.array([_stem(key) for side in words for key in side.keys], object))[0]
     prior = _ALIKE * (stems[cells.pairs[0]] == stems[sizes[0] + cells.pairs[1]])
 
-    def step(lexicon: Lexicon, chain: bool = True) -> tuple[Lexicon, float]:
-        jumps, *loose, score = _sweep(cells, lexicon, lexicon.counts + PRIOR, chain, links)
+    def counted(loose: list[Vector], jumps: Matrix) -> Lexicon:
         _add_up(cells.codes, links, counts := prior.copy())
-        unlinked = (
-            np.bincount(c.codes, x, n) for c, x, n in zip(cells[:2], loose, sizes, strict=True)
-        )
-        return Lexicon(cells.pairs, counts, *unlinked, jumps if chain else lexicon.jumps), score
+        source = floats(np.bincount(cells.source.codes, loose[0], sizes[0]))
+        target = floats(np.bincount(cells.target.codes, loose[1], sizes[1]))
+        return Lexicon(cells.pairs, counts, source, target, jumps)
 
-    jumps = np.tile(1000 * 0.5 ** abs(np.arange(-_FAR, _FAR + 1) - 1), (2, 1))
-    _add_up(cells.codes, np.ones_like(links), together := np.zeros(prior.size))
-    lexicon = Lexicon(
-        cells.pairs,
-        together + prior,
-        *(np.bincount(c.codes, minlength=n) + 0.0 for c, n in zip(cells[:2], sizes, strict=True)),
-        jumps,
-    )
+    def step(lexicon: Lexicon, chain: bool = True) -> tuple[Lexicon, float]:
+        jumps, loose, score = _sweep(cells, lexicon, lexicon.counts + PRIOR, chain, links)
+        return counted(loose, jumps if chain else lexicon.jumps), score
+
+    # The start links every pair of words that meet, and favours a step of one word forward.
+    steps = np.tile(1000 * 0.5 ** abs(np.arange(-_FAR, _FAR + 1) - 1), (2, 1))
+    lexicon = counted([np.ones(side.codes.size) for side in (cells.source, cells.target)], steps)
     for _ in range(_FIRST_STEPS):
         lexicon = step(lexicon, False)[0]
         progress.advance()
@@ -186,11 +189,9 @@ def learn_lexicon(
 
 
 def _stem(key: str) -> str:
-    return (
-        unicodedata.normalize("NFD", key).encode("ascii", "ignore").decode()[:4]
-        if key.isalpha() and max(key) < "ɐ"
-        else key
-    )
+    """The first four letters without their accents."""
+    letters = [c for c in unicodedata.normalize("NFD", key) if not unicodedata.combining(c)]
+    return "".join(letters[:4]) if key.isalpha() else key
 
 
 def find_links(cells: Cells, lexicon: Lexicon) -> Links:
@@ -222,19 +223,16 @@ def _add_up(codes: Array, links: Array, counts: Vector) -> None:
 
 @kernel(allocates=True, ordered=True)
 def _agree(
-    source: Corpus,
-    target: Corpus,
-    starts: Integers,
-    codes: Array,
-    forward: _Tables,
-    backward: _Tables,
+    cells: Cells,
     first: int,
     stop: int,
+    forward: _Tables,
+    backward: _Tables,
+    ahead: _Tallies,
+    behind: _Tallies,
     links: Array,
-    loose_source: Vector,
-    loose_target: Vector,
-    jumps: Matrix,
 ) -> float:
+    source, target, starts, codes, _ = cells
     total = 0.0
     for s in range(first, stop):
         if starts[s] == starts[s + 1]:
@@ -245,8 +243,8 @@ def _agree(
         )
         m, n = a.stop - a.start, b.stop - b.start
         own, there, back = codes[starts[s] :], np.empty((n, m)), np.empty((m, n))
-        total += _explain(own, 1, n, target.codes[b], forward, there, loose_target[b], jumps[0])
-        total += _explain(own, n, 1, source.codes[a], backward, back, loose_source[a], jumps[1])
+        total += _explain(own, 1, n, target.codes[b], forward, there, ahead.loose[b], ahead.jumps)
+        total += _explain(own, n, 1, source.codes[a], backward, back, behind.loose[a], behind.jumps)
         for i in range(m):
             for j in range(n):
                 both = there[j, i] * back[i, j]

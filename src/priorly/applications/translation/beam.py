@@ -83,7 +83,7 @@ def _read(machine: Machine, state: int, words: Integers) -> tuple[float, int]:
 @kernel(ordered=True)
 def read_alone(machine: Machine, phrases: Integers, scores: Vector) -> None:
     for at in range(len(phrases)):
-        scores[at] = _read(machine, np.int64(0), phrases[at])[0]
+        scores[at] = _read(machine, 0, phrases[at])[0]
 
 
 @inner
@@ -184,7 +184,7 @@ def _extend(
                 place = end
                 if gap == length:
                     fluency, state, place = (
-                        fluency + advance(machine, state, np.int64(END))[0],
+                        fluency + advance(machine, state, END)[0],
                         0,
                         0,
                     )

@@ -24,7 +24,7 @@ WEIGHTS = {
     "word": 1.5,
     "phrase": 0.0,
 }
-"""The powers of the probabilities; the cost of each word jumped over; a bonus for each word and phrase."""
+"""Powers of the probabilities, the cost of each word jumped over, and bonuses for each made."""
 _COPY = -8.0
 _PATHS_PER_TRANSLATION = 50
 

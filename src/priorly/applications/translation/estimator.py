@@ -13,7 +13,6 @@ from priorly.applications.translation.alignment import (
     PRIOR,
     Cells,
     Lexicon,
-    Links,
     find_links,
     learn_lexicon,
 )
@@ -103,7 +102,7 @@ class Translator(Estimator):
             lexicon, converged = learn_lexicon(cells, words, most, progress)
             progress.restart("Collecting phrases")
             links = find_links(cells, lexicon)
-            sure = Links(*(part[links.probability >= LINKED] for part in links))
+            sure = links.take(links.probability >= LINKED)
             pairs = extract_phrases(cells.source, cells.target, sure, lexicon, longest)
             sentences = cells.target.codes, np.unique(cells.target.bounds)
             language = ngrams.NGrams.learn(*sentences, len(words[1].spellings), order)
@@ -124,6 +123,7 @@ class Translator(Estimator):
         a, b = _parallel(source, target)
         cells = Cells.of(self.source_words_.encode(a), self.target_words_.encode(b))
         found = find_links(cells, self.lexicon_)
+        found = found.take(~(a.attached_marks()[found.source] | b.attached_marks()[found.target]))
         sentence = np.searchsorted(a.bounds, found.source, "right") - 1
         places = {
             "sentence": sentence,
@@ -301,6 +301,7 @@ def _parallel(source: Any, target: Any) -> tuple[Tokens, Tokens]:
     shared = min(len(a), len(b))
     if any(line.strip() for line in a[shared:] + b[shared:]):
         raise PriorlyError(
-            f"the source has {len(a):,} lines but the target has {len(b):,}; line by line, each must translate the other"
+            f"the source has {len(a):,} lines but the target has {len(b):,}; "
+            "line by line, each must translate the other"
         )
     return Tokens.of(a[:shared]), Tokens.of(b[:shared])

@@ -70,8 +70,11 @@ PART = Part(
 def extract_phrases(
     source: Corpus, target: Corpus, links: Links, lexicon: Lexicon, longest: int
 ) -> Phrases:
-    reach = [_reach(source, links.source, links.target), _reach(target, links.target, links.source)]
-    given = source.bounds, target.bounds, *reach, longest
+    there, back = (
+        _reach(source, links.source, links.target),
+        _reach(target, links.target, links.source),
+    )
+    given = source.bounds, target.bounds, there, back, longest
     spans = np.empty((_find_spans(*given, np.empty((0, 4), np.int64)), 4), np.int64)
     _find_spans(*given, spans)
     keys, sources = _tree(source.codes, spans[:, 0], spans[:, 1], longest)

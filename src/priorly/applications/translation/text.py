@@ -33,6 +33,8 @@ _CLOSES, _OPENS = re.compile(r"[.,;:!?)\]%…]+$|'\w+$"), re.compile(r"[(\[$¿¡
 def as_lines(given: Any, what: str) -> list[str]:
     """A path is read; anything else must hold a text for each sentence."""
     if isinstance(given, str | os.PathLike):
+        if isinstance(given, str) and " " in given and not os.path.exists(given):
+            raise PriorlyError(f"there is no file {given!r:.60}; sentences must come in a list")
         return read_lines(given)
     lines = list(given) if hasattr(given, "__iter__") else [given]
     for number, line in enumerate(lines, 1):
@@ -100,6 +102,13 @@ class Tokens(NamedTuple):
         codes = flat[ranges((sizes.cumsum() - sizes)[kinds], sizes[kinds])]
         bounds = np.append(0, sizes[kinds].cumsum())[np.append(0, counts.cumsum())]
         return cls(list(spellings), codes, bounds, ranges(0 * counts, counts).repeat(sizes[kinds]))
+
+    def attached_marks(self) -> Array:
+        """Which tokens are punctuation that was written against a word."""
+        marks = np.array([all(map(_is_mark, key_of(s))) for s in self.spellings], bool)[self.codes]
+        sentences = np.arange(self.bounds.size - 1).repeat(np.diff(self.bounds))
+        places = self.bounds[sentences] + self.words
+        return marks & (np.bincount(places, ~marks)[places] > 0)
 
 
 def ranges(starts: Array, lengths: Array) -> Integers:
@@ -180,7 +189,8 @@ class Vocabulary:
 
     def write(self, words: Sequence[int | str], polish: bool) -> str:
         """Codes and copied words, as the corpus has them or, to `polish`, as people write."""
-        pieces, glue, quoting, begins = [], True, False, polish or self.capitals > 0.8
+        pieces, glue, quoting = [], True, False
+        begins = capitalises = polish or self.capitals > 0.8
         for word in words:
             text, left, right = (
                 (word, False, False)
@@ -196,5 +206,5 @@ class Vocabulary:
             if begins and key[0].isalnum():
                 text, begins = text[0].upper() + text[1:], False
             pieces.append(text if glue or left else " " + text)
-            glue = right
+            glue, begins = right, begins or (capitalises and key in ".!?")
         return "".join(pieces)

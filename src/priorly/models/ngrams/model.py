@@ -93,8 +93,10 @@ class NGrams:
         states[leaf] = self.shorter[leaf]
         while leaf[states].any():
             states = states[states]
-        codes = map(integers, (starts, self.words, self.shorter, states))
-        return Machine(*codes, floats(self.log_chances), floats(self.log_rests))
+        words, shorter = integers(self.words), integers(self.shorter)
+        return Machine(
+            starts, words, shorter, states, floats(self.log_chances), floats(self.log_rests)
+        )
 
     def following(self) -> Matrix:
         """The log probability of each column's word after each row's, with no longer context."""
