@@ -9,6 +9,7 @@ import numpy as np
 import priorly as pr
 from benchmarks.harness import compare, timed
 from priorly.applications.speech.inputs import hear
+from priorly.numerics.threads import map_threads
 
 RATE = 8000
 
@@ -54,7 +55,7 @@ def _text(right, losses):
 
 
 def training(options, covariance="full"):
-    """hmmlearn is handed the features, and stops at the same gain a frame. Our time includes them."""
+    """hmmlearn is always handed the features, starts alike, and stops at the same gain a frame."""
     from hmmlearn.hmm import GaussianHMM
 
     from priorly.applications.speech.estimator import TOLERANCE
@@ -87,16 +88,19 @@ def training(options, covariance="full"):
         found = [words[np.argmax([model.score(x) for model in models])] for x in heard]
         return f"accuracy {np.mean(np.array(found) == columns(test)[1]):.4f}"
 
-    ours = timed(lambda seed: learn(train, covariance=covariance), options.repeats)
+    def one_word(own):
+        lengths = [len(x) for x in own]
+        even = np.concatenate([np.arange(n) * size // n for n in lengths])
+        model = pr.SpeechRecogniser(covariance=covariance)._chain(size, 0)
+        return model.fit(np.vstack(own), lengths, even)
+
+    whole = timed(lambda seed: learn(train, covariance=covariance), options.repeats)
+    alone = timed(lambda seed: list(map_threads(one_word, features)), options.repeats)
     theirs = timed(peer, options.repeats, warm_up=False)
-    yield compare(
-        f"Training, {covariance}",
-        "hmmlearn",
-        ours,
-        theirs,
-        lambda m: _text(*scores(m, test)),
-        their_quality,
-    )
+    quality, other = _text(*scores(whole.result, test)), their_quality(theirs.result)
+    for name, ours in {"from features": alone, "from recordings": whole}.items():
+        label = f"Training, {covariance}, {name}"
+        yield compare(label, "hmmlearn", ours, theirs, lambda _: quality, lambda _: other)
 
 
 def unseen_speakers(options):

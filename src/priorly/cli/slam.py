@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from priorly.cli.opening import Encoding, load_model
 from priorly.cli.options import OUTPUTS, Outputs, Source
 from priorly.cli.output import check_outputs
-from priorly.cli.saved import load_model
 
 _SHOWN_ROWS = 16
 
@@ -17,6 +17,7 @@ def slam(
     *,
     resume: Path | None = None,
     trust_all: bool = False,
+    encoding: Encoding = None,
     outputs: Outputs = OUTPUTS,
 ) -> int:
     """Make a map from a 2-D pose graph. --output gives poses and covariances, or a .g2o file.
@@ -27,6 +28,7 @@ def slam(
         trust_all: Believe every loop closure and sighting.
     """
     import priorly as pr
+    from priorly.io.pose_graphs import read_pose_graph
 
     inputs = [graph] if resume is None else [graph, resume]
     files = {name: getattr(outputs, name) for name in ("save", "plot", "report", "output")}
@@ -35,7 +37,7 @@ def slam(
 
     def work() -> Any:
         model = pr.PoseGraph() if resume is None else load_model(resume, "PoseGraph")
-        model.set_params(robust=not trust_all).partial_fit(graph)
+        model.set_params(robust=not trust_all).partial_fit(read_pose_graph(graph, encoding))
         if as_graph is not None:
             model.to_g2o(as_graph)
         return model

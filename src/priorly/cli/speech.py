@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from cyclopts import App
 
+from priorly.cli.opening import Encoding, load_model
 from priorly.cli.options import OUTPUTS, Outputs
 from priorly.cli.output import (
     DONE,
@@ -15,7 +16,6 @@ from priorly.cli.output import (
     print_json,
     write_table,
 )
-from priorly.cli.saved import load_model
 from priorly.errors import PriorlyError
 
 speech = App(name="speech", help="Learn spoken words from recordings, and recognise them.")
@@ -68,6 +68,7 @@ def recognise(
     *recordings: Path,
     connected: bool = False,
     sentences: Path | None = None,
+    encoding: Encoding = None,
     json: Json = False,
     output: Output = None,
 ) -> int:
@@ -87,7 +88,7 @@ def recognise(
     check_outputs([model, *files, *([sentences] if sentences else [])], output=output)
     fit, names = load_model(model, "SpeechRecogniser"), [str(path) for path in files]
     if connected or sentences:
-        table = fit.transcribe(files, read_lines(sentences) if sentences else ())
+        table = fit.transcribe(files, read_lines(sentences, encoding) if sentences else ())
         results = [
             {
                 "file": names[at],

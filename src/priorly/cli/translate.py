@@ -7,13 +7,12 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from priorly.cli.opening import Encoding, load_model
 from priorly.cli.options import OUTPUTS, Outputs, Source
 from priorly.cli.output import DONE, FAILED_CHECK, Json, check_outputs, print_json, write_table
-from priorly.cli.saved import load_model
 
 translate = App(name="translate", help="Learn to translate from parallel text, and link its words.")
 Lines = Annotated[Path | None, Parameter(help="Write the result here, and not to standard output.")]
-Encoding = Annotated[str | None, Parameter(help="If not UTF-8, UTF-16 or Windows-1252.")]
 _SHOWN_ROWS = 20
 
 

@@ -37,12 +37,12 @@ class GraphFile(NamedTuple):
     fixed: list[int]
 
 
-def read_pose_graph(source: Any) -> GraphFile:
+def read_pose_graph(source: Any, encoding: str | None = None) -> GraphFile:
     edges, inverted = {}, []
     vertices: dict[int, list[float]] = {}
     declared: dict[int, int] = {}
     fixed: dict[int, int] = {}
-    for number, line in enumerate(read_lines(source), 1):
+    for number, line in enumerate(read_lines(source, encoding), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
         try:

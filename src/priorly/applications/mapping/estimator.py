@@ -113,11 +113,10 @@ class PoseGraph(Estimator):
     def _learn(self, given: GraphFile, earlier: Graph | None) -> Self:
         graph, most = build_graph(given, earlier), check_count(self.max_iter, "max_iter")
         guess, known = starting_values(graph, given.vertices), graph.fixed.copy()
-        believed = np.ones(len(graph.pairs), bool)
+        verdicts = np.zeros(0, bool) if earlier is None else self.believed_
         if earlier is not None:
             old = find(graph.ids, earlier.ids)
             guess[old], known[old] = self.mode_, True
-            believed[: self.believed_.size] = self.believed_ | (not self.robust)
         if graph.fixed.sum() > 1 and (bare := graph.ids[graph.fixed & np.isnan(guess[:, 0])]).size:
             raise Unplaceable(
                 f"vertex {bare[0]} is one of several fixed, so it needs a place", bare[0]
@@ -128,7 +127,7 @@ class PoseGraph(Estimator):
         starts += [] if np.isnan(guess).any() else [guess]
         with single_threaded_blas(), Progress("Mapping") as progress:
             search = MapSearch(graph, starts[0], bool(self.robust), most, progress)
-            mode = search.run(starts, tree, believed)
+            mode = search.run(starts, tree, verdicts)
             _require_determined(graph, mode)
             odds = search.log_odds_false(mode, search.everything)
         values, freedom = mode.point.values, search.freedom(mode)

@@ -29,6 +29,8 @@ def gather(edges: Any, start: Any, fixed: Iterable[int] | None) -> GraphFile:
     """What the arguments give takes the place of what a file says."""
     if isinstance(edges, str | os.PathLike):
         given = read_pose_graph(edges)
+    elif isinstance(edges, GraphFile):
+        given = edges
     else:
         given = GraphFile(as_frame(edges), pd.DataFrame(columns=COORDINATES), [])
     vertices = given.vertices if start is None else as_frame(start)

@@ -44,8 +44,9 @@ class MapSearch:
         volume = math.log(_ODDS_OF_TRUE * area) + LOG_2PI * (self._sizes - 2)
         self._prices = 2 * volume + np.linalg.slogdet(graph.information)[1] - self._sizes * LOG_2PI
 
-    def run(self, starts: list[Matrix], tree: Tree, believed: Array) -> Mode:
-        """`believed` is the verdict so far on edges among the nodes that are not in the tree."""
+    def run(self, starts: list[Matrix], tree: Tree, verdicts: Array) -> Mode:
+        """`verdicts` says which of the first edges an earlier search believed."""
+        believed = np.append(verdicts, self.everything[verdicts.size :]) | ~self.suspect
         own = self.edges.take(believed)
         values = min(starts, key=lambda start: own.at(start).chi_square)
         best = self._mode(believed, values, _ROUGH, _ROUGH_STEPS)
@@ -54,7 +55,7 @@ class MapSearch:
             if not self._misfit(best) and not self._disputed(best, self.everything).any():
                 return best
         for _ in range(4):
-            rival = self._appeal(self._settle(self._replay(starts[0], tree, believed)))
+            rival = self._appeal(self._settle(self._replay(starts[0], tree, verdicts)))
             best = min(rival, self._mode(best.believed, best.point.values), key=self._cost)
             if (noise := self._apparent_noise(best)) < 3 * self.noise:
                 break
@@ -144,7 +145,7 @@ class MapSearch:
         """Grow the map as the robot did, so that each new edge meets little drift."""
         present = np.ones(len(values), bool)
         present[tree.nodes] = False
-        believed = verdicts & present[self.graph.pairs].all(axis=1)
+        believed = np.append(verdicts, ~self.everything[verdicts.size :])
         met = np.zeros(believed.size, bool)
         length = max(len(present) // _STRETCHES, _LEAST_STRETCH)
         for stretch in slices(len(tree.nodes), length) or [slice(0)]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter1d
 
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
@@ -41,7 +42,8 @@ def describe_sound(samples: Vector, rate: float, least: int) -> Speech:
     bands = _band_powers(samples, rate)
     power = bands.sum(axis=1)
     levels = 10 * np.log10(power + 1e-12 * power.max() + 1e-300)
-    _require_sound(samples, levels, bands)
+    if _is_silent(samples, levels, bands):
+        raise PriorlyError("it holds only silence or steady noise")
     stretches = [
         start + np.arange(n := max(stop - start, least)) * (stop - start) // n
         for start, stop in _between_pauses(levels)
@@ -76,25 +78,28 @@ def _analysis(rate: float) -> tuple[Vector, Matrix]:
     return taper / taper.sum(), np.maximum(np.minimum(rising, falling), 0.0) * lift
 
 
-def _require_sound(samples: Vector, levels: Vector, bands: Matrix) -> None:
+def _is_silent(samples: Vector, levels: Vector, bands: Matrix) -> bool:
+    if samples.min() == samples.max() or not bands.any():
+        return True
+    if levels.std() > _STEADY / 3 or levels.max() - np.median(levels) > 1.5 * _STEADY:
+        return False
     spectrum = bands.mean(axis=0)
-    steady = levels.max() - np.median(levels) < 1.5 * _STEADY and levels.std() < _STEADY / 3
     # A short vowel is as steady and as broad as hiss is.
     hiss = levels.size > 2 * _PAUSE and spectrum.max() < 30 * np.median(spectrum)
-    if not np.ptp(samples) or not bands.any() or (steady and (hiss or samples.std() < 3e-3)):
-        raise PriorlyError("it holds only silence or steady noise")
+    return bool(hiss or samples.std() < 3e-3)
 
 
 def _runs(flags: Array) -> Array:
     """Where each run of true starts and stops, (n_runs, 2)."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    wide = np.concatenate([[False], flags, [False]])
+    return (wide[1:] != wide[:-1]).nonzero()[0].reshape(-1, 2)
 
 
 def _between_pauses(levels: Vector) -> list[list[int]]:
     """A pause is far below the peak, or at the level of the quietest stretch."""
     threshold = levels.max() - _QUIET
     if levels.size > _PAUSE:
-        background = sliding_window_view(levels, _PAUSE // 2).max(axis=1).min()
+        background = maximum_filter1d(levels, _PAUSE // 2, mode="constant", cval=np.inf).min()
         threshold = max(threshold, min(background + _STEADY, levels.max() - _LEAST_CONTRAST))
     loud = np.ones(levels.size, bool)
     for start, stop in _runs(levels < threshold).tolist():
@@ -106,8 +111,8 @@ def _between_pauses(levels: Vector) -> list[list[int]]:
 
 
 def _cepstra(bands: Matrix) -> Matrix:
-    power = np.pad(bands.sum(axis=1), _NEARBY)
-    nearby = np.maximum(sliding_window_view(power, 2 * _NEARBY + 1).max(axis=1), 1e-2 * power.max())
+    power = bands.sum(axis=1)
+    nearby = np.maximum(maximum_filter1d(power, 2 * _NEARBY + 1), 1e-2 * power.max())
     logs = np.log(bands / (nearby[:, None] + 1e-300) + 10 ** (-_FLOOR / 10) / _FILTERS)
     cepstra = logs @ _COSINES
     return np.hstack([cepstra, slopes := _slopes(cepstra), _slopes(slopes)])

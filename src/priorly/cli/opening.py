@@ -1,9 +1,13 @@
-"""Opening a saved model for a command that works with one kind."""
+"""What the commands of mapping, speech and translation share in opening their inputs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from priorly.errors import PriorlyError
+
+Encoding = Annotated[str | None, Parameter(help="If not UTF-8, UTF-16 or Windows-1252.")]
 
 
 def load_model(path: Path, kind: str) -> Any:
