@@ -39,8 +39,8 @@ def columns(takes):
     return [take.sound for take in takes], [take.word for take in takes]
 
 
-def learn(takes, **settings):
-    return pr.SpeechRecogniser(random_state=0, **settings).fit(*columns(takes))
+def learn(takes, seed=0, **settings):
+    return pr.SpeechRecogniser(random_state=seed, **settings).fit(*columns(takes))
 
 
 def scores(model, takes):
@@ -55,7 +55,7 @@ def _text(right, losses):
 
 
 def training(options, covariance="full"):
-    """hmmlearn is always handed the features, starts alike, and stops at the same gain a frame."""
+    """One Gaussian a state. hmmlearn is handed the features, and starts and stops as we do."""
     from hmmlearn.hmm import GaussianHMM
 
     from priorly.applications.speech.estimator import TOLERANCE
@@ -91,16 +91,23 @@ def training(options, covariance="full"):
     def one_word(own):
         lengths = [len(x) for x in own]
         even = np.concatenate([np.arange(n) * size // n for n in lengths])
-        model = pr.SpeechRecogniser(covariance=covariance)._chain(size, 0)
+        model = pr.SpeechRecogniser(size, covariance, 1)._chain(size, even.size, 0)
         return model.fit(np.vstack(own), lengths, even)
 
-    whole = timed(lambda seed: learn(train, covariance=covariance), options.repeats)
+    whole = timed(lambda seed: learn(train, covariance=covariance, n_components=1), options.repeats)
     alone = timed(lambda seed: list(map_threads(one_word, features)), options.repeats)
     theirs = timed(peer, options.repeats, warm_up=False)
     quality, other = _text(*scores(whole.result, test)), their_quality(theirs.result)
     for name, ours in {"from features": alone, "from recordings": whole}.items():
         label = f"Training, {covariance}, {name}"
         yield compare(label, "hmmlearn", ours, theirs, lambda _: quality, lambda _: other)
+
+
+def defaults(options):
+    train, test = official(read_takes(options.data))
+    runs = [timed(lambda _, seed=seed: learn(train, seed), 1, seed == 0) for seed in range(5)]
+    texts = "; ".join(_text(*scores(run.result, test)) for run in runs)
+    yield f"| Defaults, five seeds | {np.median([run.seconds for run in runs]):.3g} s | {texts} |"
 
 
 def unseen_speakers(options):
@@ -151,6 +158,7 @@ def connected(options):
 
 
 WORKLOADS = {
+    "defaults": defaults,
     "training": training,
     "diagonal": lambda options: training(options, "diagonal"),
     "speakers": unseen_speakers,

@@ -85,6 +85,14 @@ def test_the_sequence_prior_settles_what_the_sound_cannot(second):
     assert [heard.word for heard in network.decode(logs, np.empty(0, int), 1.0)] == [0, second]
 
 
+def test_only_a_word_with_many_takes_gets_a_mixture(rng):
+    sounds = [say("up", seed) for seed in range(35)] + [say("down", seed) for seed in range(3)]
+    model = pr.SpeechRecogniser(2, sample_rate=8000, random_state=0)
+    model.fit(sounds, ["up"] * 35 + ["down"] * 3).plot()
+    assert [word.n_components for word in model.models_] == [1, 2]
+    assert model.score(*recordings(rng, 6, ("up", "down"))) == 1
+
+
 def test_an_update_adds_takes_and_words(rng):
     model = pr.SpeechRecogniser(5, sample_rate=8000).fit(*recordings(rng, 10, ("up", "down")))
     model.partial_fit(*recordings(rng, 10, ("up", "stop")))

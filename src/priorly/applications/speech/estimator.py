@@ -31,6 +31,7 @@ MOST_WORDS = 500
 # to choose a path, and further by the second to make probabilities that are calibrated.
 _TEMPER, _CAUTION = 0.2, 0.25
 TOLERANCE = 0.1
+_FRAMES_FOR_TWO = 500
 _QUIETEST_SHARE = 0.1
 _BATCH = 100
 
@@ -43,7 +44,7 @@ class SpeechRecogniser(Estimator):
     Args:
         n_states: For each word.
         covariance: `"full"` or `"diagonal"`.
-        n_components: Over 1, each state emits from a mixture of that many.
+        n_components: Of the mixture in each state; `"auto"` gives two to a word with many takes.
         sample_rate: Of bare samples.
         max_iter: A cap on each word's steps.
     """
@@ -59,7 +60,7 @@ class SpeechRecogniser(Estimator):
         self,
         n_states: int = 8,
         covariance: str = "full",
-        n_components: int = 1,
+        n_components: int | str = "auto",
         sample_rate: float | None = None,
         max_iter: int = 100,
         random_state: Any = None,
@@ -105,7 +106,9 @@ class SpeechRecogniser(Estimator):
             lengths = [len(take) for take in takes[word]]
             if model is None:
                 even = np.concatenate([np.arange(n) * size // n for n in lengths])
-                model = self._chain(size, seeds[word]).fit(np.vstack(takes[word]), lengths, even)
+                model = self._chain(size, even.size, seeds[word]).fit(
+                    np.vstack(takes[word]), lengths, even
+                )
             elif lengths:
                 model = copy.copy(model).partial_fit(np.vstack(takes[word]), lengths)
             return model, count + len(lengths)
@@ -127,11 +130,13 @@ class SpeechRecogniser(Estimator):
             n_rows_=sum(counts),
         )
 
-    def _chain(self, size: int, seed: int) -> HiddenMarkovModel:
+    def _chain(self, size: int, frames: int, seed: int) -> HiddenMarkovModel:
+        width: Any = self.n_components
+        width = 1 + (frames >= _FRAMES_FOR_TWO * size) if width == "auto" else width
         return HiddenMarkovModel(
             size,
             covariance=self.covariance,
-            n_components=self.n_components,
+            n_components=width,
             transitions="left-to-right",
             max_iter=self.max_iter,
             random_state=seed,
@@ -142,7 +147,7 @@ class SpeechRecogniser(Estimator):
         """One state, learned from the quietest frames."""
         cut = np.quantile(np.concatenate([take[:, 0] for take in takes]), _QUIETEST_SHARE)
         quiet = np.vstack([take[take[:, 0] <= cut] for take in takes])
-        return self._chain(1, 0).fit(quiet, start=np.zeros(len(quiet), int))
+        return self._chain(1, len(quiet), 0).fit(quiet, start=np.zeros(len(quiet), int))
 
     def _hear(
         self, items: list[Any], offset: int, size: int, progress: Progress
