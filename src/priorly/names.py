@@ -34,8 +34,10 @@ FUNCTIONS = {
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
     "dutch_book": "decisions.coherence",
+    "finemap": "applications.genetics.finemapping",
     "load": "io.saving",
     "read_table": "io.tables",
+    "restore": "applications.images.restoration",
     "scan_table": "io.scanning",
     "suggest": "decisions.suggestions",
 }
