@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from priorly import kernels as kernels
     from priorly.applications.genetics.finemapping import finemap as finemap
     from priorly.applications.images.restoration import restore as restore
+    from priorly.applications.mapping.estimator import PoseGraph as PoseGraph
+    from priorly.applications.speech.estimator import SpeechRecogniser as SpeechRecogniser
+    from priorly.applications.translation.estimator import Translator as Translator
     from priorly.decisions.actions import decide as decide
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare

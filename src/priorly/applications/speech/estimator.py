@@ -1,7 +1,6 @@
 """`SpeechRecogniser`."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +11,7 @@ from priorly import distributions as dist
 from priorly.applications.speech.features import N_CEPSTRA, STEP, Speech, spectra
 from priorly.applications.speech.inputs import hear, listed, words_of
 from priorly.applications.speech.network import Network, one_word, word_pairs
-from priorly.errors import CheckWarning, PriorlyError, listing, unknown
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.ascent import judge_ascent
 from priorly.io.parts import require
 from priorly.models.base import Estimator, check_count
@@ -113,8 +112,7 @@ class SpeechRecogniser(Estimator):
                 model = copy.copy(model).partial_fit(np.vstack(takes[word]), lengths)
             return model, count + len(lengths)
 
-        with Progress("Listening", len(items)) as progress, warnings.catch_warnings():
-            warnings.simplefilter("ignore", CheckWarning)
+        with Progress("Listening", len(items)) as progress:
             for word, speech in zip(words, self._hear(items, 0, size, progress), strict=True):
                 takes[word].append(speech.features)
             progress.restart("Learning words", len(vocabulary))
