@@ -26,8 +26,11 @@ COMMANDS = (
     "reduce",
     "restore",
     "show",
+    "slam",
+    "speech",
     "suggest",
     "topics",
+    "translate",
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
