@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: demo test lint docs benchmark constraints
+.PHONY: demo test lint docs bounds benchmark constraints
 
 demo: .venv/.run
 	$(BIN)/priorly fit examples/data/penguins.csv \
@@ -19,6 +19,11 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+# Kernels raise an error where they would reach outside an array; callbacks report it as unraisable.
+bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -W error::pytest.PytestUnraisableExceptionWarning
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz 3000
 
 benchmark: .venv/.dev
 	$(INSTALL) --group peers

@@ -181,7 +181,7 @@ JOBS = {
     "TopicModel": Job(
         _seeded("TopicModel"), lambda rng, rows: texts(rng, rows)[:1], 2000, _transform, "topics"
     ),
-    "Recommender": Job(_seeded("Recommender"), ratings, 50_000, _intervals, "recommend"),
+    "Recommender": Job(_seeded("Recommender"), ratings, 50_000, _intervals, "recommend;--user;1"),
     "BayesianNetwork": Job(
         pr.BayesianNetwork, categories, 10_000, lambda fit, X: fit.predict_proba(X, "v3")
     ),

@@ -58,6 +58,20 @@ probability ( a ) { table 0.3, 7e-1; } /* flat */
 probability ( "b c" | a ) { table 0.1 0.2 0.3 0.3 0.6 0.5; }
 probability ( d | a, "b c" ) { (yes, 0) 0.5, 0.5; default 0.9, 0.1; }
 """
+G2O = """VERTEX_SE2 0 0 0 0
+VERTEX_SE2 1 1.0 0 1.5
+VERTEX_XY 7 2 1
+FIX 0
+EDGE_SE2 0 1 1.0 0.0 1.57 100 0 0 100 0 400
+EDGE_SE2 1 2 1.0 0.1 1.57 100 1 0 100 0 400
+EDGE_SE2 2 0 1.1 1.0 3.1 50 0 0 50 0 90
+EDGE_SE2_XY 1 7 1 -1 10 0 10
+"""
+PARK = """ODOMETRY 0 1 1.0 0 0.1 1e-4 0 0 4e-6 0 4e-6
+LANDMARK 1 5 11.5 -3.2 0.4 0 0.4
+ODOMETRY 1 2 1.0 0 0.1 1e-4 0 0 4e-6 0 4e-6
+LANDMARK 2 5 10.1 -4.2 0.4 0 0.4
+"""
 
 
 def mutate(text, rng):
@@ -115,6 +129,12 @@ def bif(rng, path):
     pr.BayesianNetwork.read(path).marginals()
 
 
+def g2o(rng, path):
+    yield (text := mutate(rng.choice([G2O, PARK]), rng))
+    path.write_text(text, "utf-8")
+    pr.PoseGraph().fit(path).summary()
+
+
 def _places(tree):
     for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree[:20]):
         yield tree, key
@@ -163,14 +183,15 @@ def models(rng, path):
             raise
 
 
-TARGETS = {target.__name__: target for target in (formulas, priors, statements, bif, models)}
+TARGETS = {target.__name__: target for target in (formulas, priors, statements, bif, g2o, models)}
 
 
 def run(count, seed, names):
     """Prints each failure, and gives how many there were."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     warnings.simplefilter("ignore")
-    failures = 0
+    failures, unraised = 0, []
+    sys.unraisablehook = unraised.append
     with tempfile.TemporaryDirectory() as folder:
         for name, number in ((name, number) for name in names for number in range(count)):
             # The second try is with every kernel compiled.
@@ -186,6 +207,8 @@ def run(count, seed, names):
                 if time.thread_time() - started < MOST_SECONDS:
                     break
                 fault = fault or "too slow"
+            fault = fault or (repr(unraised.pop().exc_value) if unraised else "")
+            unraised.clear()
             if fault:
                 failures += 1
                 print(f"{name} {number}: {given[:200]!r}\n{fault}", flush=True)

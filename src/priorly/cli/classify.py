@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from priorly.cli.opening import load_model
 from priorly.cli.options import (
     OUTPUTS,
     READING,
@@ -79,7 +80,7 @@ def update(
     from priorly.progress import notice
 
     def work() -> Any:
-        fit = _load(model)
+        fit = load_model(model, "NaiveBayes")
         fit.partial_fit(*_examples(data, label, column, as_, reading, fit))
         if outputs.save is None:
             notice(f"{model} is unchanged; --save FILE keeps the updated model")
@@ -116,7 +117,7 @@ def predict(
     from priorly.io.texts import is_table, read_texts
 
     check_outputs([model, data], output=output)
-    fit = _load(model)
+    fit = load_model(model, "NaiveBayes")
     tabular = bool(column or is_table(data) or fit.kind_ == "table")
 
     def extend(table: Any, cases: Any) -> Any:
@@ -154,15 +155,6 @@ def text_column(file: Any, column: str | None, reading: Reading, label: str = ""
     if len(names) != 1:
         raise PriorlyError(f"name the column of texts with --column: one of {listing(names)}")
     return reading.frame(file, names, names)[names[0]]
-
-
-def _load(path: Path) -> Any:
-    import priorly as pr
-
-    fit = pr.load(path)
-    if not isinstance(fit, pr.NaiveBayes):
-        raise PriorlyError(f"{path} holds a {type(fit).__name__}, not a classifier")
-    return fit
 
 
 def _cases(file: Any, fit: Any, column: str | None, reading: Reading, label: str = "") -> Any:

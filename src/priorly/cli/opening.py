@@ -1,4 +1,4 @@
-"""What the commands of mapping, speech and translation share in opening their inputs."""
+"""What commands share in opening their inputs."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 from priorly.cli import output as shared
+from priorly.cli.opening import load_model
 from priorly.errors import PriorlyError
 
 
@@ -46,9 +47,11 @@ def query(
     if (informative and (explain or len(variables) != 1)) or (explain and variables):
         raise PriorlyError("--informative takes one variable, and --explain none")
     saved = zipfile.is_zipfile(network)
-    model = pr.load(network) if saved else pr.BayesianNetwork.read(network, random_state=seed)
-    if not isinstance(model, pr.BayesianNetwork):
-        raise PriorlyError(f"{network} holds a {type(model).__name__}, not a network")
+    model = (
+        load_model(network, "BayesianNetwork")
+        if saved
+        else pr.BayesianNetwork.read(network, random_state=seed)
+    )
     model.set_params(memory_limit=memory_limit)
     facts = {}
     with warnings.catch_warnings(record=True) as failures:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from priorly.io import dates
+from priorly.io.grid import SAMPLE_ROWS
 from priorly.io.labels import TRUTHS, fold
 from priorly.numerics.arrays import Array
 
@@ -21,6 +22,7 @@ _SPACERS = " '’\u00a0\u202f\u2009"
 _IDENTIFIER = r"^(0[0-9]+|[0-9]{19,})$"
 _CURRENCY = r"^([+-]?)[$€£¥] ?|[ \x{a0}]?[$€£¥]$"
 _FEW_LEVELS = 10
+_MANY_CELLS = 1000
 _PROSE_LENGTH = 30
 
 
@@ -81,7 +83,7 @@ def proven_marks(column: Any) -> set[str]:
     return {mark for mark, own in ((".", point & ~comma), (",", comma & ~point)) if own.any()}
 
 
-def are_plain_decimals(column: Any, separator: str) -> bool:
+def are_plain_decimals(column: Any) -> bool:
     """Whether a sample of a column shows that all of it may be parsed as floats straight away."""
     plain = _matches(column, r"^(-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?)?$").all()
     return bool(plain) and proven_marks(column) == {"."}
@@ -92,6 +94,8 @@ def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     plain = not (as_text or rules.missing) and rules.kind in (None, "numbers")
     if plain and (whole := _plain_integers(column)) is not None:
         return whole
+    if plain and rules.decimal != "," and (decimals := _plain_decimals(column)) is not None:
+        return decimals
     encoded = pc.dictionary_encode(column.fill_null(""))
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
@@ -105,6 +109,17 @@ def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     if len(texts) == 0 and rules.kind != "labels":
         return np.full(codes.size, np.nan)
     return _spread(_Distinct(texts, codes, rules).values(), codes)
+
+
+def _plain_decimals(column: Any) -> Array | None:
+    """As a large file's reader takes them, for a column that was kept as text."""
+    if len(column) < _MANY_CELLS or not are_plain_decimals(column[:SAMPLE_ROWS]):
+        return None
+    try:
+        numbers = pc.if_else(pc.equal(column, ""), None, column).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return np.require(numbers.to_numpy(zero_copy_only=False), requirements="W")
 
 
 def _plain_integers(column: Any) -> Array | None:

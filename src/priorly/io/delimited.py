@@ -131,9 +131,7 @@ def _read_large(data: bytes, separator: str, keep_text: bool, skipped: int | Non
     sample = cells_of_rows(head, separator, titled=skipped is None)
     start = 1 + (find_header([row for _, row in head]) if skipped is None else 0)
     keys = [str(at) for at in range(len(sample.names))]
-    decimals = [
-        not keep_text and cells.are_plain_decimals(column, separator) for column in sample.columns
-    ]
+    decimals = [not keep_text and cells.are_plain_decimals(column) for column in sample.columns]
 
     def parse(as_numbers: list[bool]) -> pa.Table | None:
         types = [pa.float64() if number else pa.string() for number in as_numbers]

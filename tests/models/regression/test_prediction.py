@@ -48,11 +48,13 @@ def test_a_gauss_rule_keeps_the_moments(seed, size):
         ("count", "poisson", 60, 0.5),
         ("count", "poisson", 60, 5.0),
         ("clumped", "negative-binomial", 60, 1.5),
+        ("y", "student-t", 400, 0.5),
     ],
 )
-def test_the_predictive_matches_the_plain_mixture(response, family, rows, level):
+@pytest.mark.parametrize("groups", [" + (1 | g)", ""])
+def test_the_predictive_matches_the_plain_mixture(response, family, rows, level, groups):
     data = table(rows, level)
-    fit = pr.Regression(f"{response} ~ x + (1 | g)", family, random_state=0).fit(data)
+    fit = pr.Regression(f"{response} ~ x{groups}", family, random_state=0).fit(data)
     # Ordinary rows, rows far outside the data, and groups that the fit has not seen.
     new = data[:12].assign(x=[*data.x[:8], 4, -4, 0, 2], g=[*data.g[:10], 98, 99])
     fast, plain = fit.predictive(new), fit._predictor.plain(*fit._new_rows(new))

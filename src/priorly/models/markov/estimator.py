@@ -240,8 +240,8 @@ class HiddenMarkovModel(Estimator):
                 return Averaged(type(laws)(**spread), weights)
         raise unknown("column", column, self.columns_)
 
-    def evidence(self, widen: float = 1.0) -> Evidence:
-        """A lower bound, given the prior's learned scales. `widen` has no effect."""
+    def evidence(self) -> Evidence:
+        """A lower bound, given the prior's learned scales."""
         if self._chain.penalty is not None:
             raise PriorlyError("evidence needs a posterior, but this fit is a point estimate")
         return Evidence(self.chain_.bound, 0.0, "variational bound", is_bound=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -137,12 +138,20 @@ class DrawPredictor:
         """The linear predictor (n_rows, n_draws), with nothing for levels that the fit has not seen."""
         eta = rows.columns @ self._slopes[:, draws] + rows.offset[:, None]
         eta += np.broadcast_to(self._intercept, self.n_draws)[draws]
-        for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
-            known = group.codes < len(grouping.levels)
-            for name, values in zip(grouping.effect_names, group.values.T, strict=True):
-                effects = self._draws(name)[:, np.where(known, group.codes, 0)][draws]
-                eta += (effects * (values * known)).T
+        for start, count, codes, values in self._effect_lines(rows):
+            known = codes < count
+            effects = self._table[start + np.where(known, codes, 0)][:, draws]
+            effects *= (values * known)[:, None]
+            eta += effects
         return eta
+
+    def _effect_lines(self, rows: Rows) -> Iterator[tuple[int, int, Array, Vector]]:
+        """For each group effect: its first line in the table, its levels, and the rows' part in it."""
+        start = len(self._slopes) + 1
+        for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
+            for values in group.values.T:
+                yield start, len(grouping.levels), group.codes, values
+                start += len(grouping.levels) + 1
 
     def linear_predictor(self, rows: Rows) -> Matrix:
         eta = self._known_part(rows)
@@ -188,23 +197,24 @@ class DrawPredictor:
 
     @functools.cached_property
     def _condenser(self) -> Condenser:
-        """Its table has the slopes, the intercept, then each group effect's levels and a new one."""
+        return Condenser(self._family, self._table, self._extra)
+
+    @functools.cached_property
+    def _table(self) -> Matrix:
+        """Draws of the slopes, the intercept, then each group effect's levels and a new one."""
         lines = [self._slopes, np.broadcast_to(self._intercept, (1, self.n_draws))]
         for grouping, new in zip(self._fitted.structure.groupings, self._new_effects, strict=True):
             for name, effect in zip(grouping.effect_names, new, strict=True):
                 lines += [self._draws(name).T, effect[None, :]]
         table = np.empty((sum(map(len, lines)), self.n_draws))
-        return Condenser(self._family, np.concatenate(lines, out=table), self._extra)
+        return np.concatenate(lines, out=table)
 
     def _sums(self, rows: Rows) -> Sums:
         count, first = rows.columns.shape
         lines, factors = [np.full(count, first)], [np.ones(count)]
-        start = first + 1
-        for grouping, group in zip(self._fitted.structure.groupings, rows.groups, strict=True):
-            for values in group.values.T:
-                lines.append(start + np.minimum(group.codes, len(grouping.levels)))
-                factors.append(values)
-                start += len(grouping.levels) + 1
+        for start, levels, codes, values in self._effect_lines(rows):
+            lines.append(start + np.minimum(codes, levels))
+            factors.append(values)
         offset = floats(rows.offset)
         if isinstance(rows.columns, np.ndarray):
             picks = np.column_stack([np.broadcast_to(np.arange(first), (count, first)), *lines])
@@ -234,6 +244,7 @@ class DrawPredictor:
                 lambda chosen: self._sums(some.take(chosen)),
                 their_tries,
                 lambda chosen: self.plain(some.take(chosen), their_tries[chosen]),
+                None if some.groups else self._condenser.normal_rules(some.columns, some.offset),
             )
 
         def draw(rng: np.random.Generator, size: int) -> Matrix:
