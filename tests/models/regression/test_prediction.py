@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 import priorly as pr
+from priorly import distributions as dist
 from priorly.models.regression.gauss import gauss_rule
 
 
@@ -54,7 +55,9 @@ def test_a_gauss_rule_keeps_the_moments(seed, size):
 @pytest.mark.parametrize("groups", [" + (1 | g)", ""])
 def test_the_predictive_matches_the_plain_mixture(response, family, rows, level, groups):
     data = table(rows, level)
-    fit = pr.Regression(f"{response} ~ x{groups}", family, random_state=0).fit(data)
+    fit = pr.Regression(
+        f"{response} ~ x{groups}", family, {"x": dist.StudentT(7, 0, 5)}, random_state=0
+    ).fit(data)
     # Ordinary rows, rows far outside the data, and groups that the fit has not seen.
     new = data[:12].assign(x=[*data.x[:8], 4, -4, 0, 2], g=[*data.g[:10], 98, 99])
     fast, plain = fit.predictive(new), fit._predictor.plain(*fit._new_rows(new))
