@@ -19,7 +19,11 @@ def test_ess_and_rhat_equal_arvizs(memory, half, offset, sticky, seed):
     if sticky:
         draws[:, 1::3] = draws[:, :-1:3][:, : draws[:, 1::3].shape[1]]
     found = measure(draws[:, :, None])
-    expected = [arviz.ess(draws), arviz.ess(draws, method="tail"), arviz.rhat(draws)]
+    expected = [
+        arviz.ess(draws),
+        arviz.ess(draws, method="tail", prob=(0.05, 0.95)),
+        arviz.rhat(draws),
+    ]
     np.testing.assert_allclose(np.ravel(found), np.ravel(expected), 1e-4)
 
 

@@ -139,3 +139,10 @@ def test_a_large_file_streams_by_itself_or_else_is_read_whole(rows, tmp_path, ru
     assert "needs the data in memory" in run("fit", data, "hit ~ x + (1 | f)", status=2)
     assert run("fit", data, FORMULA, "--json", "--checkpoint", tmp_path / "kept")["rows"]
     assert not (tmp_path / "kept").exists()
+
+
+def test_a_streamed_fit_has_effects_and_a_report(rows, tmp_path, run):
+    rows.to_csv(data := tmp_path / "t.csv", index=False)
+    command = ["fit", data, "y ~ x * f", "--effects", "--json", "--seed", 0]
+    found, expected = (run(*command, mode)["effects"] for mode in ("--stream", "--no-stream"))
+    np.testing.assert_allclose(pd.DataFrame(found), pd.DataFrame(expected), atol=0.02)

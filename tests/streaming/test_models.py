@@ -63,8 +63,9 @@ def test_naive_bayes_merges_shards_with_other_words_and_classes():
 
 
 @pytest.mark.parametrize("kind", [pr.PCA, pr.FactorAnalysis])
-@pytest.mark.parametrize("gaps", [0, 30])
-def test_factors_are_the_same_streamed(kind, gaps):
+@pytest.mark.parametrize(("gaps", "patterns"), [(0, 1000), (30, 1000), (30, 2)])
+def test_factors_are_the_same_streamed(kind, gaps, patterns, monkeypatch):
+    monkeypatch.setattr("priorly.models.factors.rows.MOST_PATTERNS", patterns)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 2)) @ rng.normal(size=(2, 7)) + 50 + 0.5 * rng.normal(size=(900, 7))
     X[rng.integers(0, 400, gaps), rng.integers(0, 7, gaps)] = np.nan

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -36,6 +37,14 @@ MODELS = [
 ]
 
 
+@pytest.fixture
+def in_turn():
+    """So that no task of a stopped fit is still running when reads are counted."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.mark.usefixtures("in_turn")
 @pytest.mark.parametrize("make", MODELS)
 def test_a_stopped_fit_resumes_to_the_same_result_without_reading_again(make, tmp_path):
     folder, table = tmp_path / "progress", lazy_table()

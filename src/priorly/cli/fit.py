@@ -61,8 +61,30 @@ def fit(
             model = priorly.Regression(formula, family, *settings)
         columns, rest = columns_of(formula)
         table = reading.read(data, [*columns, *filter(None, [weights])], rest)
-        return model.fit(table, sample_weight=weights)
+        model.fit(table, sample_weight=weights)
+        if reading.stream and (questions.effects or outputs.report):
+            model._attach(_some_rows(table, weights))
+        return model
 
     return reading.run(
         data, lambda own: outputs.run([data], lambda: work(own), answers=questions.answers)
     )
+
+
+def _some_rows(table: Any, weights: str | None) -> Any:
+    """Of a streamed table, at random and in proportion to their weights."""
+    import numpy as np
+    import pandas as pd
+
+    from priorly.models.regression.understanding import MOST_ROWS
+
+    def shares(rows: Any) -> Any:
+        return np.ones(len(rows)) if weights is None else rows[weights].to_numpy(float)
+
+    def take(at: int, rows: Any) -> list[Any]:
+        expected = shares(rows) * rate
+        counts = (expected + np.random.default_rng(at).random(len(rows))).astype(int)
+        return [rows.iloc[np.repeat(np.arange(len(rows)), counts)]]
+
+    rate = min(MOST_ROWS / table.reduce(lambda rows: float(shares(rows).sum())), 1.0)
+    return pd.concat(table.reduce(take, numbered=True), ignore_index=True)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 import priorly
 from priorly.cli.output import BAD_INPUT, one_line
@@ -56,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = app(arguments, exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
     except (priorly.PriorlyError, CycloptsError) as error:
-        print(f"priorly: error: {one_line(error)}", file=sys.stderr)
+        hint = " Put a formula, or a glob, in quotes." * isinstance(error, UnusedCliTokensError)
+        print(f"priorly: error: {one_line(error)}{hint}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions.statistics import Statistics
-from priorly.numerics.arrays import Matrix, Vector, floats
+from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.products import centred_products
 from priorly.numerics.threads import map_threads, slices
 
@@ -59,6 +59,10 @@ class Scatter:
     def discounted(self, factor: float) -> "Scatter":
         """As if every row's weight were multiplied by `factor`."""
         return Scatter(self.count * factor, self.mean, self.root * factor**0.5)
+
+    def points(self) -> tuple[Matrix, Vector]:
+        """A few rows and their weights, which have this very scatter."""
+        return points_around(self.mean[None], np.array([self.count]), self.root[None])[:2]
 
     def by_column(self) -> Statistics:
         counts = np.full(self.mean.size, self.count)
@@ -202,3 +206,14 @@ def centre_and_unit(columns: Statistics) -> tuple[Vector, Vector]:
 def varies(columns: Statistics) -> Any:
     """By more than rounding."""
     return np.sqrt(columns.scatter) > 1e-13 * np.abs(columns.mean) * np.sqrt(columns.count)
+
+
+def points_around(means: Matrix, weights: Vector, roots: Array) -> tuple[Matrix, Vector, Array]:
+    """Points either side of each mean, whose scatter is rootᵀ root; their weights; their means."""
+    count = roots.shape[1]
+    if count == 0:
+        return means, weights, np.arange(weights.size)
+    steps = np.concatenate([roots, -roots], axis=1) * np.sqrt(count / weights)[:, None, None]
+    owners = np.repeat(np.arange(weights.size), 2 * count)
+    points = (means[:, None] + steps).reshape(-1, means.shape[1])
+    return points, weights[owners] / (2 * count), owners

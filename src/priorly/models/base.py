@@ -17,7 +17,8 @@ from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, Prior
 from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
 from priorly.io.checkpoints import Journal
 from priorly.io.columns import as_frame
-from priorly.io.partitions import Partitions, as_partitions, is_lazy
+from priorly.io.dask_data import as_partitions
+from priorly.io.partitions import Partitions, is_lazy
 from priorly.io.parts import Part
 from priorly.models import lazy
 from priorly.numerics.arrays import Array, Vector, floats

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.distributions.scatter import Scatter, centre_and_unit, known_statistics, varies
+from priorly.distributions.scatter import Scatter, centre_and_unit, varies
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import judge_ascent, size_probabilities
 from priorly.inference.results import Evidence
@@ -25,6 +25,7 @@ from priorly.models.factors.engine import (
     expected_scatter,
     infer_scores,
 )
+from priorly.models.factors.rows import standard_gappy_rows, summarise
 from priorly.models.factors.search import MOST_RANK, Search
 from priorly.models.sizing import column_names
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -93,7 +94,7 @@ class LinearFactors(LinearCodes):
 
     def _learn(self, rows: Source, state: dict[str, Any]) -> Self:
         """`rows` give X and its weights. `state` describes the columns, and holds any earlier fit."""
-        found = rows.reduce(_summarise)
+        found = rows.reduce(summarise)
         complete, columns = found["complete"], found["columns"]
         if "scatter_" not in state:
             if not columns.count.any():
@@ -107,9 +108,14 @@ class LinearFactors(LinearCodes):
         mean = (complete.mean - centre) / unit if complete.count else complete.mean
         complete = Scatter(complete.count, mean, complete.root / unit)
         known = columns.count + (state["scatter_"].count if "scatter_" in state else 0)
+        if found["patterns"] and found["patterns"].scatters:
+            few = found["patterns"].rows()
+            rows = rows if isinstance(rows, Held) and len(few[1]) > found["gappy"] else Held(*few)
         data = Data(
             add(state.get("scatter_"), complete),
-            rows.map(functools.partial(_gappy, centre, unit)) if found["gappy"] else None,
+            rows.map(functools.partial(standard_gappy_rows, centre, unit))
+            if found["gappy"]
+            else None,
         )
         state = state | {
             "n_rows_": state["n_rows_"] + found["rows"],
@@ -280,30 +286,6 @@ class PCA(LinearFactors):
 
 class FactorAnalysis(LinearFactors):
     """Factor analysis: a noise variance for each column, so that units do not matter."""
-
-
-def _with_gaps(X: Matrix, weights: Vector | None) -> tuple[Array, Vector]:
-    """Which rows have gaps, and every row's weight."""
-    return np.isnan(X.sum(axis=1)), np.ones(len(X)) if weights is None else weights
-
-
-def _summarise(X: Matrix, weights: Vector | None) -> dict[str, Any]:
-    gappy, shares = _with_gaps(X, weights)
-    complete = Scatter(0.0, np.zeros(X.shape[1]), np.empty((0, X.shape[1])))
-    if shares[~gappy].any():
-        rows = ~gappy if gappy.any() else slice(None)
-        complete = Scatter.of(
-            X[rows][:, :-1], X[rows, -1], None if weights is None else weights[rows]
-        )
-    columns = complete.by_column() + known_statistics(X[gappy], shares[gappy])
-    counts = {"rows": len(X), "gappy": int(np.count_nonzero(shares[gappy]))}
-    return {"complete": complete, "columns": columns, **counts}
-
-
-def _gappy(centre: Vector, unit: Vector, X: Matrix, weights: Vector | None) -> Any:
-    gappy, shares = _with_gaps(X, weights)
-    gappy &= shares > 0
-    return ((X[gappy] - centre) / unit, shares[gappy]) if gappy.any() else None
 
 
 def _signs(loadings: Matrix) -> Vector:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorly.distributions.scatter import Scatter
+from priorly.distributions.scatter import Scatter, points_around
 from priorly.distributions.statistics import sum_rows
 from priorly.errors import PriorlyError
 from priorly.io.checkpoints import statistic
@@ -66,9 +66,9 @@ class Cells:
         values, vectors = np.linalg.eigh(rest)
         pooled = np.pad((vectors * np.sqrt(values.clip(0))).T, ((0, 0), (count, 0))) * sizes
 
-        points, weights, owners = _around(self.means, self.weights, roots * sizes)
+        points, weights, owners = points_around(self.means, self.weights, roots * sizes)
         host = weights.argmax()
-        more, shares, _ = _around(points[[host]], weights[[host]], pooled[None])
+        more, shares, _ = points_around(points[[host]], weights[[host]], pooled[None])
         others = np.arange(weights.size) != host
         points, weights = np.vstack([points[others], more]), np.append(weights[others], shares)
         owners = np.append(owners[others], np.full(shares.size, owners[host]))
@@ -83,8 +83,7 @@ class Cells:
 
 def rows_of_scatter(scatter: Scatter) -> Data:
     """For a model without groups."""
-    points, weights, _ = _around(scatter.mean[None], np.array([scatter.count]), scatter.root[None])
-    return _as_data(points, weights, [])
+    return _as_data(*scatter.points(), [])
 
 
 def _as_data(points: Matrix, weights: Vector, groups: list[GroupRows]) -> Data:
@@ -94,17 +93,6 @@ def _as_data(points: Matrix, weights: Vector, groups: list[GroupRows]) -> Data:
 
 def _are_slopes(columns: list[str]) -> Array:
     return np.array([name != "Intercept" for name in columns])
-
-
-def _around(means: Matrix, weights: Vector, roots: Array) -> tuple[Matrix, Vector, Array]:
-    """Points either side of each mean, whose scatter is rootᵀ root; their weights; their means."""
-    count = roots.shape[1]
-    if count == 0:
-        return means, weights, np.arange(weights.size)
-    steps = np.concatenate([roots, -roots], axis=1) * np.sqrt(count / weights)[:, None, None]
-    owners = np.repeat(np.arange(weights.size), 2 * count)
-    points = (means[:, None] + steps).reshape(-1, means.shape[1])
-    return points, weights[owners] / (2 * count), owners
 
 
 def _collapse(codes: Array, weights: Vector, rows: Matrix, n_slopes: int) -> tuple[Cells, Array]:

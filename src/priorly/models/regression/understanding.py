@@ -84,7 +84,8 @@ class Understanding(RegressionVerbs):
             if kept := getattr(self, "table_", None):
                 return kept
             raise PriorlyError(
-                "this needs a table, since a model keeps no rows once it is saved, copied or updated"
+                "this needs a table, since a model keeps no rows once it is saved, copied or "
+                "updated, or if they were streamed"
             )
         frame = as_frame(table)
         return KeptTable.of(frame, self.design_.observe(frame, None, responses).kept, None)

@@ -90,11 +90,6 @@ def columns_of(formula: str) -> tuple[list[str], bool]:
     return list(dict.fromkeys(left.columns() + right.columns())), has_rest(right)
 
 
-def parse_expression(text: str) -> Node:
-    """One expression in the grammar of formulas."""
-    return _Parser(text).to_end()
-
-
 class _Parser:
     def __init__(self, source: str) -> None:
         if len(source) > MOST_CHARACTERS:
