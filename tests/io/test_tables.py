@@ -186,3 +186,9 @@ def test_a_stray_quote_does_not_merge_rows(tmp_path, padding):
     path.write_text(start + 'ham\t"Keep it\nspam\twin\nham\tsay "hi there\n')
     with pytest.raises(pr.PriorlyError, match=f"lines {padding + 4} to {padding + 6} into one"):
         pr.read_table(path)
+
+
+def test_utf8_with_one_rare_character_is_not_taken_for_windows_text(tmp_path):
+    rows = [f"{at}.5,−{at % 7}.0,ab" if at % 2 else f"{at}.5,{at % 7}.0,cd" for at in range(300)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,c", *rows]), "utf-8")
+    assert pr.read_table(tmp_path / "t.csv")["b"].min() == -6

@@ -12,8 +12,8 @@ _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def fold(text: str) -> str:
-    """Without differences of letter case, spacing, or how an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Without differences of letter case, spacing, width, or how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def loose(label: Any) -> Any:

@@ -1,6 +1,7 @@
 """From a file of any supported kind to its cells, still as they were typed."""
 
 import bisect
+import codecs
 import gzip
 import io
 import itertools
@@ -132,8 +133,11 @@ def as_utf8(data: bytes, encoding: str | None) -> bytes:
             return data.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise PriorlyError(f"it is not {encoding} text: {error}") from None
-    if data.isascii() and b"\0" not in data[:4096]:
-        return data
+    # The detector can take valid UTF-8 with few accents for Windows text, and is slow on a large file.
+    if b"\0" not in data[:4096] and (
+        data.isascii() or data.decode(errors="ignore").encode() == data
+    ):
+        return data.removeprefix(codecs.BOM_UTF8)
     from charset_normalizer import from_bytes
 
     match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()

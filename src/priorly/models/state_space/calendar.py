@@ -73,8 +73,10 @@ class Calendar:
         if self.unit == "number":
             return pd.Index(counts, name="time")
         if self.unit == "month":
-            last = (counts + 1).astype("M8[M]").astype("M8[D]") - 1
-            found = np.minimum(counts.astype("M8[M]").astype("M8[D]") + (self.day - 1), last)
+            last = (counts + 1).astype("M8[M]").astype("M8[D]") - np.timedelta64(1, "D")
+            found = np.minimum(
+                counts.astype("M8[M]").astype("M8[D]") + np.timedelta64(self.day - 1, "D"), last
+            )
         elif self.unit == "weekday":
             found = np.busday_offset(np.zeros(1, "M8[D]"), counts)
         else:
