@@ -15,15 +15,37 @@ def as_partitions(*arguments: Any) -> Partitions:
     from dask.base import tokenize
 
     lead = next(value for value in arguments if is_lazy(value))
-    columns = [_cut(value, lead) for value in arguments]
-    counts = {len(column) for column in columns if isinstance(column, list)}
-    if len(counts) > 1:
-        found = " and ".join(map(str, sorted(counts)))
-        raise PriorlyError(f"the arguments have {found} partitions; cut them all at the same rows")
+    frames = {at: value for at, value in enumerate(arguments) if hasattr(value, "map_partitions")}
+    cut = dict(zip(frames, _cut_frames(list(frames.values())), strict=True)) if frames else {}
+    columns = [cut.get(at) or _cut(value, lead) for at, value in enumerate(arguments)]
+    _check_counts({len(column) for column in columns if isinstance(column, list)})
     first = arguments[0]
     meta = first.meta if isinstance(first, Partitions) else getattr(first, "_meta", first)
     token = tokenize(*(x.token if isinstance(x, Partitions) else x for x in arguments))
     return Partitions(list(zip(*columns, strict=False)), meta, token)
+
+
+def _check_counts(counts: set[int]) -> None:
+    if len(counts) > 1:
+        found = " and ".join(map(str, sorted(counts)))
+        raise PriorlyError(f"the arguments have {found} partitions; cut them all at the same rows")
+
+
+def _cut_frames(frames: list[Any]) -> list[list[Any]]:
+    """As one query, since Dask joins small files by how many of their columns a query reads."""
+    first, *others = frames
+    if not hasattr(first, "_meta"):
+        raise PriorlyError(f"expected a Dask DataFrame or array, not {type(first).__name__}")
+    if not others:
+        return [list(first.to_delayed())]
+    _check_counts({frame.npartitions for frame in frames})
+    options = {"meta": first._meta, "enforce_metadata": False, "transform_divisions": False}
+    pieces = first.map_partitions(_together, *others, **options).to_delayed()
+    return [[piece[at] for piece in pieces] for at in range(len(frames))]
+
+
+def _together(*tables: Any) -> tuple[Any, ...]:
+    return tables
 
 
 def _cut(value: Any, lead: Any) -> Any:
@@ -32,9 +54,7 @@ def _cut(value: Any, lead: Any) -> Any:
     if not is_lazy(value) and np.ndim(value) == 0:
         return itertools.repeat(value)
     if is_lazy(value) and not hasattr(value, "chunks"):
-        if not hasattr(value, "_meta"):
-            raise PriorlyError(f"expected a Dask DataFrame or array, not {type(value).__name__}")
-        return list(value.to_delayed())
+        raise PriorlyError(f"expected a Dask DataFrame or array, not {type(value).__name__}")
     import dask.array as da
 
     rows = getattr(lead, "chunks", [[np.nan]])[0]
