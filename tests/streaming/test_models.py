@@ -143,3 +143,15 @@ def test_arguments_must_be_cut_alike(table, cut):
     ]:
         with pytest.raises(pr.PriorlyError, match=cause):
             pr.LinearRegression().fit(lazy[["x", "z"]], y)
+
+
+def test_sparse_counts_in_a_dask_array(rng):
+    from scipy import sparse
+
+    labels = np.arange(200) % 2
+    counts = sparse.csr_matrix(rng.poisson(np.array([[3, 1, 0.2], [0.2, 1, 3]])[labels]))
+    lazy = da.from_array(counts, (60, -1), asarray=False)
+    found = pr.NaiveBayes().fit(lazy, labels).predict_proba(lazy).compute()
+    np.testing.assert_allclose(
+        found, pr.NaiveBayes().fit(counts, labels).predict_proba(counts), 1e-7
+    )

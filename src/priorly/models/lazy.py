@@ -42,7 +42,7 @@ def _by_rows(function: Callable[[Any], Any], rows: Any, verb: str, blank: Any) -
     empty = blank.to_numpy()
     rows = rows.rechunk(dict.fromkeys(range(1, rows.ndim), -1))
     return rows.map_blocks(
-        lambda block: np.asarray(function(block), empty.dtype) if len(block) else empty,
+        lambda block: np.asarray(function(block), empty.dtype) if block.shape[0] else empty,
         chunks=(rows.chunks[0], *((width,) for width in empty.shape[1:])),
         drop_axis=range(empty.ndim, rows.ndim),
         new_axis=list(range(rows.ndim, empty.ndim)) or None,
