@@ -18,6 +18,8 @@ class Job(NamedTuple):
     usual: int
     ask: Callable = lambda fit, X, *rest: fit.predict(X)
     command: str = ""
+    # For a model that reads no table: writes (folder, *data), and gives the commands' words.
+    files: Callable | None = None
 
 
 def _columns(rng, rows, width):
@@ -113,6 +115,61 @@ def series(rng, rows):
     return (pd.Series(values, pd.date_range("1980", periods=rows, name="date"), name="y"),)
 
 
+def laps(rng, rows):
+    """A ring of 50 poses, driven again and again, with a closure at every fifth."""
+    source, turn = np.arange(rows), 2 * np.pi / 50
+    steps = pd.DataFrame(
+        {"source": source, "target": source + 1, "dx": 1.0, "dy": 0.0, "dtheta": turn}
+    )
+    closures = steps[50::5].assign(target=lambda t: t.source - 50, dx=0.0, dtheta=0.0)
+    table = pd.concat([steps, closures], ignore_index=True)
+    table[["dx", "dy", "dtheta"]] += rng.normal(0, [0.05, 0.05, 0.01], (len(table), 3))
+    return (table.assign(I11=400.0, I12=0.0, I13=0.0, I22=400.0, I23=0.0, I33=1e4),)
+
+
+def _graph_files(folder, table):
+    table.rename(index=lambda _: "EDGE_SE2").to_csv(folder / "in.g2o", sep=" ", header=False)
+    return ["slam", folder / "in.g2o"], None
+
+
+def whistles(rng, rows):
+    words, tunes = np.arange(rows) % 10, np.random.default_rng(0).uniform(300, 3000, (10, 4))
+    steps = (np.linspace(0, 3, rng.integers(3000, 5000)) for _ in words)
+    pitches = (
+        np.interp(own, range(4), tunes[word]) for own, word in zip(steps, words, strict=True)
+    )
+    takes = [np.sin(2 * np.pi * x.cumsum() / 8000) + rng.normal(0, 0.05, x.size) for x in pitches]
+    return [(take / 2, 8000) for take in takes], [f"w{word}" for word in words]
+
+
+def _sound_files(folder, takes, words):
+    import soundfile
+
+    (folder / "takes").mkdir()
+    for at, (take, word) in enumerate(zip(takes, words, strict=True)):
+        soundfile.write(folder / "takes" / f"{word}_{at}.wav", *take)
+    return ["speech", "train", folder / "takes"], [
+        "speech",
+        "recognise",
+        folder / "saved",
+        folder / "takes",
+    ]
+
+
+def parallel(rng, rows):
+    """The other language spells each word backwards, and swaps the first two."""
+    lines = [line.split()[: rng.integers(6, 15)] for line in texts(rng, rows)[0]]
+    other = [[word[::-1] for word in [b, a, *rest]] for a, b, *rest in lines]
+    return [" ".join(line) for line in lines], [" ".join(line) for line in other]
+
+
+def _text_files(folder, *sides):
+    paths = folder / "a.txt", folder / "b.txt"
+    for path, lines in zip(paths, sides, strict=True):
+        path.write_text("\n".join(lines))
+    return ["translate", "train", *paths], ["translate", "run", folder / "saved", paths[0]]
+
+
 def saturating(m, X, y):
     top, slopes = m.sample("top", dist.HalfNormal(3)), m.sample("b", dist.Normal(0, 2), shape=4)
     m.observe("y", dist.Normal(top * np.tanh(X @ slopes), m.sample("sd", dist.HalfNormal(2))), y)
@@ -189,4 +246,7 @@ JOBS = {
     "StateSpaceModel": Job(
         _seeded("StateSpaceModel"), series, 500, lambda fit, y: fit.forecast(30), "forecast"
     ),
+    "PoseGraph": Job(pr.PoseGraph, laps, 2000, lambda fit, table: fit.poses_, files=_graph_files),
+    "SpeechRecogniser": Job(pr.SpeechRecogniser, whistles, 200, files=_sound_files),
+    "Translator": Job(pr.Translator, parallel, 2000, files=_text_files),
 }

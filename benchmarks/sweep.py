@@ -33,11 +33,21 @@ def measure(name, rows, folder):
             functools.partial(model.report, Path(folder, "page.html")),
         ]
         seconds = [_seconds(step) for step in steps]
-    print(json.dumps([seconds, model.diagnostics().ok]))
-    if job.command:
-        table = pd.DataFrame(data[0]).rename(columns=lambda x: x if isinstance(x, str) else f"x{x}")
-        table = table.assign(y=data[1]) if len(data) > 1 else table
-        table.to_csv(Path(folder, "rows.csv"), index=table.index.name is not None)
+    commands = job.files(Path(folder), *data) if job.files else _commands(job, Path(folder), data)
+    print(json.dumps([seconds, model.diagnostics().ok, commands], default=str))
+
+
+def _commands(job, folder, data):
+    """The words that fit the rows as a CSV file, and those that predict them."""
+    if not job.command:
+        return None, None
+    table = pd.DataFrame(data[0]).rename(columns=lambda x: x if isinstance(x, str) else f"x{x}")
+    table = table.assign(y=data[1]) if len(data) > 1 else table
+    table.to_csv(path := folder / "rows.csv", index=table.index.name is not None)
+    verb, *words = job.command.split(";")
+    predict = ["classify", "predict", "--column", "text"] if "classify" in verb else ["predict"]
+    by_rows = verb != "forecast" and "--graph" not in words
+    return [*verb.split(), path, *words], [*predict, folder / "saved", path] if by_rows else None
 
 
 def _seconds(work):
@@ -61,23 +71,12 @@ def sweep(name, options):
     job = JOBS[name]
     for rows in (100, job.usual, 10 * job.usual):
         with tempfile.TemporaryDirectory() as folder:
-            seconds, ok, peak = _python(name, rows, folder)
+            seconds, ok, commands, peak = _python(name, rows, folder)
             cells = [f"{x:.2g}" if x >= 0.001 else "0" for x in seconds]
             cells[0] += "" if ok else " (fails its check)"
-            commands = ["", ""]
-            if job.command:
-                verb, *words = job.command.split(";")
-                data, saved = Path(folder, "rows.csv"), Path(folder, "saved")
-                commands[0] = _command(*verb.split(), data, *words, "--save", saved, "--seed", 0)
-                if name not in ("BlockModel", "StateSpaceModel"):
-                    predict = (
-                        ["classify", "predict", "--column", "text"]
-                        if "classify" in verb
-                        else ["predict"]
-                    )
-                    commands[1] = _command(
-                        *predict, saved, data, "--output", Path(folder, "out.csv")
-                    )
+            endings = ["--save", Path(folder, "saved")], ["--output", Path(folder, "out.csv")]
+            pairs = zip(commands, endings, strict=True)
+            commands = [_command(*words, *ending) if words else "" for words, ending in pairs]
             cells = [name * (rows == 100), f"{rows:,}", *cells, f"{peak:.2f}", *commands]
             yield f"| {' | '.join(cells)} |"
 
@@ -88,7 +87,7 @@ def compile_times(options):
             run = functools.partial(
                 _python, name, 100, folder, env=os.environ | {"NUMBA_CACHE_DIR": folder}
             )
-            yield f"| {name} | {_seconds(run) - _seconds(run):.0f} s |"
+            yield f"| {name} | {max(_seconds(run) - _seconds(run), 0):.0f} s |"
 
 
 WORKLOADS = {name.replace(", ", "-").split()[0]: functools.partial(sweep, name) for name in JOBS}

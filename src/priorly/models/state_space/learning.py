@@ -11,9 +11,11 @@ from priorly.inference.proposal import Proposal
 from priorly.inference.results import Diagnostics, Evidence, judge_weights
 from priorly.models.state_space.parts import Parts
 from priorly.numerics.arrays import Matrix, Vector
+from priorly.numerics.threads import run_threads, slices
 from priorly.progress import Progress
 
 KEPT = 1000
+_LONG, _STEPS_A_PIECE = 1000, 20_000
 _ADAPTING, _BATCH = (300, 400, 500), 1000
 
 
@@ -25,9 +27,15 @@ class Problem(NamedTuple):
 
     def values(self, points: Matrix) -> Vector:
         design, found = self.parts.design(self.X), self.parts.log_prior(points)
-        for at in np.flatnonzero(found > -1e6):
-            found[at] += self.parts.system(points[at], design).log_likelihood(self.y)
-            self.progress.advance()
+        possible = np.flatnonzero(found > -1e6)
+
+        def work(some: slice) -> None:
+            for at in possible[some]:
+                found[at] += self.parts.system(points[at], design).log_likelihood(self.y)
+
+        # A short series spends its time in Python, where threads would only contend.
+        most = possible.size if self.y.size < _LONG else max(_STEPS_A_PIECE // self.y.size, 1)
+        run_threads(work, slices(possible.size, min(most, 2000)), self.progress)
         return np.nan_to_num(found, nan=-math.inf, neginf=-math.inf)
 
     def mode(self) -> newton.Mode:
