@@ -1,6 +1,7 @@
 """The manual as a site. Pages stay plain Markdown: their lists and the contents are filled in here."""
 
 import ast
+import inspect
 from pathlib import Path
 
 from priorly import __version__, distributions, information, kernels, names
@@ -75,5 +76,12 @@ def _fill(app, name, source):
             source[0] = source[0].replace(mark, make())
 
 
+def _is_inner_state(app, what, name, member, skip, options):
+    """Attributes are public only where a docstring describes them."""
+    described = isinstance(member, property) and member.__doc__
+    return True if not (inspect.isroutine(member) or described) else None
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", _is_inner_state)
     app.connect("source-read", _fill)
