@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from priorly.io.scanning import scan_table as scan_table
     from priorly.io.tables import read_table as read_table
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
+    from priorly.models.custom.calibration import calibrate as calibrate
     from priorly.models.custom.estimator import Model as Model
     from priorly.models.dictionaries.estimator import DictionaryLearning as DictionaryLearning
     from priorly.models.factors.estimators import PCA as PCA

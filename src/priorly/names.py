@@ -27,6 +27,7 @@ ESTIMATORS = {
     "StateSpaceModel": "models.state_space.estimator",
 }
 FUNCTIONS = {
+    "calibrate": "models.custom.calibration",
     "checkpoint": "io.checkpoints",
     "compare": "decisions.comparison",
     "decide": "decisions.actions",
