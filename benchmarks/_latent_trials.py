@@ -111,15 +111,15 @@ def dictionary(rng):
 
 
 def graph(rng):
-    shares = rng.dirichlet([20, 20])
+    shares = rng.dirichlet([8, 8])
     z = rng.choice(2, 100, p=shares)
-    chances = np.where(z[:, None] == z, 0.16, 0.03)
+    chances = np.where(z[:, None] == z, 0.25, 0.05)
     first, again = np.triu(rng.random((2, 100, 100)) < chances, 1)
     fit = pr.BlockModel(2, random_state=rng).fit(np.argwhere(first))
     order = nearest_order(fit.memberships_.T, np.eye(2)[z[fit.nodes_]].T)
     pairs = np.sort(rng.permutation(100).reshape(50, 2))
     return fit, {
-        "share": (fit.posterior_["share"], shares[order], 0),
+        "share": (fit.posterior_["share"], shares[order], order.index(0)),
         HELD_OUT: (dist.Bernoulli(fit.link_probability(pairs)), again[*pairs.T].astype(int)),
     }
 

@@ -179,9 +179,7 @@ def process(rng, rows=25, labels=False, **options):
     kind = pr.GaussianProcessClassifier if labels else pr.GaussianProcessRegressor
     fit = kind(pr.kernels.RBF(), priors, False, random_state=rng, **options).fit(X[:rows], y[:rows])
     pairs = {name: (draws, true[name.partition("[")[0]]) for name, draws in fit.posterior_.items()}
-    if labels:
-        pairs["function"] = fit.sample_functions(X[rows:], 200, rng), f[rows:]
-    else:
+    if not labels:
         pairs["function"] = fit.predictive(X[rows:], noise=False), f[rows:]
     return fit, pairs | {HELD_OUT: (fit.predictive(X[rows:]), y[rows:])}
 
@@ -230,8 +228,8 @@ STUDIES = {
             "gaussian",
             50,
             "blocks",
-            rows=700,
-            groups=(120, 120),
+            rows=2000,
+            groups=(450, 450),
         ),
         glm("`Regression`, bernoulli, whitened MCMC", "bernoulli", 100, "whitened", groups=(8,)),
     ],

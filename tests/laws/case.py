@@ -33,6 +33,12 @@ class Case:
     predictive: Callable | None = None
     # From (factor, *data): the data in other units, and what that multiplies the answer by.
     in_units: Callable | None = None
+    # From (*data): how many more of the modelled values `in_units` multiplies than it divides.
+    rescaled: Callable = lambda *data: 0
+    # From (offset, *data): the data measured from another origin, and what that adds to the answer.
+    shifted: Callable | None = None
+    # Whether the order of the rows means something.
+    in_order: bool = False
     # Arguments under which the fit cannot converge.
     capped: dict | None = None
     # Laws that cannot apply, by test name without `test_`, each with the reason.
@@ -98,6 +104,8 @@ def _array_case(name):
         data,
         predictive=(lambda model, X, y: (model.predictive(X), y)) if supervised else None,
         in_units=(lambda factor, X, y: ((X * factor, y), 1.0)) if supervised else None,
+        shifted=(lambda offset, X, y: ((X + offset, y), 0.0)) if supervised else None,
+        capped=None if name == "LinearRegression" else {"max_iter": 1},
     )
 
 
@@ -113,6 +121,10 @@ def all_cases():
     cases = [c for f in files for c in importlib.import_module(f"tests.laws.cases.{f.stem}").CASES]
     covered = {case.estimator for case in cases}
     return cases + [_array_case(n) for n in ESTIMATORS if n not in covered and takes_arrays(n)]
+
+
+def first_of_its_estimator(case):
+    return case is next(other for other in all_cases() if other.estimator == case.estimator)
 
 
 def needs(condition):

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import priorly as pr
 from priorly.names import ESTIMATORS
-from tests.laws.case import all_cases, has, needs, take, takes_arrays
+from tests.laws.case import all_cases, first_of_its_estimator, has, needs, take, takes_arrays
 
 
 def test_every_public_estimator_has_a_case():
@@ -82,6 +82,8 @@ def test_integer_weights_equal_repeated_rows(case):
     weighted = case.make().fit(*data, sample_weight=weights)
     repeated = case.make().fit(*take(data, np.repeat(np.arange(weights.size), weights)))
     assert_close(case, weighted, repeated, data, data)
+    assert_same_posterior(weighted, repeated)
+    assert_same_evidence(weighted, repeated)
 
 
 @needs(lambda case: case.in_units)
@@ -89,7 +91,44 @@ def test_integer_weights_equal_repeated_rows(case):
 def test_units_change_nothing_else(case, factor):
     data = case.sample()
     converted, scale = case.in_units(factor, *data)
-    assert_close(case, case.fitted, case.make().fit(*converted), data, converted, scale)
+    other = case.make().fit(*converted)
+    assert_close(case, case.fitted, other, data, converted, scale)
+    assert_same_evidence(case.fitted, other, -case.rescaled(*data) * np.log(factor))
+
+
+@needs(lambda case: case.shifted)
+def test_a_far_origin_loses_no_digits(case):
+    data = case.sample()
+    moved, offset = case.shifted(1e7, *data)
+    expected, found = case.ask(case.fitted, data), case.ask(case.make().fit(*moved), moved) - offset
+    tolerance = 1e-4 if case.fitted.diagnostics().ess is None else 0.08
+    assert np.sqrt(np.mean((found - expected) ** 2)) <= tolerance * expected.std()
+
+
+@needs(lambda case: not case.in_order)
+def test_the_order_of_the_rows_changes_nothing(case):
+    data = case.sample()
+    other = case.make().fit(*take(data, np.random.default_rng(3).permutation(len(data[0]))))
+    expected, found = case.ask(case.fitted, data), case.ask(other, data)
+    assert np.sqrt(np.mean((found - expected) ** 2)) <= 0.1 * expected.std()
+
+
+def assert_same_posterior(model, other):
+    first, second = model.summary(), other.summary()
+    assert list(first.index) == list(second.index)
+    tolerance = 1e-4 if model.diagnostics().ess is None else 0.2
+    for figure in ("mean", "sd"):
+        assert ((first[figure] - second[figure]).abs() <= tolerance * first["sd"] + 1e-12).all()
+
+
+def assert_same_evidence(model, other, change=0.0):
+    try:
+        first = model.evidence()
+    except (AttributeError, pr.PriorlyError):
+        return
+    second = other.evidence()
+    tolerance = 1e-3 + 5 * np.hypot(first.std_error, second.std_error)
+    assert second.log_value == pytest.approx(first.log_value + change, abs=tolerance)
 
 
 def assert_close(case, model, other, data, other_data, scale=1.0, sampled=0.08):
@@ -122,6 +161,82 @@ def test_a_capped_fit_says_that_it_failed(case):
         verdict = case.make(**case.capped).fit(*case.sample()).diagnostics()
     assert verdict.ok is False
     assert verdict.advice
+
+
+def test_every_estimator_with_a_cap_has_a_capped_case():
+    capped = {case.estimator for case in all_cases() if case.capped} | {"LinearRegression"}
+    assert {
+        n for n in ESTIMATORS if "max_iter" in inspect.signature(getattr(pr, n)).parameters
+    } <= capped
+
+
+def assert_finite_or_refused(case, seen, asked, naming=""):
+    try:
+        model = case.fitted if seen is None else case.make().fit(*seen)
+        answers = case.ask(model, asked)
+    except pr.PriorlyError as error:
+        refusal = str(error)
+    else:
+        refusal = naming
+        assert np.isfinite(answers).all()
+        assert np.isfinite(model.summary()[["q05", "q50", "q95"]].to_numpy(float)).all()
+    assert naming in refusal
+
+
+def with_cell(data, kinds, value):
+    """Copies of the data, each with `value` in row 4 of one column whose dtype is of these kinds."""
+    for at, part in enumerate(data):
+        frame = pd.DataFrame(part)
+        for name in [name for name in frame if frame[name].dtype.kind in kinds][:2]:
+            changed = frame.copy()
+            changed.loc[4, name] = value
+            if not isinstance(part, pd.DataFrame):
+                changed = changed.to_numpy().reshape(np.shape(part))
+            yield name, (*data[:at], changed, *data[at + 1 :])
+
+
+@pytest.mark.filterwarnings("ignore::priorly.errors.CheckWarning")
+@pytest.mark.parametrize("rows", [[0], [0, 1] * 6], ids=["one", "two-repeated"])
+@needs(first_of_its_estimator)
+def test_degenerate_data_give_finite_answers_or_an_error(case, rows):
+    data = take(case.sample(), np.array(rows))
+    assert_finite_or_refused(case, data, data)
+
+
+@needs(first_of_its_estimator)
+def test_a_gap_is_integrated_out_or_refused(case):
+    for _, data in with_cell(case.sample(), "f", np.nan):
+        assert_finite_or_refused(case, data, case.sample())
+
+
+@needs(first_of_its_estimator)
+def test_what_no_model_could_produce_is_refused(case):
+    data = case.sample()
+    impossible = [changed for _, changed in with_cell(data, "f", np.inf)]
+    impossible += [(*data[:-1], data[-1][:-1])] * (len(data) > 1)
+    for changed in impossible:
+        with pytest.raises(pr.PriorlyError):
+            case.make().fit(*changed)
+    if "sample_weight" in inspect.signature(case.make().fit).parameters:
+        with pytest.raises(pr.PriorlyError, match="negative"):
+            case.make().fit(*data, sample_weight=np.arange(len(data[0])) - 1.0)
+
+
+def test_an_unseen_label_gets_an_answer_or_an_error_that_names_it(case):
+    for _, data in with_cell(case.sample(), "OU", "stranger"):
+        assert_finite_or_refused(case, None, data, "stranger")
+
+
+@needs(lambda case: isinstance(case.sample()[0], pd.DataFrame))
+def test_answers_follow_names_and_not_positions(case):
+    table, *rest = case.sample()
+    labelled = [name for name in table if table[name].dtype.kind == "O"]
+    codes = {
+        name: pd.CategoricalDtype(sorted(table[name].dropna().unique())[::-1]) for name in labelled
+    }
+    turned = table.astype(codes).iloc[:, ::-1].set_axis(table.index[::-1])
+    expected = case.ask(case.fitted, (table, *rest))
+    np.testing.assert_allclose(case.ask(case.fitted, (turned, *rest)), expected, 1e-9, 1e-12)
 
 
 def test_no_rows_are_refused_and_the_old_fit_stays(case):

@@ -13,7 +13,7 @@ import pytest
 
 import priorly as pr
 from priorly.io.archive import FORMAT, read_archive, write_archive
-from tests.laws.case import all_cases, has, needs, take
+from tests.laws.case import all_cases, first_of_its_estimator, has, needs, take
 from tests.laws.keep import FOLDER, record
 
 MOST_KEPT_BYTES = 400_000
@@ -57,10 +57,6 @@ def test_files_of_earlier_releases_open(case):
 def test_no_kept_file_has_lost_its_case():
     kept = {path.name.rsplit(".", 2)[0] for path in FOLDER.glob("*.priorly")}
     assert kept <= {str(case) for case in all_cases()}
-
-
-def first_of_its_estimator(case):
-    return case is next(other for other in all_cases() if other.estimator == case.estimator)
 
 
 @needs(first_of_its_estimator)

@@ -24,9 +24,14 @@ def in_units(factor, x, groups):
     return (x * factor, groups), factor
 
 
+def shifted(offset, x, groups):
+    return (x + offset, groups), offset
+
+
+MEASURED = {"in_units": in_units, "rescaled": lambda x, groups: x.size}
 CASES = [
-    case("normal", dist.Normal, lambda rng, means: rng.normal(means), in_units=in_units),
-    case("waits", dist.Exponential, lambda rng, means: rng.exponential(means), in_units=in_units),
+    case("normal", dist.Normal, lambda rng, means: rng.normal(means), shifted=shifted, **MEASURED),
+    case("waits", dist.Exponential, lambda rng, means: rng.exponential(means), **MEASURED),
     case("empirical", dist.Poisson, lambda rng, means: rng.poisson(means), "empirical"),
     case(
         "mixture",

@@ -42,6 +42,8 @@ def case(estimator, label, data, **arguments):
         arguments,
         predictive=None if data is two_outputs else lambda model, X, y: (model.predictive(X), y),
         in_units=in_units,
+        rescaled=lambda X, y: y.size * measured,
+        shifted=lambda offset, X, y: ((X + offset, y + offset * measured), offset * measured),
         capped={"max_iter": 1},
     )
 

@@ -22,6 +22,10 @@ def table(rng):
     )
 
 
+def shifted(offset, rows):
+    return (rows.assign(x=rows.x + offset),), 0.0
+
+
 def case(label, formula, family, **options):
     response = formula.split()[0]
 
@@ -37,6 +41,8 @@ def case(label, formula, family, **options):
         answer=lambda model, rows: model.predictive(rows).mean(),
         predictive=lambda model, rows: (model.predictive(rows), rows[response]),
         in_units=in_units,
+        rescaled=lambda rows: len(rows) * (family in ("gaussian", "student-t")),
+        shifted=None if label in ("exact", "grouped") else shifted,
         capped=None if label == "exact" else {"max_iter": 1},
         exempt={"updates_agree_with_one_fit": "it has no sound update"}
         if "|" in formula or family == "ordinal"

@@ -52,6 +52,8 @@ CASES = [
         answer=lambda model, X: model.predictive(X, 0).mean(),
         predictive=lambda model, X: (model.predictive(X, 0), np.nan_to_num(X[:, 0])),
         in_units=lambda factor, X: ((X * [factor, 1, 1 / factor],), factor),
+        rescaled=lambda X: np.isfinite(X).sum(axis=0) @ [1, 0, -1],
+        shifted=lambda offset, X: ((X + offset,), offset),
         capped={"max_iter": 1},
         exempt=_FROZEN,
     )
@@ -64,6 +66,8 @@ CASES = [
         answer=lambda model, rows: model.predictive(rows, "visits").mean(),
         predictive=lambda model, rows: (model.predictive(rows, "visits"), rows.visits),
         in_units=lambda factor, rows: ((rows.assign(x=rows.x * factor),), 1.0),
+        rescaled=lambda rows: rows.x.count(),
+        shifted=lambda offset, rows: ((rows.assign(x=rows.x + offset),), 0.0),
         capped={"max_iter": 1},
         exempt=_FROZEN,
     ),
@@ -73,6 +77,8 @@ CASES = [
             "arrays",
             low_rank,
             in_units=lambda factor, X: ((X * factor,), 1.0),
+            rescaled=np.size,
+            shifted=lambda offset, X: ((X + offset,), 0.0),
             capped={"max_iter": 1},
             exempt={"updates_agree_with_one_fit": "its scaling is frozen; see its own tests"},
         )

@@ -42,6 +42,8 @@ CASES = [
         {"calibrate": False},
         predictive=_predictive,
         in_units=lambda factor, X, y: ((X.assign(x=X.x * factor), y), 1.0),
+        rescaled=lambda X, y: X.x.count(),
+        shifted=lambda offset, X, y: ((X.assign(x=X.x + offset), y), 0.0),
     ),
     Case(
         "TopicModel",
@@ -58,6 +60,7 @@ CASES = [
         answer=lambda model, pairs, y: model.predict(pairs),
         predictive=_predictive,
         in_units=lambda factor, pairs, y: ((pairs, y * factor), factor),
+        shifted=lambda offset, pairs, y: ((pairs, y + offset), offset),
         capped={"max_iter": 1},
     ),
 ]

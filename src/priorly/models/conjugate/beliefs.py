@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
+from priorly.distributions.base import Scalar
 from priorly.distributions.families import Family, Statistics
+from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError
 from priorly.models.conjugate.batch import Rows
 from priorly.numerics.arrays import Vector
@@ -24,8 +26,26 @@ def check_possible(family: Family, prior: Any, data: Statistics) -> None:
         )
 
 
+def average(laws: list[Any]) -> Any:
+    """The equal mixture of like distributions, side by side if they are of single numbers."""
+    first = laws[0]
+    if not isinstance(first, Scalar):
+        return dist.Mixture(laws)
+    stacks: dict[str, Any] = {
+        name: np.stack([np.broadcast_to(law.parameters[name], first.shape) for law in laws], -1)
+        for name in first.parameters
+    }
+    return Averaged(type(first)(**stacks))
+
+
 def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-    """The distribution of each named part of the parameter, led by the groups' `shape`."""
+    """The distribution of each named part of the parameter, led by the groups' `shape`.
+
+    A list stands for equally likely beliefs.
+    """
+    if isinstance(belief, list):
+        found = [family.marginals(one) for one in belief]
+        return {name: average([one[name] for one in found]) for name in found[0]}
     if isinstance(belief, dist.PointMass):
         parts = family.named(belief.value).items()
         return {name: dist.PointMass(np.broadcast_to(v, shape + np.shape(v))) for name, v in parts}
@@ -41,11 +61,11 @@ def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, 
 
 
 def summarise(
-    family: Family, prior: Any, data: Statistics, groups: Any, categories: Any
+    family: Family, posterior: Any, data: Statistics, groups: Any, categories: Any
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The summary table, and the distributions of its rows."""
     leading = [] if groups is None else [groups.tolist()]
-    parts = marginals(family, family.posterior(prior, data), np.shape(data.count))
+    parts = marginals(family, posterior, np.shape(data.count))
     names = []
     for name, part in parts.items():
         axes = list(leading)

@@ -1,4 +1,4 @@
-"""Empirical Bayes: the prior under which many groups' data are most probable."""
+"""Empirical Bayes: the prior that the groups share, learned from their data."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,16 @@ import pandas as pd
 
 from priorly.distributions.families import Family, Statistics
 from priorly.errors import PriorlyError
+from priorly.inference.newton import Mode
 from priorly.inference.results import Diagnostics
+from priorly.inference.tempering import temper
 from priorly.numerics.arrays import Vector
 from priorly.numerics.threads import map_threads, slices
 
 METHOD = "empirical Bayes"
 _LEAST_GROUPS = 3
-_FEW_GROUPS = 30
+_FEW_GROUPS, _MOST_AVERAGED_NUMBERS = 500, 12
+_DRAWS = 100
 _PILOT_GROUPS = 10_000
 _BLOCK = 2**14
 _BOUND = 25.0
@@ -27,7 +30,8 @@ _CLEAR_GAIN = 1.35
 Objective = Callable[[Vector], float]
 
 
-def learn_prior(family: Family, data: Statistics) -> tuple[Any, Diagnostics]:
+def learn_prior(family: Family, data: Statistics) -> tuple[Any, list[Any] | None, Diagnostics]:
+    """The prior of greatest evidence, and for few groups draws from its posterior."""
     data = data[data.count > 0]
     n_groups = len(data.count)
     if n_groups < _LEAST_GROUPS:
@@ -49,7 +53,12 @@ def learn_prior(family: Family, data: Statistics) -> tuple[Any, Diagnostics]:
             free, settled = _search(cost, free, n_groups)
     else:
         free, settled = _search(cost, start, n_groups)
-    alike = np.append(free[:-1], _BOUND)
+    best, alike = family.from_free(free, pooled), np.append(free[:-1], _BOUND)
+    if n_groups <= _FEW_GROUPS and free.size <= _MOST_AVERAGED_NUMBERS:
+        draws, reached = _sample(cost, start, n_groups)
+        advice = "" if reached else "The draws of the prior did not settle: give a prior."
+        verdict = Diagnostics(reached, f"{METHOD}, averaged over the prior", advice=advice)
+        return best, [family.from_free(draw, pooled) for draw in draws], verdict
     if not settled:
         advice = "The search for the prior did not settle: give a prior."
     elif cost(alike) - cost(free) < _CLEAR_GAIN:
@@ -58,13 +67,22 @@ def learn_prior(family: Family, data: Statistics) -> tuple[Any, Diagnostics]:
             "The groups differ no more than chance would make them, so the learned prior is "
             "uncertain and the intervals are too narrow: give a prior, or fit a grouped Regression."
         )
-    elif n_groups < _FEW_GROUPS:
-        advice = (
-            f"With {n_groups} groups, taking the prior as known makes intervals a little narrow."
-        )
     else:
         advice = ""
-    return family.from_free(free, pooled), Diagnostics(settled, METHOD, advice=advice)
+    return best, None, Diagnostics(settled, METHOD, advice=advice)
+
+
+def _sample(cost: Objective, start: Vector, n_groups: int) -> tuple[Any, bool]:
+    """Each number has a logistic prior, whose tail is that of a flat prior on the groups' SD."""
+
+    def penalised(free: Vector) -> float:
+        return cost(free.clip(-_BOUND, _BOUND)) + 2 * float(np.logaddexp(free / 4, -free / 4).sum())
+
+    peak = _search(penalised, start, n_groups)[0].round(4)
+    bends, axes = np.linalg.eigh(_curvature(penalised, peak))
+    mode = Mode(peak, 0.0, axes / np.sqrt(np.maximum(bends, 0.1)), True, 0)
+    draws, reached = temper(lambda free: -penalised(free), mode, _DRAWS, np.random.default_rng(0))
+    return draws.clip(-_BOUND, _BOUND), reached
 
 
 def _pool(data: Statistics) -> Statistics:

@@ -102,6 +102,7 @@ class Conjugate(ConjugateVerbs):
             "family_": family,
             "statistics_": None,
             "chosen_prior_": self.prior,
+            "prior_draws_": None,
             "groups_": None,
             "categories_": categories,
             "forgetting_": float(self.forgetting),
@@ -147,8 +148,9 @@ class Conjugate(ConjugateVerbs):
 
     def _from_shard(self, state: dict[str, Any], shard: GroupedStatistics) -> dict[str, Any]:
         family, prior, diagnostics = state["family_"], state["chosen_prior_"], _EXACT
+        draws = None
         if self._is_empirical:
-            prior, diagnostics = learn_prior(family, shard.statistics)
+            prior, draws, diagnostics = learn_prior(family, shard.statistics)
         elif prior is not None:
             beliefs.check_possible(family, prior, shard.statistics)
         return {
@@ -156,6 +158,7 @@ class Conjugate(ConjugateVerbs):
             "groups_": shard.groups,
             "fingerprint_": shard.fingerprint,
             "chosen_prior_": prior,
+            "prior_draws_": draws,
             "diagnostics_": diagnostics,
             "rows_": None,
         }

@@ -30,6 +30,7 @@ class ConjugateVerbs(Mergeable):
     family_: Family
     statistics_: Statistics
     chosen_prior_: Any
+    prior_draws_: list[Any] | None
     groups_: Array | None
     categories_: Array | None
     rows_: batch.Rows | None = None
@@ -63,8 +64,15 @@ class ConjugateVerbs(Mergeable):
     @property
     def posterior_(self) -> Any:
         """A distribution; with groups, an array of them in the order of `groups_`."""
-        prior = self._prior()
-        return self.family_.posterior(prior, self.statistics_)
+        self._require_fit()
+        found = self._posterior(self.statistics_)
+        return beliefs.average(found) if isinstance(found, list) else found
+
+    def _posterior(self, data: Statistics) -> Any:
+        if self.prior_draws_ is None:
+            return self.family_.posterior(self._prior(), data)
+        # The draws have met every group's data already, so their weights stay equal.
+        return [self.family_.update(one, data) for one in self.prior_draws_]
 
     @property
     def mle_(self) -> Any:
@@ -75,8 +83,9 @@ class ConjugateVerbs(Mergeable):
 
     @property
     def map_(self) -> Any:
-        """The posterior's mode."""
-        return self.posterior_.mode()
+        """The posterior's mode, under `prior_`."""
+        prior = self._prior()
+        return self.family_.posterior(prior, self.statistics_).mode()
 
     @property
     def data_digest_(self) -> str:
@@ -102,7 +111,8 @@ class ConjugateVerbs(Mergeable):
         A group that the fit has not seen gets the prior's answer. For categories, the values are
         positions in `categories_`.
         """
-        prior, family, data = self._prior(), self.family_, self.statistics_
+        self._require_fit()
+        family, data = self.family_, self.statistics_
         if groups is not None:
             if self.groups_ is None:
                 raise PriorlyError("this model was fitted without groups, so predictive takes none")
@@ -111,7 +121,9 @@ class ConjugateVerbs(Mergeable):
         name = "trials" if type(family) is DirichletMultinomialFamily else family.size_name
         size = self._size(name, trials, exposure)
         size = np.broadcast_arrays(1.0 if size is None else size, data.count)[0]
-        return family.predictive(family.posterior(prior, data), size)
+        if isinstance(found := self._posterior(data), list):
+            return beliefs.average([family.predictive(one, size) for one in found])
+        return family.predictive(found, size)
 
     def evidence(self, widen: float = 1.0) -> Evidence:
         """The log probability of the rows. `widen` multiplies the SD of a default prior."""
@@ -138,10 +150,13 @@ class ConjugateVerbs(Mergeable):
 
     def _summary(self, chosen: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
         """The table for some of the groups, and the distributions of its rows."""
-        prior, data, groups = self._prior(), self.statistics_, None
+        self._require_fit()
+        data, groups = self.statistics_, None
         if self.groups_ is not None:
             data, groups = data[chosen], self.groups_[chosen]
-        return beliefs.summarise(self.family_, prior, data, groups, self.categories_)
+        return beliefs.summarise(
+            self.family_, self._posterior(data), data, groups, self.categories_
+        )
 
     def describe(self, most: int = 60) -> str:
         self._require_fit()

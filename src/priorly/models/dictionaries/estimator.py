@@ -18,6 +18,7 @@ from priorly.models.dictionaries.learning import (
     depth_for,
 )
 from priorly.models.dictionaries.pursuit import Codes, Dictionary, encode
+from priorly.models.dictionaries.sampling import MOST_ROWS, Rates, sample_rates, squared_errors
 from priorly.models.sizing import column_names
 from priorly.numerics.arrays import Matrix
 from priorly.numerics.random import generator
@@ -45,8 +46,10 @@ class DictionaryLearning(LinearCodes):
     _parts: ClassVar = {
         "Dictionary": Part(Dictionary, shapes={"atoms": "k p", "uses": "k", "slabs": "k"}),
         "Moments": Part(Moments, shapes={"counts": "k", "second": "sets k k", "cross": "k p"}),
+        "Rates": Part(Rates, shapes={"means": "n", "sds": "n", "slabs": "k"}),
     }
     dictionary_: Dictionary
+    rates_: Rates
     moments_: Moments
     unit_: float
     seed_: int
@@ -87,6 +90,12 @@ class DictionaryLearning(LinearCodes):
             not wanted and uses.size >= MOST_ATOMS
         )
         state |= {"dictionary_": dictionary, "moments_": moments, "n_components_": uses.size}
+        old = state.get("rates_")
+        if old is None or old.slabs.size != uses.size or old.rows <= len(X):
+            some = X[rng.permutation(len(X))[:MOST_ROWS]] / state["unit_"]
+            with single_threaded_blas():
+                weights = _codes(dictionary, some).dense(uses.size)
+                state["rates_"] = sample_rates(dictionary, some, weights, rng)
         state |= {"size_chances_": size_probabilities(learner.bounds), "n_iter_": found.iterations}
         verdict = judge_ascent("EM on greedily chosen atoms", found.converged, crowded)
         return self._accept(verdict, **state | {"seed_": int(rng.integers(2**63))})
@@ -97,6 +106,8 @@ class DictionaryLearning(LinearCodes):
             atoms.shape == self.moments_.cross.shape == (self.n_components_, self.n_features_in_),
             "its arrays disagree",
         )
+        sizes = self.rates_.means.size - 1, self.rates_.slabs.size
+        require(sizes == (len(atoms),) * 2, "its rates disagree with its atoms")
 
     @property
     def components_(self) -> Matrix:
@@ -107,12 +118,10 @@ class DictionaryLearning(LinearCodes):
     @property
     def noise_variance_(self) -> float:
         self._require_fit()
-        return self.dictionary_.noise * self.unit_**2
+        return float(self.rates_.means[-1] * self.unit_**2)
 
     def _codes(self, X: Matrix) -> Codes:
-        gaps = np.isnan(X)
-        seen = (~gaps).astype(np.float64) if gaps.any() else None
-        return encode(self.dictionary_, np.nan_to_num(X / self.unit_), seen, depth_for(X.shape[1]))
+        return _codes(self.dictionary_, X / self.unit_)
 
     def transform(self, X: Any) -> Matrix:
         """Each row's weight on each atom; most are zero."""
@@ -123,7 +132,7 @@ class DictionaryLearning(LinearCodes):
         return self.unit_ * np.vstack(parts)
 
     def predictive(self, X: Any) -> dist.Normal:
-        """Each cell's distribution given its row's known cells, and the atoms that those choose."""
+        """Each cell's distribution given its row's known cells, centred on the row's likeliest code."""
         X = self._validate(X)
         atoms = np.vstack([self.components_, np.zeros(X.shape[1])])
         means, variances = np.empty((2, *X.shape))
@@ -131,15 +140,20 @@ class DictionaryLearning(LinearCodes):
             codes = self._codes(X[rows])
             own = atoms[codes.atoms]
             means[rows] = (codes.means[:, None, :] @ own)[:, 0]
-            variances[rows] = (codes.covariances @ own * own).sum(axis=1) + self.dictionary_.noise
-        return dist.Normal(self.unit_ * means, self.unit_ * np.sqrt(variances))
+            given = X[rows] / self.unit_, codes.dense(self.n_components_)
+            sampled = squared_errors(self.components_, self.rates_, *given)
+            # The sampler moves one atom at a time, which is slow where the chosen ones are alike.
+            variances[rows] = np.maximum((codes.covariances @ own * own).sum(axis=1), sampled)
+        sds = np.sqrt(self.unit_**2 * variances + self.noise_variance_)
+        return dist.Normal(self.unit_ * means, sds)
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """Given the codes: the distribution of the noise variance, and of each atom's chance of use."""
-        variance, moments = self.noise_variance_, self.moments_
-        shape = moments.cells / 2 + 3
-        uses = dist.Beta(moments.counts + 0.1, moments.rows - moments.counts + 1)
+        """Given the atoms: the distribution of the noise variance, and of each atom's chance of use."""
+        variance, (means, sds, *_) = self.noise_variance_, self.rates_
+        shape, shares = 2 + (means[-1] / sds[-1]) ** 2, means[:-1]
+        masses = np.maximum(shares * (1 - shares) / (sds[:-1] ** 2 + 1e-18) - 1, 1.0)
+        uses = dist.Beta(masses * shares, masses * (1 - shares))
         return {"noise variance": dist.InverseGamma(shape, (shape - 1) * variance), "use": uses}
 
     def summary(self) -> pd.DataFrame:
@@ -158,8 +172,14 @@ class DictionaryLearning(LinearCodes):
         draw_table(
             left, self.components_.T, column_names(vars(self)), range(self.n_components_), "Atoms"
         )
-        right.bar(range(self.n_components_), 100 * self.dictionary_.uses, color=INK)
+        right.bar(range(self.n_components_), 100 * self.rates_.means[:-1], color=INK)
         right.set_title("Rows that use each atom, %", fontsize=10)
         left.set_xlabel("atom")
         right.set_xlabel("atom")
         return figure
+
+
+def _codes(dictionary: Dictionary, x: Matrix) -> Codes:
+    gaps = np.isnan(x)
+    seen = (~gaps).astype(np.float64) if gaps.any() else None
+    return encode(dictionary, np.nan_to_num(x), seen, depth_for(x.shape[1]))

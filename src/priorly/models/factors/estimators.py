@@ -17,6 +17,7 @@ from priorly.io.partitions import Held, Source, add
 from priorly.io.parts import Part
 from priorly.models.base import check_weights, digest_rows
 from priorly.models.codes import LinearCodes
+from priorly.models.factors.doubt import spread
 from priorly.models.factors.engine import (
     Data,
     Factors,
@@ -233,12 +234,14 @@ class LinearFactors(LinearCodes):
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """The distribution of the loadings and means, given the factors' axes, and of the noise."""
+        """The distribution of the loadings, turned to be orthogonal, the means and the noise."""
         state, unit = self._factors, self.unit_
-        sds = np.maximum(np.sqrt(state.doubts.diagonal(0, 1, 2)) * unit[:, None], 1e-150)
+        with single_threaded_blas():
+            found = spread(state, self.scatter_.count)
+        sds = np.maximum(found.loadings * unit[:, None], 1e-150)
         noise = slice(1 if self._shared else None)
         # A column with next to no rows would otherwise have a noise variance with no moments.
-        shapes = np.maximum(state.shapes * (1e12 if state.point else 1), 3.0)
+        shapes = np.maximum(found.shapes, 3.0)
         return {
             "loading": dist.Normal(self.components_.T, sds[:, :-1]),
             "mean": dist.Normal(self.mean_, sds[:, -1]),

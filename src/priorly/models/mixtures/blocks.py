@@ -6,14 +6,15 @@ clusters and rows are (n_clusters, n_rows). A missing value is NaN, and is integ
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from priorly import distributions as dist
 from priorly.distributions.base import Distribution
 from priorly.distributions.families import Family, Statistics
-from priorly.numerics.arrays import Matrix, Vector
+from priorly.inference.missing import share_readouts
+from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 
 Collect = Callable[[Matrix], tuple[Statistics, float]]
@@ -22,6 +23,20 @@ Expect = Callable[[Matrix], tuple[Matrix, Collect]]
 """From some rows: their expected log-likelihoods, and how to collect their statistics."""
 
 _PROBE = 1e-3
+
+
+class Slopes(NamedTuple):
+    """Gradients in each cluster's whitened parameters, as `inference.missing` has them."""
+
+    values: Array  # of each row's log-likelihood, (n_clusters, n_rows, n_slopes)
+    readouts: Array  # of each of the marginals, (n_clusters, n_marginals, n_slopes)
+    gaps: Array  # the covariance that gaps give the values, summed over the rows
+
+    @classmethod
+    def without_gaps(cls, values: Array, readouts: Array) -> "Slopes":
+        count, _, size = values.shape
+        readouts = np.broadcast_to(readouts, (count, *readouts.shape[-2:]))
+        return cls(values, readouts, np.zeros((count, size, size)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +62,13 @@ class Block:
 
     def marginals(self, data: Statistics) -> dict[str, Any]:
         """By name, the posterior of what each cluster has for a mean or a share."""
+        raise NotImplementedError
+
+    def n_slopes(self, correlated: bool) -> int:
+        """A cluster's parameters, with or without those that link columns."""
+        return 1
+
+    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
         raise NotImplementedError
 
     def embed(self, rows: Matrix) -> Matrix:
@@ -118,6 +140,14 @@ class Categories(Block):
         names = (f"{self.columns[0]}={level}" for level in self.levels)
         return {name: dist.Beta(counts[:, at], rest[:, at]) for at, name in enumerate(names)}
 
+    def n_slopes(self, correlated: bool) -> int:
+        return len(self.levels)
+
+    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+        masses = self.concentration + data.total
+        surprises = (self._indicators(rows) - self._chances(data)[:, None]) * ~np.isnan(rows)
+        return Slopes.without_gaps(surprises / np.sqrt(masses)[:, None], share_readouts(masses))
+
     def spread(self, marginal: int, mean: float) -> float:
         return max(mean * (1 - mean), 0.01) ** 0.5
 
@@ -169,6 +199,16 @@ class Paired(Block):
     def marginals(self, data: Statistics) -> dict[str, Any]:
         found = self.family.marginals(self.family.update(self.prior, data))
         return {f"{self.columns[0]} ({name})": law for name, law in found.items()}
+
+    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+        (x, seen), family = self._complete(rows), self.family
+        belief = family.update(self.prior, data)
+        probe = Statistics(np.ones((x.size, 1)), family.statistic(x)[:, None])
+        middle = belief.mean()
+        step = _PROBE * np.minimum(belief.std(), middle - belief.support[0])
+        change = family.log_likelihood(middle, probe) - family.log_likelihood(middle - step, probe)
+        values = np.nan_to_num(change * belief.std() / (step + 1e-300)).T * seen
+        return Slopes.without_gaps(values[:, :, None], np.ones((len(family.marginals(belief)), 1)))
 
     def spread(self, marginal: int, mean: float) -> float:
         # The parameter may be on another scale than the rows, as an exponential's rate is.

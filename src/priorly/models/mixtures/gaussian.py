@@ -13,7 +13,7 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.base import Distribution
 from priorly.distributions.families import Statistics
-from priorly.models.mixtures.blocks import Block, Collect, Expect
+from priorly.models.mixtures.blocks import Block, Collect, Expect, Slopes
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.jit import kernel
 from priorly.numerics.special import special
@@ -188,6 +188,15 @@ class DiagonalGaussian(Gaussian):
     def by_column(self, belief: Belief) -> tuple[Matrix, ...]:
         return belief.mean, belief.dof, belief.scale / belief.dof, belief.strength
 
+    def n_slopes(self, correlated: bool) -> int:
+        return 2 * self.centre.size
+
+    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+        mean, strength, dof, scale = (part[:, None] for part in self.belief(data))
+        white = (self.standardise(rows) - mean) * np.sqrt(dof / scale)
+        values = np.dstack([white / np.sqrt(strength), (white**2 - 1) / np.sqrt(2 * dof)])
+        return Slopes.without_gaps(np.nan_to_num(values), np.eye(rows.shape[1], values.shape[2]))
+
     def column_laws(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
         mean, dof, variance, strength = (
             part[:, column] for part in self.by_column(self.belief(data))
@@ -312,6 +321,29 @@ class FullGaussian(Gaussian):
             np.einsum("ki,kij,kj->k", away, precision, away) + self.centre.size / belief.strength
         )
         return self._refitted(belief, precision.diagonal(0, 1, 2), distances)
+
+    def n_slopes(self, correlated: bool) -> int:
+        return (
+            self.centre.size * (self.centre.size + 3) // 2 if correlated else 2 * self.centre.size
+        )
+
+    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+        mean, strength, dof, scale = self.belief(data)
+        size, root = self.centre.size, np.linalg.cholesky(scale / dof[:, None, None])
+        whitener = np.linalg.inv(root)
+        found = fill_gaps(self.standardise(rows), mean, whitener.mT @ whitener)
+        white = found.offsets @ whitener.mT
+        a, b = np.triu_indices(size) if correlated else np.diag_indices(size)
+        products = white[..., a] * white[..., b] - (a == b)
+        gaps = np.zeros((len(mean), size + a.size, size + a.size))
+        if found.gappy.size:
+            unknown = whitener[:, None] @ found.covariances @ whitener.mT[:, None]
+            products[:, found.gappy] += unknown[..., a, b][:, found.patterns]
+            totals = np.array([np.bincount(found.patterns, own) for own in shares[:, found.gappy]])
+            gaps[:, :size, :size] = np.einsum("kp,kpij->kij", totals / strength[:, None], unknown)
+        products /= np.sqrt(dof[:, None, None] * (1 + (a == b)))
+        values = np.dstack([white / np.sqrt(strength)[:, None, None], products])
+        return Slopes(values, np.pad(root, ((0, 0), (0, 0), (0, a.size))), gaps)
 
     def _free(self, belief: Belief) -> Vector:
         return belief.dof if self.point else belief.dof - self.centre.size + 1

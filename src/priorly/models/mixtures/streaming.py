@@ -60,6 +60,7 @@ def search_streamed(
     order = np.argsort(-found.state.tally.counts.round(6), kind="stable")
     return state | {
         "clusters_": found.state.keep(order),
+        "widening_": state["widening_"][order],
         "n_iter_": found.iterations,
         "diagnostics_": replace(verdict, advice=verdict.advice or advice),
     }

@@ -12,11 +12,13 @@ from priorly.distributions.base import POSITIVE
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import Climb, judge_ascent, size_probabilities
+from priorly.inference.missing import widened
 from priorly.inference.results import Evidence
 from priorly.io.parts import Part
 from priorly.models.base import check_count, digest_rows
 from priorly.models.lazy import blank_answer
 from priorly.models.mixtures.blocks import Block, Categories, Paired
+from priorly.models.mixtures.doubt import cluster_widening
 from priorly.models.mixtures.engine import Clusters, Rows, Shares, Tally, log_joint
 from priorly.models.mixtures.gaussian import DiagonalGaussian, FullGaussian
 from priorly.models.mixtures.search import MOST_CLUSTERS, Search
@@ -50,6 +52,7 @@ class MixtureVerbs(SelfSizing):
     concentration: float
     random_state: Any
     clusters_: Clusters
+    widening_: Matrix
     n_rows_: int
     seed_: int
     data_digest_: str
@@ -73,10 +76,12 @@ class MixtureVerbs(SelfSizing):
             )
             shares = Shares("point", penalty=0.5 * free * float(np.log(rows.weights.sum())))
         with single_threaded_blas(), Progress("Finding clusters") as progress:
-            search = Search(_merged(rows), wanted, self.max_iter, rng, progress)
+            search = Search(distinct := _merged(rows), wanted, self.max_iter, rng, progress)
             found = search.run(Clusters(blocks, shares, Tally.empty(blocks, 1)))
-        state = found.state.keep(np.argsort(-found.state.tally.counts.round(6), kind="stable"))
+            state = found.state.keep(np.argsort(-found.state.tally.counts.round(6), kind="stable"))
+            factors = cluster_widening(state, distinct)
         facts = {
+            "widening_": factors,
             "n_rows_": rows.weights.size,
             "data_digest_": digest_rows(*rows.parts, rows.weights),
         }
@@ -133,6 +138,9 @@ class MixtureVerbs(SelfSizing):
             np.argsort(np.where(after.memory.counts > 0, remembered, before.size), kind="stable")
         )
         state["clusters_"] = replace(after, memory=None, entropy=after.entropy + before.entropy)
+        if after.size != before.size or 2 * before.tally.counts.sum() < after.tally.counts.sum():
+            with single_threaded_blas():
+                state["widening_"] = cluster_widening(after, _merged(rows))
         state["data_digest_"] = self.data_digest_[:16] + digest_rows(*rows.parts, rows.weights)[:16]
         advice = "Approximate: earlier rows keep the memberships that they were given."
         verdict = state["diagnostics_"]
@@ -236,7 +244,8 @@ class MixtureVerbs(SelfSizing):
         laws = {"share": dist.Beta(masses + 1e-9, np.maximum(masses.sum() - masses, 1e-9))}
         for block, data in zip(state.blocks, state.tally.statistics, strict=True):
             laws |= {f"mean {name}": law for name, law in block.marginals(data).items()}
-        return laws
+        pairs = zip(laws.items(), self.widening_.T, strict=True)
+        return {name: widened(law, factors) for (name, law), factors in pairs}
 
     def summary(self) -> pd.DataFrame:
         """Each cluster's share of the rows, and its mean or rate in each column."""

@@ -12,11 +12,13 @@ from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import judge_ascent
+from priorly.inference.missing import tempered
 from priorly.inference.results import Diagnostics, Evidence
 from priorly.io.bif import read_bif
 from priorly.io.columns import as_frame
 from priorly.models.base import Inputs, check_count, check_weights, digest_rows
 from priorly.models.networks import learning
+from priorly.models.networks.doubt import lost_counts
 from priorly.models.networks.network import Network, find, listed, parents_first
 from priorly.models.networks.questions import Oracle
 from priorly.models.networks.verbs import NetworkVerbs
@@ -40,6 +42,7 @@ class BayesianNetwork(NetworkVerbs):
     """
 
     counts_: list[Array] | None
+    lost_: list[Array]
     entropy_: float
     n_rows_: int
     data_digest_: str
@@ -99,15 +102,18 @@ class BayesianNetwork(NetworkVerbs):
             for at, own in enumerate(parents)
         ]
         network = Network(names, states, parents, learning.means(none, prior))
-        state = {"entropy_": 0.0, "n_rows_": len(frame), "seed_": self._seed()}
-        return self._learn(network, none, codes, weights, state | {"data_digest_": ""})
+        state: dict[str, Any] = {"entropy_": 0.0, "n_rows_": len(frame), "seed_": self._seed()}
+        state |= {"data_digest_": "", "lost_": [0.0] * len(names)}
+        return self._learn(network, none, codes, weights, state)
 
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Add rows to the tables' counts. The graph stays. Exact unless rows have gaps."""
         if not self.__sklearn_is_fitted__():
             return self.fit(table, sample_weight)
         codes, before = self._codes(table), self._counts()
-        state = {name: getattr(self, name) for name in ("entropy_", "seed_", "data_digest_")}
+        state = {
+            name: getattr(self, name) for name in ("entropy_", "lost_", "seed_", "data_digest_")
+        }
         state["n_rows_"] = self.n_rows_ + len(codes)
         return self._learn(self.network_, before, *_distinct(codes, sample_weight), state)
 
@@ -122,8 +128,9 @@ class BayesianNetwork(NetworkVerbs):
         state["data_digest_"] = state["data_digest_"][:32] + digest_rows(codes, weights)
         gappy = found.iterations or state["entropy_"]
         verdict = judge_ascent("EM over the gaps" if gappy else "exact", found.converged)
-        if gappy and verdict.ok:
-            verdict = replace(verdict, advice="Filled gaps count as seen, so intervals are narrow.")
+        masses = [table + self.concentration / table.size for table in counts]
+        lost = zip(state["lost_"], lost_counts(oracle, codes, weights, masses), strict=True)
+        state["lost_"] = [old + new for old, new in lost]
         network = replace(network, tables=learning.means(counts, self.concentration))
         return self._accept(verdict, network_=network, counts_=counts, **state)
 
@@ -132,6 +139,14 @@ class BayesianNetwork(NetworkVerbs):
         if self.counts_ is None:
             raise PriorlyError("this network's tables were given, not learned: call fit")
         return self.counts_
+
+    def _masses(self) -> list[Array]:
+        """Of each table's Dirichlet laws, less what gaps only seem to supply."""
+        tables = [table + self.concentration / table.size for table in self._counts()]
+        return [
+            tempered(table, 1 / (1 - lost / table.sum(axis=-1, keepdims=True)))
+            for table, lost in zip(tables, self.lost_, strict=True)
+        ]
 
     def _codes(self, table: Any, hidden: str | None = None) -> Array:
         network, frame = self._oracle.network, _frame(table)
@@ -165,9 +180,8 @@ class BayesianNetwork(NetworkVerbs):
     @property
     def posterior_(self) -> dict[str, Any]:
         """For each variable with several states, a Dirichlet for each row of its table."""
-        pairs = zip(self._counts(), self.network_.names, strict=True)
-        prior = self.concentration
-        return {name: dist.Dirichlet(c + prior / c.size) for c, name in pairs if c.shape[-1] > 1}
+        pairs = zip(self._masses(), self.network_.names, strict=True)
+        return {name: dist.Dirichlet(table) for table, name in pairs if table.shape[-1] > 1}
 
     def summary(self) -> pd.DataFrame:
         """Every entry of every table."""
@@ -179,7 +193,7 @@ class BayesianNetwork(NetworkVerbs):
         ]
         if self.counts_ is None:
             return summary_table(names, np.outer(net.values, [1, 0, 1, 1, 1]))
-        masses = [table + self.concentration / table.size for table in self.counts_]
+        masses = self._masses()
         own = np.concatenate([table.ravel() for table in masses])
         rest = np.concatenate([(t.sum(axis=-1, keepdims=True) - t).ravel() for t in masses])
         return summary_table(names, describe(dist.Beta(own, np.maximum(rest, 1e-12))))

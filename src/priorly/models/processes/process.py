@@ -12,12 +12,12 @@ from priorly.inference.importance import weigh
 from priorly.inference.newton import Mode
 from priorly.inference.proposal import Proposal
 from priorly.inference.results import Diagnostics
+from priorly.inference.tempering import temper
 from priorly.models.processes import conditioning, lapack
 from priorly.models.processes.conditioning import Conditioned, Sites
 from priorly.models.processes.covariance import Covariance, outputs_of
 from priorly.models.processes.learning import Block, Objective, Prior, partition
 from priorly.models.processes.likelihoods import Labels, Measurements
-from priorly.models.processes.tempering import temper
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, single_threaded_blas, slices
 from priorly.progress import Progress

@@ -104,9 +104,16 @@ class Recommender(Estimator):
                 progress.restart("Sampling for longer", draws * thinning)
 
         shape, rate = state["noise_priors_"].T
-        biases = [state[name][:, :-2, 0].astype(float) for name in ("user_draws_", "item_draws_")]
+        # The factors need not average zero, so a bias is a mean over the other side's rows.
+        sides = [state[name][:, :-2] for name in ("user_draws_", "item_draws_")]
+        typical = [
+            side.mean(axis=1, keepdims=True, dtype=float).astype(np.float32) for side in sides
+        ]
+        biases = [
+            rate_pairs(*pair).astype(float) for pair in zip(sides, typical[::-1], strict=True)
+        ]
         posterior = {
-            "mean rating": centre + scale * sum(bias.mean(axis=1) for bias in biases),
+            "mean rating": centre + scale * biases[0].mean(axis=1),
             "sd(user bias)": scale * biases[0].std(axis=1),
             "sd(item bias)": scale * biases[1].std(axis=1),
             "sigma": scale * np.sqrt(rate / (shape - 1)),

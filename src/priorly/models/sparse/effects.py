@@ -19,7 +19,7 @@ from priorly.progress import Progress
 _PRICE = 0.5
 _TOLERANCE = 1e-3
 _NEGLIGIBLE = 1e-12
-_WIDEST_SLAB = 25.0
+WIDEST_SLAB = 25.0
 _SPARE_SLAB = 0.2**2
 _GREEDY_SWEEPS = 4
 _PURITY = 0.5
@@ -61,7 +61,7 @@ def single_effect(problem: Problem, pulls: Vector, noise: float, slab: float | N
     if chosen is None:
         strength = scores**2 / np.where(usable, precisions, math.inf)
         top = strength.argmax()
-        chosen = min(max(strength[top] - 1, 1.0) / max(precisions[top], 1e-300), _WIDEST_SLAB)
+        chosen = min(max(strength[top] - 1, 1.0) / max(precisions[top], 1e-300), WIDEST_SLAB)
     for step in range(4 if slab is None else 1):
         variances = 1 / (1 / chosen + precisions)
         logs = np.where(usable, 0.5 * (np.log(variances / chosen) + scores**2 * variances), -1e300)
@@ -71,7 +71,7 @@ def single_effect(problem: Problem, pulls: Vector, noise: float, slab: float | N
         if slab is None and step < 3:
             # MacKay's update, which reaches the optimum in far fewer steps than EM's.
             learned = max(float(chances @ (variances * precisions)), 1e-300)
-            chosen = min(max(chances @ (scores * variances) ** 2 / learned, 1e-100), _WIDEST_SLAB)
+            chosen = min(max(chances @ (scores * variances) ** 2 / learned, 1e-100), WIDEST_SLAB)
     chances[chances < _NEGLIGIBLE] = 0.0
     return Effect(chances, scores * variances, variances, chosen, float(log_factor))
 

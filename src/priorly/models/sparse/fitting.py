@@ -11,6 +11,7 @@ from priorly.models.sparse.effects import Answer
 from priorly.models.sparse.horseshoe import fit_horseshoe
 from priorly.models.sparse.problem import Columns, Problem, RowProblem
 from priorly.models.sparse.relevance import Relevance
+from priorly.models.sparse.sampling import sample_coefficients
 from priorly.numerics.arrays import Vector
 from priorly.numerics.special import special
 
@@ -47,7 +48,8 @@ def solve(
         len(found) >= most and wanting
     )
     verdict = judge_ascent("variational sum of single effects", climb.converged, crowded)
-    means, variances, inclusion, draws = effects.combine([*found, spare], DRAWS, rng)
+    means, variances, draws = sample_coefficients(problem, found, spare, noise, DRAWS, rng)
+    inclusion = 1 - np.prod([np.maximum(1 - e.chances, 0.0) for e in (*found, spare)], axis=0)
     return Answer(
         means,
         variances,

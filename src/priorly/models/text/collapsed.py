@@ -134,6 +134,19 @@ class Corpus:
         self.topics = sum(counts, self.base)
         return float(sum(scores) / self.lengths.sum())
 
+    def share_widening(self) -> Vector:
+        """How many tokens tell as much of each topic's share as one independent token would.
+
+        A document's tokens share its topics, and are only as informative as they are clear.
+        """
+        total, tokens = self.alpha.sum(), self.lengths.sum()
+        shares = (self.documents.sum(axis=0, dtype=float) + self.alpha) / (tokens + total)
+        surprises = self.documents - np.outer(self.lengths, shares)
+        seen = np.square(surprises).sum(axis=0) + shares * (1 - shares) + 1e-12
+        whole = shares * (1 - shares) * (self.lengths @ (self.lengths + total)) / (total + 1)
+        variances = seen * np.maximum(whole / seen, 1.0) ** 2
+        return np.maximum(variances / (tokens * shares * (1 - shares) + 1e-12), 1.0)
+
     def _draw(self, rng: np.random.Generator) -> tuple[Array, Array, float]:
         """One draw: each topic's tokens by document and by word, and its log probability."""
         size = self.alpha.size

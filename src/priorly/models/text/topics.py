@@ -11,6 +11,7 @@ from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
 from priorly.inference.ascent import judge_ascent
+from priorly.inference.missing import widened
 from priorly.io.partitions import sampled_rows
 from priorly.models.base import Estimator, check_count
 from priorly.models.lazy import blank_answer
@@ -39,10 +40,11 @@ class TopicModel(Estimator):
         max_iter: The most sweeps over the documents.
     """
 
-    _shapes: ClassVar = {"counts_": "v k", "alpha_": "k", "vocabulary_": "v"}
+    _shapes: ClassVar = {"counts_": "v k", "alpha_": "k", "widening_": "k", "vocabulary_": "v"}
     _unsaved = ("typical_",)
     counts_: Matrix
     alpha_: Vector
+    widening_: Vector
     beta_: float
     vocabulary_: list[Any]
     left_out_: list[str] | None
@@ -95,6 +97,7 @@ class TopicModel(Estimator):
             judge_ascent(method, converged),
             counts_=corpus.topics.take(order, axis=1),
             alpha_=corpus.alpha[order],
+            widening_=corpus.share_widening()[order] if fresh else self.widening_,
             beta_=corpus.beta,
             vocabulary_=vocabulary,
             left_out_=left_out,
@@ -154,9 +157,17 @@ class TopicModel(Estimator):
         def start(taken: list[Any]) -> tuple[Any, ...]:
             corpus, converged = stand_in._climb(sparse.vstack(taken, "csr"), generator(seed), True)
             order = _by_size(corpus.topics.sum(axis=0))
-            return corpus.topics.take(order, axis=1), corpus.alpha[order], corpus.beta, converged
+            priors = corpus.alpha[order], corpus.beta
+            return (
+                corpus.topics.take(order, axis=1),
+                *priors,
+                corpus.share_widening()[order],
+                converged,
+            )
 
-        topics, alpha, beta, converged = parts.reduce(take, "Finding topics", None, True, start)
+        topics, alpha, beta, factors, converged = parts.reduce(
+            take, "Finding topics", None, True, start
+        )
         if share < 1:
             found = refine(parts, topics, alpha, beta, self.max_iter)
             topics, converged = found.state, converged and found.converged
@@ -166,6 +177,7 @@ class TopicModel(Estimator):
             judge_ascent(method, converged),
             counts_=topics.take(order, axis=1),
             alpha_=alpha[order],
+            widening_=factors[order],
             beta_=beta,
             vocabulary_=vocabulary,
             left_out_=left_out,
@@ -262,12 +274,14 @@ class TopicModel(Estimator):
         return np.array(found)
 
     def summary(self) -> pd.DataFrame:
-        """Each topic's share of the tokens, given the expected assignments."""
+        """Each topic's share of the tokens in documents like these."""
         names = [f"{k}: {' '.join(map(str, top))}" for k, top in enumerate(self.top_words(6))]
         sizes = self.counts_.sum(axis=0, dtype=float) + self.alpha_
         if sizes.size == 1:
             return summary_table(names, np.array([1.0, 0, 1, 1, 1]))
-        return summary_table(names, describe(Beta(sizes, sizes.sum() - sizes)))
+        return summary_table(
+            names, describe(widened(Beta(sizes, sizes.sum() - sizes), self.widening_))
+        )
 
     def plot(self) -> Any:
         from priorly.report.rankings import plot_rankings
