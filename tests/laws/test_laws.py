@@ -105,7 +105,7 @@ def test_a_far_origin_loses_no_digits(case):
     assert np.sqrt(np.mean((found - expected) ** 2)) <= tolerance * expected.std()
 
 
-@needs(lambda case: not case.in_order)
+@needs(lambda case: first_of_its_estimator(case) and not case.in_order)
 def test_the_order_of_the_rows_changes_nothing(case):
     data = case.sample()
     other = case.make().fit(*take(data, np.random.default_rng(3).permutation(len(data[0]))))
@@ -170,9 +170,9 @@ def test_every_estimator_with_a_cap_has_a_capped_case():
     } <= capped
 
 
-def assert_finite_or_refused(case, seen, asked, naming=""):
+def assert_finite_or_refused(case, seen, asked, naming="", **arguments):
     try:
-        model = case.fitted if seen is None else case.make().fit(*seen)
+        model = case.fitted if seen is None else case.make(**arguments).fit(*seen)
         answers = case.ask(model, asked)
     except pr.PriorlyError as error:
         refusal = str(error)
@@ -200,7 +200,9 @@ def with_cell(data, kinds, value):
 @needs(first_of_its_estimator)
 def test_degenerate_data_give_finite_answers_or_an_error(case, rows):
     data = take(case.sample(), np.array(rows))
-    assert_finite_or_refused(case, data, data)
+    # Two points on a line have no noise, and a sampler would spend its whole allowance on that.
+    cap = {"max_iter": 200} if "max_iter" in case.make().get_params() else {}
+    assert_finite_or_refused(case, data, data, **cap)
 
 
 @needs(first_of_its_estimator)

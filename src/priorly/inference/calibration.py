@@ -83,4 +83,6 @@ def uniformity(ranks: Matrix) -> tuple[Vector, list[str]]:
         "the wrong shape": special.smirnov(count, distance),
     }
     table = np.array(list(tails.values()))
-    return np.minimum(6 * table.min(axis=0), 1.0), [[*tails][at] for at in table.argmin(axis=0)]
+    # Any fault changes the shape, so a plainer name comes first where it is clearly deserved.
+    worst = np.where(table[:-1].min(axis=0) < 1e-3, table[:-1].argmin(axis=0), table.argmin(axis=0))
+    return np.minimum(6 * table.min(axis=0), 1.0), [[*tails][at] for at in worst]

@@ -78,7 +78,7 @@ class Calibration:
         for panel, (name, row) in zip(axes, shown.iterrows(), strict=False):
             panel.axhspan(*np.searchsorted(below, [0.005, 0.995]), color=FILL, linewidth=0)
             colour = "#b3261e" if row.fault else INK
-            panel.hist(self.ranks[name], _BINS, (0, 1), histtype="step", color=colour, lw=1.6)
+            panel.hist(self.ranks[name], _BINS, range=(0, 1), histtype="step", color=colour, lw=1.6)
             verdict = f"{row.coverage:.0%} covered" + f", {row.fault}" * bool(row.fault)
             panel.set_title(f"{literal(name, 36)}\n{verdict}", fontsize=8.5)
             panel.set_xlim(0, 1)

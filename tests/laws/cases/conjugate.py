@@ -4,6 +4,10 @@ from priorly import distributions as dist
 from tests.laws.case import Case
 
 
+def centre(law):
+    return law.mean() if law.discrete else law.quantile(0.5)
+
+
 def case(label, likelihood, draw, prior=None, **options):
     def data(rng):
         groups = rng.integers(8, size=160)
@@ -14,7 +18,8 @@ def case(label, likelihood, draw, prior=None, **options):
         label,
         data,
         {"likelihood": likelihood, "prior": prior},
-        answer=lambda model, x, groups: model.predictive(groups).mean(),
+        # A new group's prior predictive may have no mean.
+        answer=lambda model, x, groups: centre(model.predictive(groups)),
         predictive=lambda model, x, groups: (model.predictive(groups), x),
         **options,
     )

@@ -192,9 +192,25 @@ def test_empirical_priors_recover_the_truth(rng):
     np.testing.assert_allclose(learned.concentration, [1, 2, 3], 0.15)
 
 
-def test_an_empirical_prior_of_identical_groups_fails_its_check():
+def test_an_empirical_prior_of_many_identical_groups_fails_its_check():
     with pytest.warns(pr.CheckWarning, match="no more than chance"):
-        pr.Conjugate(dist.Binomial, "empirical").fit([5] * 9, np.arange(9), trials=10)
+        pr.Conjugate(dist.Binomial, "empirical").fit([5] * 900, np.arange(900), trials=10)
+
+
+@pytest.mark.parametrize("hits", [[5] * 5, [1, 9, 4, 6, 2]])
+def test_few_groups_average_over_their_prior_as_quadrature_does(hits):
+    fit = pr.Conjugate(dist.Binomial, "empirical").fit(hits, np.arange(5), trials=10)
+    shift, strength = (x.ravel() for x in np.meshgrid(*[np.linspace(-15, 15, 301)] * 2))
+    logit = shift + np.log((sum(hits) + 0.5) / (50.5 - sum(hits)))
+    a, b = np.exp(strength) * (1 + np.exp([logit, -logit]))
+    weights = np.exp(sum(stats.betabinom.logpmf(k, 10, a, b) for k in hits))
+    weights *= stats.logistic.pdf(shift, scale=2) * stats.logistic.pdf(strength, scale=2)
+    first = stats.beta(a + hits[0], b + 10 - hits[0])
+    mean, square = (np.average(x, weights=weights) for x in (first.mean(), first.moment(2)))
+    sd, found = np.sqrt(square - mean**2), fit.summary().iloc[0]
+    assert found["mean"] == pytest.approx(mean, abs=0.15 * sd)
+    assert found["sd"] == pytest.approx(sd, 0.1)
+    assert fit.predictive(["new"], trials=10).std() > fit.predictive([0], trials=10).std()
 
 
 @pytest.mark.parametrize(

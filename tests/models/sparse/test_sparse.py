@@ -119,10 +119,11 @@ def test_statistics_give_the_answer_of_the_rows(rng):
     X = linked(rng, 500, 40) * rng.uniform(1, 9, 40)
     y = 0.3 * X[:, 5] / X[:, 5].std() + rng.normal(size=500)
     X, y = X - X.mean(axis=0), y - y.mean()
-    rows, sums = Sparse().fit(X, y), Sparse().fit_statistics(X.T @ X, X.T @ y, y @ y, 500)
+    rows = Sparse(random_state=0).fit(X, y)
+    sums = Sparse(random_state=0).fit_statistics(X.T @ X, X.T @ y, y @ y, 500)
     np.testing.assert_allclose(sums.coef_, rows.coef_, atol=1e-8)
     z = [(line := stats.linregress(x, y)).slope / line.stderr for x in X.T]
-    scores = Sparse().fit_scores(z, np.corrcoef(X.T).round(4), 500)
+    scores = Sparse(random_state=0).fit_scores(z, np.corrcoef(X.T).round(4), 500)
     np.testing.assert_allclose(scores.coef_, rows.coef_ * X.std(axis=0) / y.std(), atol=0.01)
     assert 5 in scores.credible_sets_[0]
 

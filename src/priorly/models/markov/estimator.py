@@ -12,10 +12,12 @@ from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.ascent import judge_ascent, size_probabilities
 from priorly.inference.forward_backward import best_path, draw_paths, forward_backward
+from priorly.inference.missing import widened
 from priorly.inference.results import Evidence
 from priorly.io.columns import select
 from priorly.io.parts import Part, require
 from priorly.models.base import Estimator, Inputs, check_count, digest_rows
+from priorly.models.markov.doubt import chain_widening
 from priorly.models.markov.engine import Chain, climb
 from priorly.models.markov.inputs import (
     allowed_moves,
@@ -65,6 +67,7 @@ class HiddenMarkovModel(Estimator):
     }
     _unsaved = ("shown_",)
     chain_: Chain
+    widening_: tuple[Matrix, Matrix]
     columns_: list[str]
     size_chances_: dict[int, float]
     n_rows_: int
@@ -115,10 +118,13 @@ class HiddenMarkovModel(Estimator):
         chain = found.state
         if allowed is None and start is None:
             chain = chain.keep(np.argsort(-chain.shares.sum(axis=1).round(6), kind="stable"))
+        with single_threaded_blas():
+            factors = chain_widening(chain, rows, bounds)
         crowded = f"There are {MOST_CHOSEN} states" * (not wanted and chain.size >= MOST_CHOSEN)
         return self._accept(
             judge_ascent(_METHODS[self.inference], found.converged, crowded),
             chain_=chain,
+            widening_=factors,
             columns_=list(frame.columns),
             size_chances_=size_probabilities(search.bounds or {chain.size: 0.0}),
             n_rows_=len(frame),
@@ -150,6 +156,9 @@ class HiddenMarkovModel(Estimator):
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
         state["data_digest_"] = self.data_digest_[:16] + digest_rows(*rows.parts, bounds)[:16]
         state |= {"chain_": found.state, "n_rows_": self.n_rows_ + rows.weights.size}
+        if rows.weights.size > self.n_rows_:
+            with single_threaded_blas():
+                state["widening_"] = chain_widening(found.state, rows, bounds)
         verdict = judge_ascent(self.diagnostics_.method, found.converged)
         advice = verdict.advice or "Approximate: earlier sequences keep their paths."
         return self._accept(replace(verdict, advice=advice), **state)
@@ -254,7 +263,8 @@ class HiddenMarkovModel(Estimator):
         laws = {"transition": dist.Beta(masses + 1e-12, rest + 1e-12)}
         for block, data in zip(self.chain_.blocks, self.chain_.tally.statistics, strict=True):
             laws |= {f"mean {name}": law for name, law in block.marginals(data).items()}
-        return laws
+        factors = [self.widening_[1], *self.widening_[0].T]
+        return {name: widened(laws[name], own) for name, own in zip(laws, factors, strict=True)}
 
     def summary(self) -> pd.DataFrame:
         """Each state's mean or rate in each column, then each allowed transition."""

@@ -23,10 +23,10 @@ class Scored(NamedTuple):
     squares: Array  # (n_clusters, n_own, n_own): the expected outer products, summed over the rows
 
 
-def plan(blocks: list[Block], count: int, others: int = 0) -> tuple[bool, int]:
-    """Whether the clusters' correlations can be among the parameters, and how many that makes."""
+def plan(blocks: list[Block], count: int, others: int, most: int) -> tuple[bool, int]:
+    """Whether `most` parameters leave room for the clusters' correlations, and how many there are."""
     sizes = [count * (1 + sum(b.n_slopes(c) for b in blocks)) + others for c in (False, True)]
-    return (True, sizes[1]) if sizes[1] <= _MOST_WITH_CORRELATIONS else (False, sizes[0])
+    return (True, sizes[1]) if sizes[1] <= most else (False, sizes[0])
 
 
 def unwidened(blocks: list[Block], tally: Tally) -> Matrix:
@@ -61,7 +61,8 @@ def cluster_widening(state: Clusters, rows: Rows) -> Matrix:
     from scipy.linalg import block_diag
 
     blocks, tally, count = state.blocks, state.tally, state.size
-    (correlated, size), rng = plan(blocks, count), np.random.default_rng(0)
+    correlated, size = plan(blocks, count, 0, _MOST_WITH_CORRELATIONS)
+    rng = np.random.default_rng(0)
     if size > MOST_PARAMETERS:
         return unwidened(blocks, tally)
     if rows.weights.size > _MOST_ROWS:

@@ -54,8 +54,10 @@ def sample_coefficients(
     places = np.zeros((count + _WARM_UP, len(moving) + _SPARE_EFFECTS), np.int64)
     values = np.zeros(places.shape)
     for at, effect in enumerate(moving):
-        places[0, at] = place = effect.chances[columns].argmax()
-        values[0, at] = effect.means[columns[place]]
+        place = effect.chances[columns].argmax()
+        slot = np.append(np.flatnonzero(places[0, :at] == place), at)[0]
+        places[0, slot] = place
+        values[0, slot] += effect.means[columns[place]]
     pulls = floats((pulls - values[0] @ gram[places[0]]) / noise)
     moments, usable = np.zeros((2, columns.size)), float(np.count_nonzero(problem.diagonal))
     given = gram / noise, floats(gram.diagonal() / noise), pulls, _SCALE**2 * noise, usable
@@ -76,7 +78,8 @@ def _sweeps(
     gram: Matrix, precisions: Vector, pulls: Vector, scale: float, usable: float,
     places: Integers, values: Matrix, moments: Matrix, scratch: Matrix, stream: Integers,
 ) -> None:  # fmt: skip
-    """From the first row of `places` and `values`, fill the others. A value of 0 is no effect.
+    """From the first row of `places` and `values`, fill the others. A value of 0 is no effect, and
+    no two effects share a column.
 
     `moments` gets the sums of each coefficient's conditional mean and mean square.
     """
@@ -87,14 +90,17 @@ def _sweeps(
         for slot in range(slots):
             old, others = values[sweep, slot], 0
             vector.add_scaled(pulls, old, gram[places[sweep - 1, slot]])
-            for other in range(slots):
-                others += other != slot and values[sweep, other] != 0.0
+            values[sweep, slot] = 0.0
             # A Cauchy law is a normal one whose variance is inverse gamma.
             slab = 0.5 * (scale + old * old) / random.gamma(1.0 if old else 0.5, stream)
             slab = min(slab, effects.WIDEST_SLAB)
             for j in range(size):
                 spreads[j] = 1.0 / (1.0 / slab + precisions[j])
                 logs[j] = 0.5 * pulls[j] * pulls[j] * spreads[j]
+            for other in range(slots):
+                if values[sweep, other] != 0.0:
+                    logs[places[sweep - (other > slot), other]] = -math.inf
+                    others += 1
             peak = 0.0
             for j in range(size):
                 peak = max(peak, logs[j])
