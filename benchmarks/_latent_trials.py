@@ -172,7 +172,9 @@ STUDIES = {
         gaussians("Gibbs", 4, 25, rows=40, n_components="auto", inference="gibbs"),
         Study("`Mixture`, overlapping †", mixed_table, 100),
     ],
-    "markov": [Study("`HiddenMarkovModel`, 2 SDs apart †", partial(chain, 2), 100)],
+    "markov": [
+        Study(f"`HiddenMarkovModel`, {k} SDs apart †", partial(chain, k), 100) for k in (3, 2)
+    ],
     "factors": [
         Study("`PCA` †", partial(factors, "PCA")),
         Study("`FactorAnalysis` †", partial(factors, "FactorAnalysis"), 100),

@@ -13,7 +13,7 @@ from priorly.models.networks import doubt
 
 def test_the_covariance_over_paths_equals_enumeration(rng):
     steps, links = 5, rng.random((4, 2, 2))
-    emitted, moves = rng.normal(size=(steps, 2, 3)), np.diag(rng.random(4)).reshape(2, 2, 4)
+    emitted, moves = rng.normal(size=(steps, 2, 3)), rng.normal(size=(2, 2, 4))
     paths, at = np.array(list(itertools.product([0, 1], repeat=steps))), np.arange(steps)
     chances = links[at[:-1], paths[:, :-1], paths[:, 1:]].prod(axis=1)
     chances, visits = chances / chances.sum(), np.eye(2)[paths]

@@ -31,18 +31,28 @@ def chain_widening(chain: Chain, rows: Rows, bounds: Integers) -> tuple[Matrix, 
     growth = (tally.counts + 1) / (members.sum(axis=0) + 1)
     values, readouts, squares = score(blocks, tally, rows, members.T, growth, correlated)
 
-    # What each move between two components adds to the gradient in the allowed transitions.
-    masses, owners = (chain.moves + chain.prior)[:-1], np.arange(count) // width
-    cells = (np.cumsum(allowed) - 1).reshape(size, size)[np.ix_(owners, owners)]
-    weights = np.sqrt(growth.reshape(size, width).mean(axis=1)[:, None] / (masses + ~allowed))
-    moves = np.eye(allowed.sum())[cells] * (weights * allowed)[np.ix_(owners, owners)][..., None]
+    # A state's share is no parameter of a chain: the moves take its place.
+    values, readouts, squares = values[..., 1:], readouts[..., 1:], squares[:, 1:, 1:]
     emitted = np.einsum("kj,ktp->tkjp", np.eye(count), values).reshape(steps, count, -1)
+    masses, owners = (chain.moves + chain.prior)[:-1], np.arange(count) // width
+    rates = growth.reshape(size, width).mean(axis=1)
+    moved = _choices(masses, rates)[owners][:, owners][..., allowed.ravel()]
+    shared = _choices(chain.shares + 1, rates).reshape(count, count)
+    moves = np.dstack([moved, np.tile(shared, (count, 1, 1))])
     missing = _covariance(members, pairs, linked, emitted, block_diag(*squares), moves)
 
     lines = [share_readouts(own[kept]) for own, kept in zip(masses, allowed, strict=True)]
-    found, factors = widening(missing, block_diag(*readouts, *lines)), np.ones((size, size))
+    found = widening(missing, block_diag(*readouts, *lines, np.zeros((0, count))))
+    factors = np.ones((size, size))
     own, factors[allowed] = np.split(found, [found.size - allowed.sum()])
     return own.reshape(count, -1), factors
+
+
+def _choices(masses: Matrix, growth: Array) -> Array:
+    """The gradient of each choice within each row of Dirichlet laws, in all of their cells."""
+    surprises = np.eye(masses.shape[1]) - (masses / masses.sum(axis=1, keepdims=True))[:, None]
+    surprises *= np.sqrt(growth[:, None] / np.where(masses > 0, masses, np.inf))[:, None]
+    return np.einsum("ik,ijl->ijkl", np.eye(len(masses)), surprises).reshape(*masses.shape, -1)
 
 
 def _pairs(chain: Chain, rows: Rows, bounds: Integers) -> tuple[Matrix, Array, Array]:
@@ -75,7 +85,9 @@ def _covariance(
     means, size = into.sum(axis=1), into.shape[2]
     total = -means.T @ means
     total[:last, :last] += squares
-    total[last:, last:] += np.diag(np.einsum("ij,ijp->p", counted.sum(axis=0), moves**2))
+    total[last:, last:] += np.einsum(
+        "ij,ijp,ijq->pq", counted.sum(axis=0), moves, moves, optimize=True
+    )
     # The expected sum of the centred terms so far, given the present component.
     sums = into / (members[:, :, None] + 1e-300) - means[:, None]
     back = pairs.mT / (members[1:, :, None] + 1e-300)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.inference.missing import share_readouts, widening
-from priorly.models.mixtures.blocks import Block
+from priorly.models.mixtures.blocks import Block, Slopes
 from priorly.models.mixtures.engine import Clusters, Rows, Tally, log_joint
 from priorly.numerics.arrays import Array, Matrix
 
@@ -41,10 +41,13 @@ def score(
     from scipy.linalg import block_diag
 
     count, weighted = tally.counts.size, members * rows.weights
-    found = [
-        block.slopes(data, part, weighted, correlated)
-        for block, data, part in zip(blocks, tally.statistics, rows.parts, strict=True)
-    ]
+    found = []
+    for block, data, part in zip(blocks, tally.statistics, rows.parts, strict=True):
+        each = [
+            block.slopes(data, part[at], weighted[:, at], correlated) for at in rows.chunks(count)
+        ]
+        values = np.concatenate([one.values for one in each], axis=1)
+        found.append(Slopes(values, each[0].readouts, np.sum([one.gaps for one in each], axis=0)))
     own = np.broadcast_to((tally.counts[:, None, None] + 1) ** -0.5, (*members.shape, 1))
     values = np.concatenate([own, *(one.values for one in found)], axis=2)
     values *= np.sqrt(growth)[:, None, None]

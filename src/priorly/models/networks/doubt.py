@@ -9,6 +9,7 @@ from priorly.numerics.threads import map_threads
 from priorly.progress import Progress
 
 _MOST_JOINT_CELLS, _PROBES, _NUDGE = 300, 32, 1e-5
+_MOST_VISITS = 10**6
 
 
 def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Array]) -> list[Array]:
@@ -34,7 +35,7 @@ def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Arra
             plain, *moved = map_threads(expect, [0 * masses, *nudges], progress)
         return (np.array(moved) - plain) / _NUDGE
 
-    if masses.size <= _MOST_JOINT_CELLS:
+    if masses.size <= min(_MOST_JOINT_CELLS, max(_MOST_VISITS // len(rows), _PROBES)):
         from scipy.linalg import block_diag
 
         missing = slopes(list(np.eye(masses.size))) / np.sqrt(np.outer(masses, masses))
