@@ -159,7 +159,7 @@ def ratings(rng):
     return fit, found | {HELD_OUT: (fit.predictive(pairs[600:]), y[600:])}
 
 
-def gaussians(title, apart, simulations=100, **options):
+def gaussians(title, apart, simulations=200, **options):
     return Study(f"`GaussianMixture`, {title} †", partial(clusters, apart, **options), simulations)
 
 
@@ -170,22 +170,22 @@ STUDIES = {
         gaussians("diagonal, 2.5 SDs apart", 2.5, covariance="diagonal"),
         gaussians("own size", 3, 50, n_components="auto"),
         gaussians("Gibbs", 4, 25, rows=40, n_components="auto", inference="gibbs"),
-        Study("`Mixture`, overlapping †", mixed_table, 100),
+        Study("`Mixture`, overlapping †", mixed_table, 200),
     ],
     "markov": [
-        Study(f"`HiddenMarkovModel`, {k} SDs apart †", partial(chain, k), 100) for k in (3, 2)
+        Study(f"`HiddenMarkovModel`, {k} SDs apart †", partial(chain, k), 200) for k in (3, 2)
     ],
     "factors": [
         Study("`PCA` †", partial(factors, "PCA")),
-        Study("`FactorAnalysis` †", partial(factors, "FactorAnalysis"), 100),
-        Study("`FactorAnalysis`, 25% gaps †", partial(factors, "FactorAnalysis", gaps=0.25), 60),
+        Study("`FactorAnalysis` †", partial(factors, "FactorAnalysis"), 200),
+        Study("`FactorAnalysis`, 25% gaps †", partial(factors, "FactorAnalysis", gaps=0.25), 200),
     ],
-    "dictionaries": [Study("`DictionaryLearning` †", dictionary, 60)],
+    "dictionaries": [Study("`DictionaryLearning` †", dictionary, 200)],
     "graphs": [Study("`BlockModel` †", graph)],
     "networks": [
         Study("`BayesianNetwork`, exact", partial(network, 0.0)),
         Study("`BayesianNetwork`, 35% gaps", partial(network, 0.35)),
     ],
-    "topics": [Study("`TopicModel` †", topics, 100)],
-    "ratings": [Study("`Recommender` †", ratings, 60)],
+    "topics": [Study("`TopicModel` †", topics, 200)],
+    "ratings": [Study("`Recommender` †", ratings, 200)],
 }

@@ -11,7 +11,7 @@ from priorly.distributions.families import Family, Statistics
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError
 from priorly.models.conjugate.batch import Rows
-from priorly.numerics.arrays import Vector
+from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.threads import slices
 from priorly.report.tables import describe, summary_table
 
@@ -26,16 +26,28 @@ def check_possible(family: Family, prior: Any, data: Statistics) -> None:
         )
 
 
+class _Blended(Averaged):
+    """Draws of a prior can be so vague as to have no mean, or to pile up at a limit."""
+
+    def var(self) -> Any:
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(super().var(), nan=np.inf, posinf=np.inf)
+
+    def _quantile(self, q: Array) -> Array:
+        low, high = self.components.support
+        return np.clip(super()._quantile(q), np.min(low), np.max(high))
+
+
 def average(laws: list[Any]) -> Any:
     """The equal mixture of like distributions, side by side if they are of single numbers."""
     first = laws[0]
-    if not isinstance(first, Scalar):
+    if not isinstance(first, Scalar) or first.event_shape:
         return dist.Mixture(laws)
     stacks: dict[str, Any] = {
         name: np.stack([np.broadcast_to(law.parameters[name], first.shape) for law in laws], -1)
         for name in first.parameters
     }
-    return Averaged(type(first)(**stacks))
+    return _Blended(type(first)(**stacks))
 
 
 def marginals(family: Family, belief: Any, shape: tuple[int, ...]) -> dict[str, Any]:

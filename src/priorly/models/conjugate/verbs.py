@@ -14,6 +14,7 @@ from priorly.models.base import digest_rows
 from priorly.models.conjugate import batch, beliefs, choice
 from priorly.models.merging import Mergeable
 from priorly.numerics.arrays import Array
+from priorly.numerics.random import generator
 from priorly.report import export
 from priorly.report.tables import format_summary
 
@@ -200,10 +201,16 @@ class ConjugateVerbs(Mergeable):
         return export.to_arviz(self._draws(random_state))
 
     def _draws(self, random_state: Any = 0) -> Draws:
-        posterior, groups = self.posterior_, np.shape(self.statistics_.count)
+        self._require_fit()
+        posterior, groups = self._posterior(self.statistics_), np.shape(self.statistics_.count)
         if isinstance(posterior, dist.PointMass):
             posterior = dist.PointMass(np.broadcast_to(posterior.value, groups + posterior.shape))
-        parts = self.family_.named(posterior.sample(_DRAWS, random_state))
+        rng, laws = (
+            generator(random_state),
+            posterior if isinstance(posterior, list) else [posterior],
+        )
+        values = np.concatenate([law.sample(_DRAWS // len(laws), rng) for law in laws])
+        parts = self.family_.named(rng.permutation(values) if len(laws) > 1 else values)
         known = self.categories_ if self.groups_ is None else self.groups_
         labels = {n: known.tolist() for n in parts if known is not None and parts[n].ndim == 2}
         return Draws(parts, CHAINS, labels)
