@@ -204,6 +204,22 @@ def naive(copies, rng):
     return fit, {HELD_OUT: (dist.Bernoulli(fit.predict_proba(counts[200:])[:, 1]), y[200:])}
 
 
+def ring(rng):
+    """Twenty poses round a circle, with three loop closures. A place is a complex number."""
+    angles = np.arange(20) * np.pi / 10
+    places, sds = 5j * (1 - np.exp(1j * angles)), np.array([0.1, 0.1, 0.02])
+    a, b = np.array([*((i, i + 1) for i in range(19)), (0, 19), (2, 12), (6, 15)]).T
+    errors = rng.normal(0, sds, (a.size, 3))
+    turns = angles[b] - angles[a] - errors[:, 2]
+    steps = (places[b] - places[a]) * np.exp(-1j * angles[a])
+    steps -= errors[:, :2] @ [1, 1j] * np.exp(1j * turns)
+    edges = {"source": a, "target": b, "dx": steps.real, "dy": steps.imag, "dtheta": turns}
+    edges |= dict(zip(["I11", "I22", "I33"], sds**-2, strict=True)) | {"I12": 0, "I13": 0, "I23": 0}
+    fit, chosen = pr.PoseGraph().fit(pd.DataFrame(edges)), [4, 8]
+    law = dist.Normal(fit.mode_[chosen], np.sqrt(fit.covariances_[chosen].diagonal(0, 1, 2)))
+    return fit, {"pose": (law, np.column_stack([places.real, places.imag, angles])[chosen])}
+
+
 def glm(title, family, simulations=200, method="", **options):
     return Study(title, partial(regression, family, **options), simulations, method)
 
@@ -267,6 +283,7 @@ STUDIES = {
         Study("`GaussianProcessClassifier`", partial(process, rows=40, labels=True), 200),
     ],
     "series": [Study("`StateSpaceModel` †", series, 200)],
+    "maps": [Study("`PoseGraph` †", ring)],
     "classifier": [
         Study("`NaiveBayes`, dependent words †", partial(naive, 1), 300),
         Study("`NaiveBayes`, five near copies of each row †", partial(naive, 5), 300),

@@ -35,7 +35,7 @@ class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         """With each gap at its predictive mean; `predictive(X).interval(0.9)` gives its range."""
         filled = self._validate(X, copy=True)
         gaps = np.isnan(filled)
-        filled[gaps] = self.predictive(X).mean()[gaps]
+        filled[gaps] = self.inverse_transform(self.transform(X))[gaps]
         return filled
 
     def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from priorly.numerics.arrays import Integers, Matrix, Vector, floats
 from priorly.numerics.jit import kernel
 
 MOST_ROWS = 1500
-_WARM_UP, _SWEEPS, _PREDICTING_SWEEPS = 20, 100, 30
+_WARM_UP, _SWEEPS, _PREDICTING_SWEEPS = 20, 100, 16
 
 
 class Rates(NamedTuple):

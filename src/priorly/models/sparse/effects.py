@@ -156,14 +156,13 @@ def spare_effect(problem: Problem, pulls: Vector, noise: float) -> Effect:
 
 def combine(
     effects: list[Effect], count: int, rng: np.random.Generator
-) -> tuple[Vector, Vector, Vector, Any]:
-    """The mean, variance and inclusion probability of each coefficient, and sparse draws."""
+) -> tuple[Vector, Vector, Any]:
+    """The mean and variance of each coefficient, and sparse draws."""
     size = effects[0].chances.size
-    variances, absent = np.zeros(size), np.ones(size)
+    variances = np.zeros(size)
     columns, values = np.zeros((count, len(effects)), np.int64), np.zeros((count, len(effects)))
     for at, (chances, means, spreads, _, _) in enumerate(effects):
         variances += chances * (spreads + np.maximum(1 - chances, 0.0) * means**2)
-        absent *= np.maximum(1 - chances, 0.0)
         found = np.searchsorted(np.cumsum(chances), (rng.permutation(count) + 0.5) / count)
         own = columns[:, at] = np.minimum(found, size - 1)
         values[:, at] = (means[own] + np.sqrt(spreads[own]) * rng.normal(size=count)) * (
@@ -171,7 +170,7 @@ def combine(
         )
     rows = np.repeat(np.arange(count), len(effects))
     draws = sparse.csr_array((values.ravel(), (rows, columns.ravel())), (count, size))
-    return total_mean(effects, size), variances, 1 - absent, draws
+    return total_mean(effects, size), variances, draws
 
 
 def draw_sigmas(problem: Problem, noise: float, count: int, rng: np.random.Generator) -> Vector:

@@ -9,9 +9,8 @@ import numpy as np
 
 from priorly.inference.chains import Plan, advance_all, sample
 from priorly.inference.results import CHAINS
-from priorly.models.sparse.effects import Answer
+from priorly.models.sparse.effects import Answer, single_effect
 from priorly.models.sparse.problem import Problem
-from priorly.models.sparse.relevance import locate
 from priorly.numerics import random, vector
 from priorly.numerics.arrays import Integers, Matrix, Vector, floats
 from priorly.numerics.jit import inner, kernel
@@ -155,6 +154,6 @@ def fit_horseshoe(
     sigmas = np.ones(count) if problem.noise else some[:, -1]
     pulls, noise = problem.products - problem.gram(means), float(np.mean(sigmas**2))
     images = whole[inclusion > 0.4] * means[inclusion > 0.4, None] @ whole.T
-    found = locate(problem, pulls, images, noise)
+    found = [single_effect(problem, pulls + image, noise, None).chances for image in images]
     verdict, steps = sampled.diagnostics, sampled.iterations
     return Answer(means, variances, inclusion, found, draws, sigmas, None, verdict, steps)

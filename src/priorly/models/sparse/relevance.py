@@ -9,11 +9,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from priorly.inference.ascent import ascend, judge_ascent
-from priorly.models.sparse.effects import Answer, combine, draw_sigmas, single_effect, spare_effect
+from priorly.models.sparse.effects import Answer, draw_sigmas, single_effect, spare_effect
 from priorly.models.sparse.problem import Problem
+from priorly.models.sparse.sampling import sample_coefficients
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.progress import Progress
@@ -96,20 +96,14 @@ class Relevance:
                 self.step, start, _TOLERANCE, max_iter, progress
             )
         active, lines = state.active, self.lines(state.active)
-        mean, root, _ = self.posterior(state, lines)
+        mean = self.posterior(state, lines)[0]
         pulls = problem.products - mean @ lines
-        means, variances, spare, draws = combine(
-            [spare_effect(problem, pulls, state.noise)], count, rng
-        )
-        means[active] += mean
-        variances[active] += np.square(root).sum(axis=1)
-        values = mean + rng.standard_normal((count, active.size)) @ root.T
-        places = np.repeat(np.arange(count), active.size), np.tile(active, count)
-        draws = draws + sparse.csr_array((values.ravel(), places), draws.shape)
+        spare, images = spare_effect(problem, pulls, state.noise), lines * mean[:, None]
+        each = [single_effect(problem, pulls + image, state.noise, None) for image in images]
+        means, variances, draws = sample_coefficients(problem, each, spare, state.noise, count, rng)
         _, gains, _ = self.moves(state, lines)
         sure = special.expit(gains[active] - self._prices[active.size - 1])
-        absent = 1 - spare
-        locations = locate(problem, pulls, lines * mean[:, None], state.noise)
+        absent, locations = 1 - spare.chances, [effect.chances for effect in each]
         for chance, where in zip(sure, locations, strict=True):
             absent *= 1 - chance * where
         full = self.most <= active.size < min(self.usable.sum(), problem.freedom - 2)
@@ -118,8 +112,3 @@ class Relevance:
         found = [where for chance, where in zip(sure, locations, strict=True) if chance > 0.95]
         sigmas = draw_sigmas(problem, state.noise, count, rng)
         return Answer(means, variances, 1 - absent, found, draws, sigmas, bound, verdict, steps)
-
-
-def locate(problem: Problem, pulls: Vector, images: Matrix, noise: float) -> list[Vector]:
-    """Which columns could stand in for each effect, given XᵀX times it and the others' residual."""
-    return [single_effect(problem, pulls + image, noise, None).chances for image in images]

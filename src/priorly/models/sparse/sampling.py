@@ -1,4 +1,4 @@
-"""Gibbs sampling of the single effects, among the columns that the variational fit makes likely.
+"""Gibbs sampling of the single effects, among the columns that a first fit makes likely.
 
 That fit holds each effect's prior variance fixed, takes the effects as independent, and has none
 that is too weak to be sure of, so its coefficients are too certain. Here a few more effects may
@@ -35,14 +35,14 @@ def sample_coefficients(
     likely = np.argsort(-best.round(9), kind="stable")[: min((best > 1e-3).sum(), _MOST_LIKELY)]
     columns = np.union1d(likely, np.argsort(-spare.chances.round(12), kind="stable")[:_RUNNERS_UP])
     columns = columns[problem.diagonal[columns] > 0]
-    # What lies mostly on other columns stays as the variational fit has it.
+    # What lies mostly on other columns stays as the first fit has it.
     inside = [effect.chances[columns].sum() > 0.9 for effect in found]
     moving = [effect for effect, near in zip(found, inside, strict=True) if near]
     fixed = [effect for effect, near in zip(found, inside, strict=True) if not near]
     elsewhere = spare.chances.copy()
     elsewhere[columns] = 0.0
     rest = [*fixed, spare._replace(chances=elsewhere)]
-    means, variances, _, draws = effects.combine(rest, count, rng)
+    means, variances, draws = effects.combine(rest, count, rng)
     if not columns.size:
         return means, variances, draws
 
