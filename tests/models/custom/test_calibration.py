@@ -23,7 +23,7 @@ def by_hand(m, y=None, jacobian=True):
 
 
 def calibrated(function, *data, simulations=80, **options):
-    model = pr.Model(function, "laplace", draws=500, random_state=0)
+    model = pr.Model(function, draws=1000, random_state=0)
     return pr.calibrate(model, *data, simulations=simulations, **options)
 
 
