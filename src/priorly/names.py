@@ -30,6 +30,7 @@ ESTIMATORS = {
     "Translator": "applications.translation.estimator",
 }
 FUNCTIONS = {
+    "calibrate": "models.custom.calibration",
     "checkpoint": "io.checkpoints",
     "compare": "decisions.comparison",
     "decide": "decisions.actions",

@@ -4,6 +4,10 @@ from priorly import distributions as dist
 from tests.laws.case import Case
 
 
+def centre(law):
+    return law.mean() if law.discrete else law.quantile(0.5)
+
+
 def case(label, likelihood, draw, prior=None, **options):
     def data(rng):
         groups = rng.integers(8, size=160)
@@ -14,7 +18,8 @@ def case(label, likelihood, draw, prior=None, **options):
         label,
         data,
         {"likelihood": likelihood, "prior": prior},
-        answer=lambda model, x, groups: model.predictive(groups).mean(),
+        # A new group's prior predictive may have no mean.
+        answer=lambda model, x, groups: centre(model.predictive(groups)),
         predictive=lambda model, x, groups: (model.predictive(groups), x),
         **options,
     )
@@ -24,9 +29,14 @@ def in_units(factor, x, groups):
     return (x * factor, groups), factor
 
 
+def shifted(offset, x, groups):
+    return (x + offset, groups), offset
+
+
+MEASURED = {"in_units": in_units, "rescaled": lambda x, groups: x.size}
 CASES = [
-    case("normal", dist.Normal, lambda rng, means: rng.normal(means), in_units=in_units),
-    case("waits", dist.Exponential, lambda rng, means: rng.exponential(means), in_units=in_units),
+    case("normal", dist.Normal, lambda rng, means: rng.normal(means), shifted=shifted, **MEASURED),
+    case("waits", dist.Exponential, lambda rng, means: rng.exponential(means), **MEASURED),
     case("empirical", dist.Poisson, lambda rng, means: rng.poisson(means), "empirical"),
     case(
         "mixture",

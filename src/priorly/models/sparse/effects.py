@@ -19,7 +19,7 @@ from priorly.progress import Progress
 _PRICE = 0.5
 _TOLERANCE = 1e-3
 _NEGLIGIBLE = 1e-12
-_WIDEST_SLAB = 25.0
+WIDEST_SLAB = 25.0
 _SPARE_SLAB = 0.2**2
 _GREEDY_SWEEPS = 4
 _PURITY = 0.5
@@ -61,7 +61,7 @@ def single_effect(problem: Problem, pulls: Vector, noise: float, slab: float | N
     if chosen is None:
         strength = scores**2 / np.where(usable, precisions, math.inf)
         top = strength.argmax()
-        chosen = min(max(strength[top] - 1, 1.0) / max(precisions[top], 1e-300), _WIDEST_SLAB)
+        chosen = min(max(strength[top] - 1, 1.0) / max(precisions[top], 1e-300), WIDEST_SLAB)
     for step in range(4 if slab is None else 1):
         variances = 1 / (1 / chosen + precisions)
         logs = np.where(usable, 0.5 * (np.log(variances / chosen) + scores**2 * variances), -1e300)
@@ -71,7 +71,7 @@ def single_effect(problem: Problem, pulls: Vector, noise: float, slab: float | N
         if slab is None and step < 3:
             # MacKay's update, which reaches the optimum in far fewer steps than EM's.
             learned = max(float(chances @ (variances * precisions)), 1e-300)
-            chosen = min(max(chances @ (scores * variances) ** 2 / learned, 1e-100), _WIDEST_SLAB)
+            chosen = min(max(chances @ (scores * variances) ** 2 / learned, 1e-100), WIDEST_SLAB)
     chances[chances < _NEGLIGIBLE] = 0.0
     return Effect(chances, scores * variances, variances, chosen, float(log_factor))
 
@@ -156,14 +156,13 @@ def spare_effect(problem: Problem, pulls: Vector, noise: float) -> Effect:
 
 def combine(
     effects: list[Effect], count: int, rng: np.random.Generator
-) -> tuple[Vector, Vector, Vector, Any]:
-    """The mean, variance and inclusion probability of each coefficient, and sparse draws."""
+) -> tuple[Vector, Vector, Any]:
+    """The mean and variance of each coefficient, and sparse draws."""
     size = effects[0].chances.size
-    variances, absent = np.zeros(size), np.ones(size)
+    variances = np.zeros(size)
     columns, values = np.zeros((count, len(effects)), np.int64), np.zeros((count, len(effects)))
     for at, (chances, means, spreads, _, _) in enumerate(effects):
         variances += chances * (spreads + np.maximum(1 - chances, 0.0) * means**2)
-        absent *= np.maximum(1 - chances, 0.0)
         found = np.searchsorted(np.cumsum(chances), (rng.permutation(count) + 0.5) / count)
         own = columns[:, at] = np.minimum(found, size - 1)
         values[:, at] = (means[own] + np.sqrt(spreads[own]) * rng.normal(size=count)) * (
@@ -171,7 +170,7 @@ def combine(
         )
     rows = np.repeat(np.arange(count), len(effects))
     draws = sparse.csr_array((values.ravel(), (rows, columns.ravel())), (count, size))
-    return total_mean(effects, size), variances, 1 - absent, draws
+    return total_mean(effects, size), variances, draws
 
 
 def draw_sigmas(problem: Problem, noise: float, count: int, rng: np.random.Generator) -> Vector:
