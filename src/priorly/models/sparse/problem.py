@@ -14,6 +14,7 @@ from priorly.numerics.threads import slices
 
 _MOST_ROOT_ENTRIES = 2e7
 # In the units of the response, the least SD of the noise is 1e-4.
+_MOST_WHOLE_COLUMNS = 3000
 _LEAST_NOISE = 1e-8
 
 
@@ -124,7 +125,16 @@ class RowProblem(Problem):
     def _weighted_residual(self, values: Vector) -> Vector:
         return self.weights * (values - self.basis @ ((self.weights * values) @ self.basis))
 
+    _passes, _whole = 0, None
+
     def gram(self, coefficients: Vector) -> Vector:
+        """A long search of a tall table soon costs more in passes than the whole matrix does."""
+        size, self._passes = self.diagonal.size, self._passes + 1
+        tall = size <= min(self.weights.size // 2, _MOST_WHOLE_COLUMNS)
+        if self._whole is None and tall and self._passes > 10 + size // 8:
+            self._whole = self._cross(slice(None))
+        if self._whole is not None:
+            return self._whole @ coefficients
         fitted = self.columns.times(coefficients)
         return self.columns.transposed_times(self._weighted_residual(fitted)) * (self.diagonal > 0)
 
