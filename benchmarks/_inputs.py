@@ -145,7 +145,7 @@ def whistles(rng, rows):
 def _sound_files(folder, takes, words):
     import soundfile
 
-    (folder / "takes").mkdir()
+    (folder / "takes").mkdir(exist_ok=True)
     for at, (take, word) in enumerate(zip(takes, words, strict=True)):
         soundfile.write(folder / "takes" / f"{word}_{at}.wav", *take)
     return ["speech", "train", folder / "takes"], [
