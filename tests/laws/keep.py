@@ -1,8 +1,10 @@
-"""`python -m tests.laws.keep` saves a small model of each case that has no file in `saved/` yet.
+"""`python -m tests.laws.keep` saves, in today's format, each small model that `saved/` lacks.
 
 The files are what later releases must open, so none is ever rewritten.
 """
 
+import contextlib
+import copy
 import inspect
 import json
 import warnings
@@ -12,6 +14,7 @@ import numpy as np
 
 import priorly as pr
 from priorly.io.archive import FORMAT
+from tests.laws import kept_regressions
 from tests.laws.case import all_cases, take
 
 FOLDER = Path(__file__).with_name("saved")
@@ -23,19 +26,46 @@ def record(case, model):
     return case.ask(model, take(case.sample(), np.arange(5)))
 
 
-def main():
-    warnings.simplefilter("ignore", pr.CheckWarning)
+def as_json(table):
+    return table.to_json(orient="split", double_precision=12, default_handler=str) + "\n"
+
+
+def _write(path, value):
+    path.write_text(json.dumps(value) + "\n")
+
+
+def _keep_cases():
     for case in all_cases():
-        if any(FOLDER.glob(f"{case}.{FORMAT}.*")):
-            continue
-        model = case.make()
-        if "draws" in inspect.signature(type(model)).parameters:
-            model.set_params(draws=_FEW_DRAWS)
         path = FOLDER / f"{case}.{FORMAT}.priorly"
-        model.fit(*case.sample()).save(path)
-        path.with_suffix(".json").write_text(json.dumps(record(case, model).tolist()) + "\n")
-        print(f"{path.name}: {path.stat().st_size:,} bytes")
+        if not path.exists():
+            model = case.make()
+            if "draws" in inspect.signature(type(model)).parameters:
+                model.set_params(draws=_FEW_DRAWS)
+            model.fit(*case.sample()).save(path)
+            _write(path.with_suffix(".json"), record(case, model).tolist())
+        if not (summary := FOLDER / "summaries" / path.with_suffix(".json").name).exists():
+            summary.write_text(as_json(pr.load(path).summary()))
+
+
+def _keep_regressions():
+    for label, model in kept_regressions.MODELS.items():
+        if not (path := FOLDER / "regressions" / f"{label}.{FORMAT}.priorly").exists():
+            copy.deepcopy(model).fit(kept_regressions.table(1)).save(path)
+            _write(path.with_suffix(".json"), kept_regressions.record(pr.load(path)))
+
+
+def _keep_checkpoints():
+    for label, model in kept_regressions.STREAMED.items():
+        if not (folder := FOLDER / "checkpoints" / f"{label}.{FORMAT}").exists():
+            # Only a context that ends in an error keeps its entries.
+            with contextlib.suppress(InterruptedError), pr.checkpoint(folder):
+                fit = copy.deepcopy(model).fit(kept_regressions.streamed_table())
+                raise InterruptedError
+            (folder / "summary.json").write_text(as_json(fit.summary()))
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", pr.CheckWarning)
+    _keep_cases()
+    _keep_regressions()
+    _keep_checkpoints()
