@@ -13,7 +13,7 @@ import priorly as pr
 from benchmarks import _posterior_peers, _posteriors
 from benchmarks.harness import Row, in_new_process, timed
 from priorly import distributions as dist
-from priorly.inference.convergence import measure
+from priorly.inference.mcmc.convergence import measure
 from priorly.language.tracer import Trace
 
 

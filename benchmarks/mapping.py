@@ -7,7 +7,7 @@ import pandas as pd
 
 import priorly as pr
 from benchmarks.harness import compare, timed
-from priorly.io.pose_graphs import INFORMATION, read_pose_graph, unpack_matrices
+from priorly.io.formats.g2o import INFORMATION, read_pose_graph, unpack_matrices
 
 GRAPHS = ("intel", "manhattan", "CSAIL")
 

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 import priorly as pr
 from benchmarks.harness import compare, in_new_process, timed
 from priorly.inference.forward_backward import best_path
-from priorly.models.markov.engine import step
+from priorly.models.hidden_markov.engine import step
 from priorly.numerics.threads import single_threaded_blas
 
 

@@ -4,7 +4,7 @@ import time
 
 import priorly as pr
 from benchmarks.harness import Timed, compare, timed
-from priorly.io.lines import read_lines
+from priorly.io.formats.lines import read_lines
 
 
 def hansards(data, part):

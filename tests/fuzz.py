@@ -21,7 +21,7 @@ import pandas as pd
 
 import priorly as pr
 from priorly.cli.priors import parse_priors
-from priorly.io.archive import read_archive, write_archive
+from priorly.io.saving.archive import read_archive, write_archive
 from tests.laws.case import all_cases
 from tests.laws.keep import record
 

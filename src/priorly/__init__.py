@@ -19,33 +19,35 @@ if TYPE_CHECKING:
     from priorly.decisions.coherence import dutch_book as dutch_book
     from priorly.decisions.comparison import compare as compare
     from priorly.decisions.suggestions import suggest as suggest
-    from priorly.io.checkpoints import checkpoint as checkpoint
-    from priorly.io.saving import load as load
-    from priorly.io.scanning import scan_table as scan_table
-    from priorly.io.tables import read_table as read_table
+    from priorly.io.saving.codec import load as load
+    from priorly.io.streaming.checkpoints import checkpoint as checkpoint
+    from priorly.io.streaming.scanning import scan_table as scan_table
+    from priorly.io.tables.reader import read_table as read_table
+    from priorly.models.bayesian_network.estimator import BayesianNetwork as BayesianNetwork
+    from priorly.models.block_model.estimator import BlockModel as BlockModel
     from priorly.models.conjugate.estimator import Conjugate as Conjugate
     from priorly.models.custom.calibration import calibrate as calibrate
     from priorly.models.custom.estimator import Model as Model
-    from priorly.models.dictionaries.estimator import DictionaryLearning as DictionaryLearning
-    from priorly.models.factors.estimators import PCA as PCA
-    from priorly.models.factors.estimators import FactorAnalysis as FactorAnalysis
-    from priorly.models.graphs.estimator import BlockModel as BlockModel
-    from priorly.models.markov.estimator import HiddenMarkovModel as HiddenMarkovModel
-    from priorly.models.mixtures.arrays import GaussianMixture as GaussianMixture
-    from priorly.models.mixtures.tables import Mixture as Mixture
-    from priorly.models.networks.estimator import BayesianNetwork as BayesianNetwork
-    from priorly.models.processes.classifier import (
+    from priorly.models.dictionary_learning.estimator import (
+        DictionaryLearning as DictionaryLearning,
+    )
+    from priorly.models.factor_analysis.estimators import PCA as PCA
+    from priorly.models.factor_analysis.estimators import FactorAnalysis as FactorAnalysis
+    from priorly.models.gaussian_process.classifier import (
         GaussianProcessClassifier as GaussianProcessClassifier,
     )
-    from priorly.models.processes.regressor import (
+    from priorly.models.gaussian_process.regressor import (
         GaussianProcessRegressor as GaussianProcessRegressor,
     )
-    from priorly.models.ratings.estimator import Recommender as Recommender
+    from priorly.models.hidden_markov.estimator import HiddenMarkovModel as HiddenMarkovModel
+    from priorly.models.mixture.arrays import GaussianMixture as GaussianMixture
+    from priorly.models.mixture.tables import Mixture as Mixture
+    from priorly.models.recommender.estimator import Recommender as Recommender
     from priorly.models.regression.arrays import LinearRegression as LinearRegression
     from priorly.models.regression.arrays import LogisticRegression as LogisticRegression
     from priorly.models.regression.arrays import PoissonRegression as PoissonRegression
     from priorly.models.regression.estimator import Regression as Regression
-    from priorly.models.sparse.estimator import SparseRegression as SparseRegression
+    from priorly.models.sparse_regression.estimator import SparseRegression as SparseRegression
     from priorly.models.state_space.estimator import StateSpaceModel as StateSpaceModel
     from priorly.models.text.naive_bayes import NaiveBayes as NaiveBayes
     from priorly.models.text.topics import TopicModel as TopicModel

@@ -1,6 +1,6 @@
 """Covariance functions for Gaussian processes. Add them with `+` and multiply them with `*`."""
 
-from priorly.models.processes.kernels import (
+from priorly.models.gaussian_process.kernels import (
     RBF,
     Kernel,
     Linear,

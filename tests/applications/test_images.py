@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 import priorly as pr
 from priorly.applications.images import denoising, files, likelihoods, patches, prior, restoration
 from priorly.cli.main import main
-from priorly.io.matrices import read_matrix
+from priorly.io.formats.matrices import read_matrix
 from priorly.numerics.threads import single_threaded_blas
 
 

@@ -12,7 +12,7 @@ import priorly as pr
 from priorly.applications.speech.inputs import hear
 from priorly.applications.speech.network import Network, one_word, word_pairs
 from priorly.cli.main import main
-from priorly.io.audio import spoken_words
+from priorly.io.formats.audio import spoken_words
 from tests.applications.simulated_words import GLIDES, recordings, say
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from priorly.cli.main import main
-from priorly.io.texts import read_texts
+from priorly.io.formats.texts import read_texts
 from tests.laws.cases.text import messages, ratings
 
 ENVELOPE = b"From a@example.org Mon Jan  1 10:00:00 2024\n"

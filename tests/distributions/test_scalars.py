@@ -12,7 +12,7 @@ from scipy import stats
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.distributions import densities, saddle
+from priorly.distributions import densities
 
 PAIRS = [
     (dist.Normal(3, 2), stats.norm(3, 2)),
@@ -145,7 +145,7 @@ def _interpreted(density):
 
     def run(*point):
         with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-            for module in (densities, saddle):
+            for module in (densities, saddle_point):
                 for name in plain.keys() & vars(module).keys():
                     patch.setattr(module, name, plain[name])
             return density(*point)

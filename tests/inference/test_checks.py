@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from priorly.inference.convergence import measure
-from priorly.inference.importance import weigh
+from priorly.inference.approximate.importance import weigh
+from priorly.inference.mcmc.convergence import measure
 
 
 @given(

@@ -1,6 +1,6 @@
 """Changing a saved file as someone who knows the format would: with a fresh checksum."""
 
-from priorly.io.archive import read_archive, write_archive
+from priorly.io.saving.archive import read_archive, write_archive
 
 
 def forge(source, target, change):

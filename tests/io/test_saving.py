@@ -14,8 +14,8 @@ from scipy import sparse
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.io import archive
-from priorly.io.parts import check_shapes
+from priorly.io.saving import archive
+from priorly.io.saving.schema import check_shapes
 from tests.io.forging import forge
 
 TABLE = {"y": [1.0, 2.5, 2.0, 4.5, 3.0, 0.5], "x": [1, 2, 3, 4, 5, 6.0], "f": [*"abcabc"]}

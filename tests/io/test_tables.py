@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import priorly as pr
-from priorly.io import delimited, sources
+from priorly.io.tables import delimited, sources
 from priorly.io.writing import write_csv
 
 CLEAN = """id,città natale,net.pay,visits,smoker,joined

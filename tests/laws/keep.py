@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import priorly as pr
-from priorly.io.archive import FORMAT
+from priorly.io.saving.archive import FORMAT
 from tests.laws import kept_regressions
 from tests.laws.case import all_cases, take
 

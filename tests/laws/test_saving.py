@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import priorly as pr
-from priorly.io.archive import FORMAT, read_archive, write_archive
+from priorly.io.saving.archive import FORMAT, read_archive, write_archive
 from tests.laws.case import all_cases, first_of_its_estimator, has, needs, take
 from tests.laws.keep import FOLDER, record
 

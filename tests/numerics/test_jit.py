@@ -9,7 +9,7 @@ import priorly
 def test_a_changed_callee_in_another_file_is_recompiled(tmp_path):
     package = tmp_path / "priorly"
     shutil.copytree(Path(priorly.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
-    header = "from priorly.numerics.jit import inner, kernel\n"
+    header = "from priorly.numerics.compile.jit import inner, kernel\n"
     (package / "caller.py").write_text(
         f"{header}from priorly.callee import value\n@kernel\ndef run():\n    return value()\n"
     )

@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from priorly.numerics import random, vector
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 
 WIDE = np.concatenate([-np.geomspace(1e-300, 700, 2000), [0], np.geomspace(1e-300, 700, 2000)])
 POSITIVE = np.concatenate([np.geomspace(1e-300, 1e300, 2000), np.linspace(0.01, 30, 2000)])

@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.io import partitions
+from priorly.io.streaming import partitions
 
 NUMBERS = ["x", "y", "positive"]
 FITS = {

@@ -7,7 +7,8 @@ import pytest
 import priorly as pr
 from priorly.cli import streaming
 from priorly.cli.main import main
-from priorly.io import delimited, pieces
+from priorly.io.streaming import pieces
+from priorly.io.tables import delimited
 
 FORMULA = "y ~ x + z + f"
 

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.models.mixtures import streaming
+from priorly.models.mixture import streaming
 from priorly.models.text import shards, topics
 from priorly.names import ESTIMATORS
 
@@ -65,7 +65,7 @@ def test_naive_bayes_merges_shards_with_other_words_and_classes():
 @pytest.mark.parametrize("kind", [pr.PCA, pr.FactorAnalysis])
 @pytest.mark.parametrize(("gaps", "patterns"), [(0, 1000), (30, 1000), (30, 2)])
 def test_factors_are_the_same_streamed(kind, gaps, patterns, monkeypatch):
-    monkeypatch.setattr("priorly.models.factors.rows.MOST_PATTERNS", patterns)
+    monkeypatch.setattr("priorly.models.factor_analysis.rows.MOST_PATTERNS", patterns)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 2)) @ rng.normal(size=(2, 7)) + 50 + 0.5 * rng.normal(size=(900, 7))
     X[rng.integers(0, 400, gaps), rng.integers(0, 7, gaps)] = np.nan

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.io.dask_data import as_partitions
+from priorly.io.streaming.dask_data import as_partitions
 from priorly.models.population import Population
 from priorly.models.regression.equivalent import Cells
 

@@ -108,7 +108,7 @@ def _read_rows(
     import numpy as np
 
     from priorly.distributions.base import COUNT, NON_NEGATIVE
-    from priorly.io.columns import Labels, as_labels, is_missing, select, take
+    from priorly.io.tables.columns import Labels, as_labels, is_missing, select, take
     from priorly.report.tables import printable
 
     if variant is None or outcome is None:

@@ -114,7 +114,7 @@ def predict(
         explain: Add the words that decided each case.
     """
     from priorly.cli.cluster import beside
-    from priorly.io.texts import is_table, read_texts
+    from priorly.io.formats.texts import is_table, read_texts
 
     check_outputs([model, data], output=output)
     fit = load_model(model, "NaiveBayes")
@@ -172,8 +172,8 @@ def _examples(
     reading: Reading,
     fit: Any = None,
 ) -> tuple[Any, Any]:
-    from priorly.io.labels import Lookup
-    from priorly.io.texts import is_table, read_texts
+    from priorly.io.formats.texts import is_table, read_texts
+    from priorly.io.tables.labels import Lookup
 
     if not sources or (label is not None and (len(sources) > 1 or name)):
         raise PriorlyError("give one table with --label, or a folder or file for each class")
@@ -223,7 +223,7 @@ def _flagged(fit: Any, found: dict[str, Any], flag: str, cost: float) -> Any:
 
     import priorly as pr
     from priorly.distributions import Categorical
-    from priorly.io.labels import Lookup
+    from priorly.io.tables.labels import Lookup
 
     at = Lookup(fit.classes_.tolist()).get(flag)
     if at < 0:

@@ -59,7 +59,7 @@ def forecast(
 def _series(table: Any, column: str | None, time: str | None) -> Any:
     import pandas as pd
 
-    from priorly.io.labels import fold
+    from priorly.io.tables.labels import fold
     from priorly.progress import notice
 
     def only(given: str | None, found: list[str], option: str) -> Any:

@@ -121,7 +121,7 @@ class Reading:
         return self._opener()(source, self.sheet, self.separator, self.encoding, keep_text)
 
     def _opener(self) -> Any:
-        from priorly.io.tables import TableFile
+        from priorly.io.tables.reader import TableFile
 
         return TableFile
 
@@ -142,7 +142,7 @@ class Reading:
         self, file: Any, model: Any, learning: bool, also: Iterable[str] = (), **rules: Any
     ) -> Any:
         """The columns that a fitted model reads. What was text in its fit is text here too."""
-        from priorly.io.cells import MISSING
+        from priorly.io.tables.cells import MISSING
 
         needs = model._inputs(learning)
         if needs is None:
@@ -163,7 +163,7 @@ def head_of(table: Any) -> Any:
 
 
 def is_streamed(table: Any) -> bool:
-    from priorly.io.partitions import Partitions
+    from priorly.io.streaming.partitions import Partitions
 
     return isinstance(table, Partitions)
 

@@ -26,7 +26,7 @@ def recommend(
         column: Give it three times to name the columns of user, item and rating.
     """
     import priorly as pr
-    from priorly.io.labels import Lookup
+    from priorly.io.tables.labels import Lookup
     from priorly.models.base import check_count
     from priorly.progress import notice
 

@@ -28,7 +28,7 @@ def slam(
         trust_all: Believe every loop closure and sighting.
     """
     import priorly as pr
-    from priorly.io.pose_graphs import read_pose_graph
+    from priorly.io.formats.g2o import read_pose_graph
 
     inputs = [graph] if resume is None else [graph, resume]
     files = {name: getattr(outputs, name) for name in ("save", "plot", "report", "output")}

@@ -22,7 +22,7 @@ speech = App(name="speech", help="Learn spoken words from recordings, and recogn
 
 
 def _files(sources: tuple[Path, ...]) -> list[Path]:
-    from priorly.io.audio import sound_files
+    from priorly.io.formats.audio import sound_files
 
     if not sources:
         raise PriorlyError("name a folder of recordings, or some sound files")
@@ -82,7 +82,7 @@ def recognise(
     """
     import pandas as pd
 
-    from priorly.io.lines import read_lines
+    from priorly.io.formats.lines import read_lines
 
     files = _files(recordings)
     check_outputs([model, *files, *([sentences] if sentences else [])], output=output)

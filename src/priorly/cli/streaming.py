@@ -42,7 +42,7 @@ class Streaming(Reading):
         size = 0 if source is None else total_bytes(source)
         if not asked and (self.stream is False or size <= STREAMED_BYTES):
             return command(replace(self, stream=False))
-        from priorly.io.checkpoints import checkpoint
+        from priorly.io.streaming.checkpoints import checkpoint
 
         try:
             with contextlib.ExitStack() as stack:
@@ -65,7 +65,7 @@ class Streaming(Reading):
         return source.each(function).each(lambda found: found, "Writing")
 
     def _opener(self) -> Any:
-        from priorly.io.scanning import Scan
+        from priorly.io.streaming.scanning import Scan
 
         return Scan if self.stream else super()._opener()
 

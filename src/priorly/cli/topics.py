@@ -25,7 +25,7 @@ def topics(
         column: The table's column of texts.
     """
     import priorly as pr
-    from priorly.io.texts import is_table, read_texts
+    from priorly.io.formats.texts import is_table, read_texts
 
     table: Any = None
     texts: Any = None

@@ -34,7 +34,7 @@ def train(
         alignments: Write each pair's links here, in Pharaoh format.
     """
     import priorly as pr
-    from priorly.io.lines import read_lines
+    from priorly.io.formats.lines import read_lines
     from priorly.progress import notice
 
     files = {name: getattr(outputs, name) for name in ("save", "plot", "report", "output")}
@@ -75,7 +75,7 @@ def run(
         n_best: Give this many translations of each, with probabilities, as CSV.
         beam: How many partial translations to keep; more is slower and surer.
     """
-    from priorly.io.lines import read_lines
+    from priorly.io.formats.lines import read_lines
 
     check_outputs([model, text], output=output)
     fit, lines = load_model(model, "Translator"), read_lines(text, encoding)
@@ -119,7 +119,7 @@ def align(
         target: Their translations.
         probabilities: Give every likely link and its probability, as CSV.
     """
-    from priorly.io.lines import read_lines
+    from priorly.io.formats.lines import read_lines
 
     check_outputs([model, source, target], output=output)
     fit, sides = (

@@ -10,7 +10,7 @@ import numpy as np
 from priorly.decisions.beliefs import Belief, belief_of, count_rows
 from priorly.distributions.base import REAL
 from priorly.errors import PriorlyError, unknown
-from priorly.io.columns import as_frame
+from priorly.io.tables.columns import as_frame
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.numerics.special import special

@@ -1,7 +1,7 @@
 """Immutable distributions, sufficient statistics and conjugate updates."""
 
 from priorly.distributions.base import Distribution
-from priorly.distributions.blends import Empirical, Mixture
+from priorly.distributions.compound import Empirical, Mixture
 from priorly.distributions.discrete import (
     Bernoulli,
     BetaBinomial,
@@ -11,7 +11,6 @@ from priorly.distributions.discrete import (
     Poisson,
 )
 from priorly.distributions.gaussian_priors import NormalInverseGamma, NormalInverseWishart
-from priorly.distributions.limited import Censored, Flat, Truncated
 from priorly.distributions.matrices import LKJ, InverseWishart, Wishart
 from priorly.distributions.positive import (
     Exponential,
@@ -24,6 +23,7 @@ from priorly.distributions.positive import (
 )
 from priorly.distributions.real import Beta, Cauchy, Laplace, Normal, StudentT, Uniform
 from priorly.distributions.simplex import Categorical, Dirichlet, DirichletMultinomial, Multinomial
+from priorly.distributions.truncated import Censored, Flat, Truncated
 from priorly.distributions.vectors import MultivariateNormal, MultivariateStudentT
 
 __all__ = [

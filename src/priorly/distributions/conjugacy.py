@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from priorly.distributions.base import Distribution
-from priorly.distributions.blends import Mixture
+from priorly.distributions.compound import Mixture
 from priorly.distributions.discrete import PointMass
 from priorly.distributions.statistics import Statistics, sum_rows
 from priorly.errors import PriorlyError

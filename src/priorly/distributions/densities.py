@@ -12,10 +12,10 @@ from collections.abc import Callable
 import numpy as np
 from numba import types
 
-from priorly.distributions.saddle import binomial_term, excess, poisson_term, times
+from priorly.distributions.saddle_point import binomial_term, excess, poisson_term, times
 from priorly.numerics.arrays import Vector
-from priorly.numerics.jit import inline, kernel
-from priorly.numerics.records import VECTOR, Callback, Signature
+from priorly.numerics.compile.jit import inline, kernel
+from priorly.numerics.compile.records import VECTOR, Callback, Signature
 from priorly.numerics.vector import LOG_2PI, digamma, exp, log, log1p, log_gamma, logistic, softplus
 
 Terms = tuple[float, float, float, float, float]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inline, kernel
+from priorly.numerics.compile.jit import inline, kernel
 
 # While every move is at least this likely, rescaling loses nothing. Otherwise logs are needed.
 _RARE = 1e-60

@@ -13,7 +13,7 @@ import numpy as np
 
 from priorly.inference.target import Target, evaluate, pieces
 from priorly.numerics.arrays import Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 from priorly.numerics.sparse_cholesky import (
     SparseCholesky,
     factor,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorly.numerics.arrays import Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inner, kernel
-from priorly.numerics.records import INTEGERS, VECTOR, Signature
+from priorly.numerics.compile.jit import inner, kernel
+from priorly.numerics.compile.records import INTEGERS, VECTOR, Signature
 from priorly.numerics.threads import run_threads, slices
 
 TARGET = Signature(INTEGERS, VECTOR, VECTOR)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly.numerics.arrays import Array, Matrix, Vector
-from priorly.numerics.jit import inner
+from priorly.numerics.compile.jit import inner
 
 
 def constrain(free: Array, low: float, high: float) -> tuple[Array, Array]:

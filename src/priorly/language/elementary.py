@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from priorly.distributions.densities import Terms
-from priorly.distributions.saddle import times
+from priorly.distributions.saddle_point import times
 from priorly.numerics import vector
-from priorly.numerics.jit import inline
+from priorly.numerics.compile.jit import inline
 
 
 @inline

@@ -10,8 +10,8 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.base import COUNT, Deferred, Parametric, Scalar, is_symbolic
 from priorly.distributions.discrete import Count
-from priorly.distributions.limited import Limited
 from priorly.distributions.simplex import SUM_TOLERANCE, check_shares
+from priorly.distributions.truncated import Limited
 from priorly.distributions.vectors import Multivariate, is_symmetric
 from priorly.errors import PriorlyError
 from priorly.language.graph import Shape, Traced, common_shape, lift

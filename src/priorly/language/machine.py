@@ -15,8 +15,8 @@ from numba.extending import intrinsic
 
 from priorly.inference.target import TARGET
 from priorly.numerics.arrays import Integers, Vector
-from priorly.numerics.jit import inline
-from priorly.numerics.records import Layout, Signature
+from priorly.numerics.compile.jit import inline
+from priorly.numerics.compile.records import Layout, Signature
 
 SIZES, OPERANDS = 3, 5
 WIDTH = 1 + SIZES + 3 * OPERANDS

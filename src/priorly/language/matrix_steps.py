@@ -4,7 +4,7 @@ import math
 
 from priorly.language.machine import BACKWARD, STEP, address, adjoint, sizes, value, varies
 from priorly.language.machine import numbers_at as _at
-from priorly.numerics.jit import inline
+from priorly.numerics.compile.jit import inline
 
 
 @inline

@@ -9,9 +9,9 @@ import numpy as np
 
 from priorly import distributions as dist
 from priorly.distributions.base import Distribution, Scalar
-from priorly.distributions.limited import Limited
 from priorly.distributions.mixtures import Averaged
 from priorly.distributions.predictive import Predictive
+from priorly.distributions.truncated import Limited
 from priorly.errors import PriorlyError
 from priorly.language.graph import Shape
 from priorly.language.handle import Handle

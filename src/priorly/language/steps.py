@@ -4,7 +4,7 @@ import functools
 import math
 
 from priorly.distributions import densities
-from priorly.distributions.saddle import times
+from priorly.distributions.saddle_point import times
 from priorly.language import elementary
 from priorly.language.machine import (
     BACKWARD,
@@ -17,7 +17,7 @@ from priorly.language.machine import (
     value,
     varies,
 )
-from priorly.numerics.records import Callback
+from priorly.numerics.compile.records import Callback
 from priorly.numerics.vector import exp
 
 MOST_SUMMED = 1000

@@ -11,7 +11,7 @@ from priorly.inference.target import Target
 from priorly.language import elementary, machine, matrix_steps, steps
 from priorly.language.graph import Traced, ancestors, flatten_all, lift
 from priorly.numerics.arrays import Array, Integers, Matrix
-from priorly.numerics.records import Callback
+from priorly.numerics.compile.records import Callback
 
 BLOCK = 512
 MOST_OPERATIONS = 100_000

@@ -15,11 +15,11 @@ import numpy as np
 from priorly.distributions.scatter import Scatter
 from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
-from priorly.io.checkpoints import Journal
-from priorly.io.columns import as_frame
-from priorly.io.dask_data import as_partitions
-from priorly.io.partitions import Partitions, is_lazy
-from priorly.io.parts import Part
+from priorly.io.saving.schema import Part
+from priorly.io.streaming.checkpoints import Journal
+from priorly.io.streaming.dask_data import as_partitions
+from priorly.io.streaming.partitions import Partitions, is_lazy
+from priorly.io.tables.columns import as_frame
 from priorly.models import lazy
 from priorly.numerics.arrays import Array, Vector, floats
 from priorly.report.tables import format_summary, printable
@@ -106,7 +106,7 @@ class Estimator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `priorly.load`. If the write fails, an older file stays whole."""
-        from priorly.io.saving import save
+        from priorly.io.saving.codec import save
 
         self._require_fit()
         save(self, path)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import NeedsMemoryError
-from priorly.io.dask_data import map_tables
-from priorly.io.partitions import is_lazy
+from priorly.io.streaming.dask_data import map_tables
+from priorly.io.streaming.partitions import is_lazy
 
 ROW_VERBS = ("predict", "predict_proba", "score_samples", "transform")
 VERBS = (*ROW_VERBS, "fit", "partial_fit", "predictive", "score")

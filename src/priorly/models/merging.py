@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from priorly.errors import PriorlyError
-from priorly.io.saving import same_values
+from priorly.io.saving.codec import same_values
 from priorly.models.base import Estimator, digest_rows
 
 # Arguments that do not bear on the posterior.

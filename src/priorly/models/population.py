@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.io.checkpoints import statistic
-from priorly.io.partitions import Held, Source
+from priorly.io.streaming.checkpoints import statistic
+from priorly.io.streaming.partitions import Held, Source
 from priorly.numerics.arrays import Array, Vector, floats
 
 _SIGN = np.uint64(2**63)

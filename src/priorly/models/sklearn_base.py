@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from priorly.errors import NotFittedError, PriorlyError, listing
-from priorly.io.partitions import Partitions
+from priorly.io.streaming.partitions import Partitions
 from priorly.models.base import Estimator
 from priorly.numerics.arrays import Array
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.sparse_cholesky import SparseCholesky, factor, solve, solve_transposed
 from priorly.numerics.sparse_inverse import inverse_forms, selected_inverse
 

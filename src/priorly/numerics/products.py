@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorly.numerics.arrays import Matrix, Vector
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 
 BLOCK_ROWS = 512
 _TILE = 3

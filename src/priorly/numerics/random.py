@@ -8,7 +8,7 @@ import numpy as np
 from priorly.errors import PriorlyError
 from priorly.numerics import vector
 from priorly.numerics.arrays import Integers, Vector
-from priorly.numerics.jit import inline, inner
+from priorly.numerics.compile.jit import inline, inner
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MIX = np.uint64(0xBF58476D1CE4E5B9)

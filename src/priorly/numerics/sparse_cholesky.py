@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.numerics.arrays import Array, Indices, Integers, Matrix, Vector, indices
-from priorly.numerics.jit import inner, kernel
-from priorly.numerics.records import INTEGERS, VECTOR, Layout, Signature, call_fortran
+from priorly.numerics.compile.jit import inner, kernel
+from priorly.numerics.compile.records import INTEGERS, VECTOR, Layout, Signature, call_fortran
 from priorly.numerics.vector import add_scaled, dot, log
 
 LAPACK_FROM = 96

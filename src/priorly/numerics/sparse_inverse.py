@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorly.numerics.arrays import Array, Indices, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.sparse_cholesky import SparseCholesky
 from priorly.numerics.vector import add_scaled, dot, fill
 

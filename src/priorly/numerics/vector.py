@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from priorly.numerics.arrays import Vector
-from priorly.numerics.jit import inline, inner
+from priorly.numerics.compile.jit import inline, inner
 
 LOG_2PI = math.log(2 * math.pi)
 _LOG2_E = 1 / math.log(2)

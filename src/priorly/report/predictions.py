@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError
-from priorly.io.dask_data import as_partitions, map_tables
-from priorly.io.partitions import Partitions
+from priorly.io.streaming.dask_data import as_partitions, map_tables
+from priorly.io.streaming.partitions import Partitions
 
 
 def prediction_table(model: Any, frame: pd.DataFrame, mass: float) -> pd.DataFrame:

@@ -174,7 +174,7 @@ def improper(m):
     ],
 )
 def test_what_the_engine_cannot_handle_is_reported(function, inference, advice, monkeypatch):
-    monkeypatch.setattr("priorly.inference.nuts._MOST_NANOSECONDS", 1e9)
+    monkeypatch.setattr("priorly.inference.mcmc.nuts._MOST_NANOSECONDS", 1e9)
     with pytest.warns(pr.CheckWarning, match=advice):
         assert not fit(function, inference).diagnostics().ok
 

@@ -11,7 +11,7 @@ from sklearn import gaussian_process as peer
 import priorly as pr
 from priorly import distributions as dist
 from priorly import kernels as k
-from priorly.models.processes.learning import Block
+from priorly.models.gaussian_process.learning import Block
 
 GP, Classifier = pr.GaussianProcessRegressor, pr.GaussianProcessClassifier
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import priorly as pr
-from priorly.models.ratings.gibbs import Side
+from priorly.models.recommender.gibbs import Side
 
 RNG = np.random.default_rng(0)
 TRUTH = 3 + 0.6 * RNG.normal(size=(201, 2)) @ RNG.normal(size=(2, 100)) + 0.4 * RNG.normal(size=100)

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import priorly as pr
-from priorly.models.markov.doubt import _covariance
-from priorly.models.networks import doubt
+from priorly.models.hidden_markov.missing_information import _covariance
 
 
 def test_the_covariance_over_paths_equals_enumeration(rng):
@@ -29,7 +28,7 @@ def test_the_covariance_over_paths_equals_enumeration(rng):
 
 @pytest.mark.parametrize("most_joint", [300, 0])
 def test_rows_whose_child_is_missing_add_nothing_to_its_table(most_joint, monkeypatch, rng):
-    monkeypatch.setattr(doubt, "_MOST_JOINT_CELLS", most_joint)
+    monkeypatch.setattr(missing_information, "_MOST_JOINT_CELLS", most_joint)
     a = rng.random(900) < 0.4
     table = pd.DataFrame({"a": a, "b": a ^ (rng.random(900) < 0.2)}).astype(str)
     table.loc[300:, "b"] = None

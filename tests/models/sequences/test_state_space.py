@@ -11,7 +11,7 @@ from scipy.stats import halfnorm, multivariate_normal
 import priorly as pr
 from priorly.cli.main import main
 from priorly.models.state_space.calendar import Calendar
-from priorly.models.state_space.parts import Parts
+from priorly.models.state_space.components import Parts
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

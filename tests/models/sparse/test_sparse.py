@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import priorly as pr
 from priorly.cli.main import main
-from priorly.models.sparse.products import moments, times
+from priorly.models.sparse_regression.products import moments, times
 
 Sparse = pr.SparseRegression
 PRIORS = ["spike-and-slab", "ard", "horseshoe"]

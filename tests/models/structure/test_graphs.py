@@ -6,8 +6,8 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 import priorly as pr
-from priorly.models.graphs.edges import Graph
-from priorly.models.graphs.engine import Groups, Network
+from priorly.models.block_model.edges import Graph
+from priorly.models.block_model.engine import Groups, Network
 
 
 def planted(rng, rates, nodes=240):

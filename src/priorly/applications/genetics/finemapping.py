@@ -24,7 +24,7 @@ from priorly.applications.genetics.result import Association, inflation
 from priorly.applications.genetics.scan import LEAST_MINOR_COUNT, scan
 from priorly.errors import CheckWarning, PriorlyError
 from priorly.inference.results import Diagnostics
-from priorly.models.sparse.estimator import SparseRegression
+from priorly.models.sparse_regression.estimator import SparseRegression
 from priorly.numerics.threads import single_threaded_blas
 from priorly.progress import Progress
 

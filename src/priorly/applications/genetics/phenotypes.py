@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.io.columns import as_frame
-from priorly.io.tables import TableFile
+from priorly.io.tables.columns import as_frame
+from priorly.io.tables.reader import TableFile
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 _FAMILIES = ("auto", "gaussian", "bernoulli")

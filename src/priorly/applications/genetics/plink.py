@@ -9,7 +9,7 @@ import pandas as pd
 
 from priorly.errors import PriorlyError, require
 from priorly.numerics.arrays import Array, Vector
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import slices
 
 _SUFFIXES = (".bed", ".bim", ".fam")

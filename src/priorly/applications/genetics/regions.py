@@ -12,7 +12,7 @@ from priorly.applications.genetics.plink import Genotypes
 from priorly.applications.genetics.scan import log_bayes_factors
 from priorly.errors import CheckWarning
 from priorly.inference.results import Diagnostics
-from priorly.models.sparse.estimator import SparseRegression
+from priorly.models.sparse_regression.estimator import SparseRegression
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads

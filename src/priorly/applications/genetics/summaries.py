@@ -10,7 +10,7 @@ from priorly.applications.genetics.phenotypes import as_table
 from priorly.applications.genetics.plink import read_variants
 from priorly.applications.genetics.scan import log_bayes_factors
 from priorly.errors import PriorlyError, listing
-from priorly.io.matrices import read_matrix
+from priorly.io.formats.matrices import read_matrix
 from priorly.numerics.arrays import Array, Matrix
 from priorly.numerics.special import special
 

@@ -6,7 +6,7 @@ from priorly.applications.images.likelihoods import resized
 from priorly.applications.images.patches import Collage, corners, cut, neighbourhoods, touching
 from priorly.applications.images.prior import SIDE, SIZE, NoisyPatches, under_noise
 from priorly.numerics.arrays import Array
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import map_threads, slices
 
 # Settings, chosen on the Berkeley training pictures. Lengths are in pixels.

@@ -9,7 +9,7 @@ import numpy as np
 from priorly.applications.images.files import FORMATS, Picture, check_size, read_picture
 from priorly.applications.images.prior import SIDE
 from priorly.errors import PriorlyError
-from priorly.io.matrices import read_matrix
+from priorly.io.formats.matrices import read_matrix
 from priorly.numerics.arrays import Array
 
 _WIDEST_KERNEL = 255

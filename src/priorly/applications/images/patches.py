@@ -4,7 +4,7 @@ import numpy as np
 
 from priorly.applications.images.prior import SIDE, SIZE
 from priorly.numerics.arrays import Array
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 
 
 def corners(shape: tuple[int, ...], stride: int, shift: int = 0) -> Array:

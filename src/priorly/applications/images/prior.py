@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from priorly.numerics.arrays import Array, Vector
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import slices
 
 SIDE = 8

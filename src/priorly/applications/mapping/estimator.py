@@ -29,9 +29,9 @@ from priorly.applications.mapping.search import MapSearch
 from priorly.applications.mapping.solver import Edges, Mode
 from priorly.errors import PriorlyError
 from priorly.inference.results import Diagnostics, Draws
-from priorly.io.columns import as_frame
-from priorly.io.parts import Part, require
-from priorly.io.pose_graphs import INFORMATION, MEASURED, GraphFile, write_pose_graph
+from priorly.io.formats.g2o import INFORMATION, MEASURED, GraphFile, write_pose_graph
+from priorly.io.saving.schema import Part, require
+from priorly.io.tables.columns import as_frame
 from priorly.io.writing import replacing
 from priorly.models.base import Estimator, check_count
 from priorly.numerics.arrays import Array, Matrix, Vector

@@ -9,8 +9,7 @@ import pandas as pd
 
 from priorly.applications.mapping.graph import Graph, Unplaceable
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import as_frame
-from priorly.io.pose_graphs import (
+from priorly.io.formats.g2o import (
     INFORMATION,
     LARGEST,
     MEASURED,
@@ -20,6 +19,7 @@ from priorly.io.pose_graphs import (
     read_pose_graph,
     unpack_matrices,
 )
+from priorly.io.tables.columns import as_frame
 from priorly.numerics.arrays import Integers, Matrix
 
 COORDINATES = ["x", "y", "theta"]

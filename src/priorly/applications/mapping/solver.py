@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.applications.mapping.graph import Graph, relative, wrap
-from priorly.inference.ascent import ascend
+from priorly.inference.optimise.ascent import ascend
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.least_squares import Factored, PairedSystem
 from priorly.progress import Progress

@@ -12,10 +12,10 @@ from priorly.applications.speech.features import N_CEPSTRA, STEP, Speech, spectr
 from priorly.applications.speech.inputs import hear, listed, words_of
 from priorly.applications.speech.network import Network, one_word, word_pairs
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.inference.ascent import judge_ascent
-from priorly.io.parts import require
+from priorly.inference.optimise.ascent import judge_ascent
+from priorly.io.saving.schema import require
 from priorly.models.base import Estimator, check_count
-from priorly.models.markov.estimator import HiddenMarkovModel
+from priorly.models.hidden_markov.estimator import HiddenMarkovModel
 from priorly.numerics.arrays import Array, Integers, Matrix
 from priorly.numerics.random import generator
 from priorly.numerics.threads import map_threads, slices

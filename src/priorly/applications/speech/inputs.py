@@ -9,7 +9,7 @@ import numpy as np
 
 from priorly.applications.speech.features import Speech, describe_sound
 from priorly.errors import PriorlyError
-from priorly.io.audio import read_sound, sound_files, spoken_words
+from priorly.io.formats.audio import read_sound, sound_files, spoken_words
 from priorly.numerics.arrays import Array, Vector, floats
 
 LEAST_RATE, MOST_RATE = 2_000, 1_000_000

@@ -15,11 +15,11 @@ import pandas as pd
 
 from priorly.applications.translation.text import Corpus, Vocabulary
 from priorly.errors import PriorlyError
-from priorly.inference.ascent import ascend
 from priorly.inference.forward_backward import scaled_passes
-from priorly.io.parts import Part
+from priorly.inference.optimise.ascent import ascend
+from priorly.io.saving.schema import Part
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import map_threads
 from priorly.numerics.vector import exp
 from priorly.progress import Progress

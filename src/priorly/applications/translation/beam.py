@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly.models.ngrams.model import END, Machine, advance
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 
 # A partial translation: the first word it lacks, a bit for each later word that it has, where its last
 # phrase ended, and the language model's state. Then, for an arc, the node and option that made it.

@@ -20,8 +20,8 @@ from priorly.applications.translation.decoder import Decoder, check_weights
 from priorly.applications.translation.phrases import MOST_WORDS, SCORES, Phrases, extract_phrases
 from priorly.applications.translation.text import Tokens, Vocabulary, as_lines
 from priorly.errors import PriorlyError
-from priorly.inference.ascent import judge_ascent
-from priorly.io.parts import Part, check_shapes, require
+from priorly.inference.optimise.ascent import judge_ascent
+from priorly.io.saving.schema import Part, check_shapes, require
 from priorly.models.base import Estimator, check_count
 from priorly.models.ngrams import model as ngrams
 from priorly.numerics.arrays import Integers

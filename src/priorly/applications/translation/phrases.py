@@ -7,9 +7,9 @@ import pandas as pd
 
 from priorly.applications.translation.alignment import Lexicon, Links
 from priorly.applications.translation.text import Corpus, ranges
-from priorly.io.parts import Part, require
+from priorly.io.saving.schema import Part, require
 from priorly.numerics.arrays import Array, Integers, Vector
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 
 MOST_WORDS = 10
 SCORES = ("channel", "direct", "channel_words", "direct_words")

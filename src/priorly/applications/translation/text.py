@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError
-from priorly.io.lines import read_lines
+from priorly.io.formats.lines import read_lines
 from priorly.numerics.arrays import Array, Integers
 
 UNKNOWN = 1

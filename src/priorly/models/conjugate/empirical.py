@@ -8,9 +8,9 @@ import pandas as pd
 
 from priorly.distributions.families import Family, Statistics
 from priorly.errors import PriorlyError
-from priorly.inference.newton import Mode
+from priorly.inference.mcmc.tempering import temper
+from priorly.inference.optimise.newton import Mode
 from priorly.inference.results import Diagnostics
-from priorly.inference.tempering import temper
 from priorly.numerics.arrays import Vector
 from priorly.numerics.threads import map_threads, slices
 

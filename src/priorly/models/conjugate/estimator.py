@@ -12,9 +12,9 @@ from priorly import distributions as dist
 from priorly.distributions import families
 from priorly.errors import NeedsMemoryError, PriorlyError
 from priorly.inference.results import Diagnostics
-from priorly.io.columns import as_labels
-from priorly.io.levels import Levels
-from priorly.models.conjugate import batch, beliefs, choice
+from priorly.io.streaming.levels import Levels
+from priorly.io.tables.columns import as_labels
+from priorly.models.conjugate import batch, choice, marginals
 from priorly.models.conjugate.empirical import learn_prior
 from priorly.models.conjugate.scan import WORD
 from priorly.models.conjugate.shards import GroupedStatistics
@@ -152,7 +152,7 @@ class Conjugate(ConjugateVerbs):
         if self._is_empirical:
             prior, draws, diagnostics = learn_prior(family, shard.statistics)
         elif prior is not None:
-            beliefs.check_possible(family, prior, shard.statistics)
+            marginals.check_possible(family, prior, shard.statistics)
         return {
             "statistics_": shard.statistics,
             "groups_": shard.groups,

@@ -7,7 +7,7 @@ import numpy as np
 from priorly.distributions.conjugacy import Support
 from priorly.distributions.statistics import Statistics
 from priorly.numerics.arrays import Array, Vector
-from priorly.numerics.jit import inline, kernel
+from priorly.numerics.compile.jit import inline, kernel
 from priorly.numerics.threads import map_threads, slices
 from priorly.numerics.vector import log_gamma
 

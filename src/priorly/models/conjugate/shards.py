@@ -6,7 +6,7 @@ import numpy as np
 
 from priorly.distributions.families import Statistics
 from priorly.errors import PriorlyError
-from priorly.io.checkpoints import statistic
+from priorly.io.streaming.checkpoints import statistic
 from priorly.models.conjugate import batch
 from priorly.models.conjugate.scan import WORD
 from priorly.numerics.arrays import Array

@@ -11,7 +11,7 @@ from priorly.distributions.families import DirichletMultinomialFamily, Family, S
 from priorly.errors import PriorlyError
 from priorly.inference.results import CHAINS, Draws, Evidence, Loo
 from priorly.models.base import digest_rows
-from priorly.models.conjugate import batch, beliefs, choice
+from priorly.models.conjugate import batch, choice, marginals
 from priorly.models.merging import Mergeable
 from priorly.numerics.arrays import Array
 from priorly.numerics.random import generator
@@ -67,7 +67,7 @@ class ConjugateVerbs(Mergeable):
         """A distribution; with groups, an array of them in the order of `groups_`."""
         self._require_fit()
         found = self._posterior(self.statistics_)
-        return beliefs.average(found) if isinstance(found, list) else found
+        return marginals.average(found) if isinstance(found, list) else found
 
     def _posterior(self, data: Statistics) -> Any:
         if self.prior_draws_ is None:
@@ -123,7 +123,7 @@ class ConjugateVerbs(Mergeable):
         size = self._size(name, trials, exposure)
         size = np.broadcast_arrays(1.0 if size is None else size, data.count)[0]
         if isinstance(found := self._posterior(data), list):
-            return beliefs.average([family.predictive(one, size) for one in found])
+            return marginals.average([family.predictive(one, size) for one in found])
         return family.predictive(found, size)
 
     def evidence(self, widen: float = 1.0) -> Evidence:
@@ -142,7 +142,7 @@ class ConjugateVerbs(Mergeable):
                 "loo needs the rows of a single fit, and they are gone: after partial_fit, with "
                 "forgetting, or because the fitted array was changed"
             )
-        scores = beliefs.leave_one_out(self.family_, prior, self.statistics_, rows)
+        scores = marginals.leave_one_out(self.family_, prior, self.statistics_, rows)
         return Loo(scores, np.zeros(scores.size), "exact", rows.weights)
 
     def summary(self) -> pd.DataFrame:
@@ -155,7 +155,7 @@ class ConjugateVerbs(Mergeable):
         data, groups = self.statistics_, None
         if self.groups_ is not None:
             data, groups = data[chosen], self.groups_[chosen]
-        return beliefs.summarise(
+        return marginals.summarise(
             self.family_, self._posterior(data), data, groups, self.categories_
         )
 
@@ -183,13 +183,13 @@ class ConjugateVerbs(Mergeable):
 
     def plot(self) -> "Figure":
         """Each parameter's posterior; with groups, their intervals beside the raw estimates."""
-        from priorly.report.beliefs import plot_beliefs, plot_shrinkage
+        from priorly.report.closed_form import plot_beliefs, plot_shrinkage
 
         self._require_fit()
         title = self._heading()[0]
         if self.groups_ is None:
             table, parts = self._summary(slice(None))
-            priors = beliefs.marginals(self.family_, self.prior_, ())
+            priors = marginals.marginals(self.family_, self.prior_, ())
             return plot_beliefs(table, list(parts.values()), list(priors.values()), title)
         count = len(self.groups_)
         chosen = np.unique(np.linspace(0, count - 1, 40).round().astype(int))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError, unknown
-from priorly.inference.chains import Plan
+from priorly.inference.mcmc.chains import Plan
 from priorly.inference.results import Draws, Evidence, Loo
 from priorly.language.replay import Replay, pool
 from priorly.language.tracer import Trace

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError
-from priorly.inference import variational
-from priorly.inference.chains import Plan
-from priorly.inference.modes import MOST_DENSE, ascend, distinct_modes
-from priorly.inference.newton import Mode
-from priorly.inference.nuts import Parameterisation, try_nuts
+from priorly.inference.approximate import variational
+from priorly.inference.mcmc.chains import Plan
+from priorly.inference.mcmc.nuts import Parameterisation, try_nuts
+from priorly.inference.optimise.modes import MOST_DENSE, ascend, distinct_modes
+from priorly.inference.optimise.newton import Mode
 from priorly.inference.results import CHAINS, Diagnostics
 from priorly.inference.target import Target
 from priorly.language.tracer import Trace

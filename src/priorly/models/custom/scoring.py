@@ -3,9 +3,9 @@
 import numpy as np
 
 from priorly.errors import PriorlyError, listing
-from priorly.inference.bridge import bridge_evidence
-from priorly.inference.importance import leave_out
-from priorly.inference.proposal import Proposal
+from priorly.inference.approximate.bridge import bridge_evidence
+from priorly.inference.approximate.importance import leave_out
+from priorly.inference.mcmc.proposal import Proposal
 from priorly.inference.results import Evidence, Loo
 from priorly.language.graph import flatten_all
 from priorly.language.tracer import Trace

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.io.parts import Part, require
+from priorly.io.saving.schema import Part, require
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats, integers
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 
 END = 0
 """The code that ends a sentence, and that stands before its first word."""

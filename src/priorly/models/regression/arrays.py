@@ -10,9 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from priorly.distributions.base import NON_NEGATIVE, REAL
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, unknown
-from priorly.inference.chains import DEFAULT_DRAWS
-from priorly.io.partitions import Partitions
-from priorly.io.parts import require
+from priorly.inference.mcmc.chains import DEFAULT_DRAWS
+from priorly.io.saving.schema import require
+from priorly.io.streaming.partitions import Partitions
 from priorly.models.base import check_weights
 from priorly.models.regression.class_families import MOST_CLASSES
 from priorly.models.regression.exact import ExactPosterior

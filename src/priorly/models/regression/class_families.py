@@ -9,7 +9,7 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.base import Scalar
 from priorly.errors import PriorlyError
-from priorly.io.columns import Column, as_labels
+from priorly.io.tables.columns import Column, as_labels
 from priorly.models.population import Moments, Population
 from priorly.models.regression import family_kernels
 from priorly.models.regression.families import Family, Scale

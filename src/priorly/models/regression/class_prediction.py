@@ -13,7 +13,7 @@ from priorly.models.regression.fitted import Fitted
 from priorly.models.regression.prediction import DrawPredictor, ExactPredictor
 from priorly.models.regression.problem import Rows
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import run_threads, slices
 from priorly.numerics.vector import dot, exp, fill, logistic
 from priorly.progress import Progress

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from priorly.inference.blocked import Block
 from priorly.inference.latent import LatentModel
+from priorly.inference.mcmc.blocked import Block
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.joint import Joint
 from priorly.models.regression.likelihood import Likelihood

@@ -20,8 +20,8 @@ from priorly.inference.transforms import (
     covariance_factor_backward,
 )
 from priorly.numerics.arrays import IndexMatrix, Indices, Integers, Matrix, Vector
-from priorly.numerics.jit import inner
-from priorly.numerics.records import Layout
+from priorly.numerics.compile.jit import inner
+from priorly.numerics.compile.records import Layout
 from priorly.numerics.vector import LOG_2PI, add_scaled, copy, dot, fill
 
 _call_prior = PRIOR.call

@@ -13,7 +13,7 @@ import pandas as pd
 
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Draws
-from priorly.io.columns import Labels, select
+from priorly.io.tables.columns import Labels, select
 from priorly.models.regression.formula.design import Design
 from priorly.models.regression.problem import Rows
 from priorly.numerics.arrays import Array, Matrix, Vector

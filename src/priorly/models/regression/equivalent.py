@@ -11,7 +11,7 @@ import numpy as np
 from priorly.distributions.scatter import Scatter, points_around
 from priorly.distributions.statistics import sum_rows
 from priorly.errors import PriorlyError
-from priorly.io.checkpoints import statistic
+from priorly.io.streaming.checkpoints import statistic
 from priorly.models.regression.problem import Data, GroupRows, Rows, Structure
 from priorly.numerics.arrays import Array, Matrix, Vector
 

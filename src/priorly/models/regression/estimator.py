@@ -10,9 +10,9 @@ import pandas as pd
 from priorly.distributions.base import COUNT
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError
-from priorly.inference.chains import DEFAULT_DRAWS
-from priorly.io.columns import as_frame, select
-from priorly.io.parts import require
+from priorly.inference.mcmc.chains import DEFAULT_DRAWS
+from priorly.io.saving.schema import require
+from priorly.io.tables.columns import as_frame, select
 from priorly.models.base import Inputs, check_weights
 from priorly.models.regression.family_table import with_classes
 from priorly.models.regression.fitting import fit_regression

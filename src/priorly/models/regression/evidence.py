@@ -7,8 +7,8 @@ import numpy as np
 
 from priorly import distributions as dist
 from priorly.errors import PriorlyError
-from priorly.inference.bridge import bridge_evidence
-from priorly.inference.proposal import Proposal
+from priorly.inference.approximate.bridge import bridge_evidence
+from priorly.inference.mcmc.proposal import Proposal
 from priorly.inference.results import Evidence
 from priorly.inference.transforms import constrain
 from priorly.models.regression.exact import ExactPosterior, exact_posterior

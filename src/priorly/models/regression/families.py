@@ -9,13 +9,13 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.base import COUNT, POSITIVE, REAL, Domain, Scalar
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import Column, Labels
-from priorly.io.partitions import Held
+from priorly.io.streaming.partitions import Held
+from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Moments, Population
 from priorly.models.regression import family_kernels
 from priorly.models.regression.problem import Data
 from priorly.numerics.arrays import Array, Vector
-from priorly.numerics.records import Callback
+from priorly.numerics.compile.records import Callback
 from priorly.numerics.special import special
 
 BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))

@@ -10,7 +10,7 @@ import math
 
 from priorly.distributions import densities
 from priorly.numerics.arrays import Vector
-from priorly.numerics.records import VECTOR, Signature
+from priorly.numerics.compile.records import VECTOR, Signature
 from priorly.numerics.vector import exp, fill, log, logistic, softplus
 
 BLOCK = 512

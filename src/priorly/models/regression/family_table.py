@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import unknown
-from priorly.io.columns import Column, Labels
+from priorly.io.tables.columns import Column, Labels
 from priorly.models.regression import class_families, families
 from priorly.models.regression.families import BINARY, Family
 from priorly.models.regression.problem import Structure

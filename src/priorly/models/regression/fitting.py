@@ -10,8 +10,8 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter, column_moments
 from priorly.errors import PriorlyError, unknown
-from priorly.inference import variational
-from priorly.inference.chains import DEFAULT_DRAWS, Plan
+from priorly.inference.approximate import variational
+from priorly.inference.mcmc.chains import DEFAULT_DRAWS, Plan
 from priorly.inference.results import Diagnostics
 from priorly.models.base import check_count
 from priorly.models.regression import exact, ladder, point

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 from priorly.numerics.vector import add_scaled, dot, fill
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from priorly.inference.linear import LinearPosterior
 from priorly.inference.results import Draws
-from priorly.io.parts import Part, require
+from priorly.io.saving.schema import Part, require
 from priorly.models.regression.exact import ExactPosterior
 from priorly.models.regression.family_table import FAMILIES
 from priorly.models.regression.fitted import Fitted

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError
-from priorly.inference import variational
-from priorly.inference.blocked import sample_blocked
-from priorly.inference.chains import Plan, Sampled
-from priorly.inference.nuts import Parameterisation, sample_nuts
+from priorly.inference.approximate import variational
+from priorly.inference.mcmc.blocked import sample_blocked
+from priorly.inference.mcmc.chains import Plan, Sampled
+from priorly.inference.mcmc.nuts import Parameterisation, sample_nuts
+from priorly.inference.mcmc.whitened import sample_whitened
 from priorly.inference.results import CHAINS, Diagnostics, Draws
-from priorly.inference.whitened import sample_whitened
 from priorly.models.regression import laplace
 from priorly.models.regression.crossed import crossed_blocks
 from priorly.models.regression.expansion import Expander

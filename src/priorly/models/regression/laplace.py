@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.inference.chains import Plan
-from priorly.inference.importance import weigh
+from priorly.inference.approximate.importance import weigh
 from priorly.inference.latent import LatentModel
-from priorly.inference.newton import Mode, from_values, maximise
+from priorly.inference.mcmc.chains import Plan
+from priorly.inference.optimise.newton import Mode, from_values, maximise
 from priorly.inference.results import Diagnostics, judge_weights
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.mirrored import score_pairs

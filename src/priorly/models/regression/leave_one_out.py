@@ -7,7 +7,7 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter
 from priorly.errors import PriorlyError
-from priorly.inference.importance import leave_out
+from priorly.inference.approximate.importance import leave_out
 from priorly.inference.results import MOST_PARETO_K, Loo
 from priorly.models.regression.class_prediction import draw_predictor
 from priorly.models.regression.exact import ExactPosterior, exact_posterior

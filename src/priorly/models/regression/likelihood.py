@@ -16,8 +16,8 @@ from priorly.models.regression.columns import DenseColumns, SparseColumns
 from priorly.models.regression.families import Family
 from priorly.models.regression.family_kernels import BLOCK, FAMILY
 from priorly.numerics.arrays import IndexMatrix, Indices, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inner, kernel
-from priorly.numerics.records import Layout
+from priorly.numerics.compile.jit import inner, kernel
+from priorly.numerics.compile.records import Layout
 from priorly.numerics.threads import run_threads, slices
 from priorly.numerics.vector import add_scaled, copy, dot
 

@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from priorly.models.regression.family_kernels import BLOCK
 from priorly.models.regression.likelihood import Likelihood, score_block, unpack_rows
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
-from priorly.numerics.jit import inner, kernel
+from priorly.numerics.compile.jit import inner, kernel
 from priorly.numerics.threads import map_threads, slices
 from priorly.numerics.vector import add_scaled, copy, fill
 from priorly.progress import Progress

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import NeedsMemoryError
-from priorly.inference.chains import Plan
-from priorly.inference.importance import weigh
-from priorly.inference.newton import Local, Mode, from_gradients, maximise
+from priorly.inference.approximate.importance import weigh
+from priorly.inference.mcmc.chains import Plan
+from priorly.inference.optimise.newton import Local, Mode, from_gradients, maximise
 from priorly.inference.results import Diagnostics, judge_weights
-from priorly.io.partitions import Partitions, add
+from priorly.io.streaming.partitions import Partitions, add
 from priorly.models.regression import laplace, point
 from priorly.models.regression.expansion import Expander
 from priorly.models.regression.joint import Joint

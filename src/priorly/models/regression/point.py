@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from priorly.errors import PriorlyError
-from priorly.inference.chains import Plan
-from priorly.inference.newton import Local, Mode, from_gradients, from_values, maximise
+from priorly.inference.mcmc.chains import Plan
+from priorly.inference.optimise.newton import Local, Mode, from_gradients, from_values, maximise
 from priorly.inference.results import Diagnostics
 from priorly.models.regression import laplace
 from priorly.models.regression.expansion import Expander

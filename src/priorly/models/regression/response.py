@@ -6,8 +6,8 @@ import numpy as np
 
 from priorly.distributions.base import COUNT
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.io.columns import Labels, as_labels, select
-from priorly.io.labels import Lookup
+from priorly.io.tables.columns import Labels, as_labels, select
+from priorly.io.tables.labels import Lookup
 from priorly.models.regression.class_families import MOST_CLASSES
 from priorly.models.regression.families import Family
 from priorly.models.regression.family_table import FAMILIES, family_for, family_named

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly.distributions.scatter import Scatter
 from priorly.errors import NeedsMemoryError, PriorlyError
-from priorly.io.partitions import Partitions
+from priorly.io.streaming.partitions import Partitions
 from priorly.models.base import stamp_rows
 from priorly.models.population import Moments, Population
 from priorly.models.regression.equivalent import Cells, rows_of_scatter

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError, unknown
-from priorly.io.columns import as_frame
-from priorly.io.labels import Lookup
+from priorly.io.tables.columns import as_frame
+from priorly.io.tables.labels import Lookup
 from priorly.models.base import check_count
 from priorly.models.regression.class_prediction import draw_predictor
 from priorly.models.regression.effects import Effects

@@ -12,12 +12,12 @@ from priorly import distributions as dist
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError
 from priorly.inference.results import Draws, Evidence
-from priorly.io.parts import require
+from priorly.io.saving.schema import require
 from priorly.models.base import Estimator, check_count, digest_rows
 from priorly.models.state_space.calendar import MOST_STEPS, Calendar
+from priorly.models.state_space.components import Parts
 from priorly.models.state_space.kalman import System
 from priorly.models.state_space.learning import Problem, laplace_evidence
-from priorly.models.state_space.parts import Parts
 from priorly.numerics.arrays import Matrix, Vector, floats
 from priorly.numerics.random import generator
 from priorly.progress import Progress

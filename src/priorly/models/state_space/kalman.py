@@ -11,7 +11,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
-from priorly.numerics.jit import inline, kernel
+from priorly.numerics.compile.jit import inline, kernel
 from priorly.numerics.vector import LOG_2PI
 
 

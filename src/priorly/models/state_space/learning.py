@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.inference import newton
-from priorly.inference.importance import weigh
-from priorly.inference.proposal import Proposal
+from priorly.inference.approximate.importance import weigh
+from priorly.inference.mcmc.proposal import Proposal
+from priorly.inference.optimise import newton
 from priorly.inference.results import Diagnostics, Evidence, judge_weights
-from priorly.models.state_space.parts import Parts
+from priorly.models.state_space.components import Parts
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.threads import run_threads, slices
 from priorly.progress import Progress

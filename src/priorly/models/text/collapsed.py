@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from priorly.inference.ascent import Climb, ascend
-from priorly.io.partitions import Partitions
+from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.io.streaming.partitions import Partitions
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
-from priorly.numerics.jit import kernel
+from priorly.numerics.compile.jit import kernel
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads, slices
 from priorly.progress import Progress

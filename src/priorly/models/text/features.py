@@ -10,8 +10,8 @@ from scipy import optimize, sparse
 from priorly.distributions.families import DirichletMultinomialFamily, NormalFamily, Statistics
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
-from priorly.io.columns import Labels, as_labels, select
-from priorly.io.labels import Lookup
+from priorly.io.tables.columns import Labels, as_labels, select
+from priorly.io.tables.labels import Lookup
 from priorly.models.text.words import as_counts, count_words, grown, onto
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.special import special

@@ -12,7 +12,7 @@ from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Categorical, Dirichlet
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Evidence
-from priorly.io.parts import Part
+from priorly.io.saving.schema import Part
 from priorly.models.base import Inputs
 from priorly.models.lazy import blank_answer
 from priorly.models.merging import Mergeable

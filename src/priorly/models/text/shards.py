@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from priorly.errors import PriorlyError, unknown
-from priorly.io.checkpoints import statistic
-from priorly.io.columns import as_frame, as_labels
-from priorly.io.labels import Lookup
-from priorly.io.partitions import Partitions
+from priorly.io.streaming.checkpoints import statistic
+from priorly.io.streaming.partitions import Partitions
+from priorly.io.tables.columns import as_frame, as_labels
+from priorly.io.tables.labels import Lookup
 from priorly.models.base import check_weights
 from priorly.models.text.calibration import MOST_ROWS, HeldOut
 from priorly.models.text.features import blank_feature, blank_tally

@@ -10,9 +10,9 @@ from scipy import sparse
 from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
-from priorly.inference.ascent import judge_ascent
-from priorly.inference.missing import widened
-from priorly.io.partitions import sampled_rows
+from priorly.inference.approximate.missing_information import widened
+from priorly.inference.optimise.ascent import judge_ascent
+from priorly.io.streaming.partitions import sampled_rows
 from priorly.models.base import Estimator, check_count
 from priorly.models.lazy import blank_answer
 from priorly.models.text.collapsed import Corpus, fold_in, refine

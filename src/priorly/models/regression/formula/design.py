@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import Column, Labels, as_labels, is_finite, is_missing, select, take
-from priorly.io.labels import Lookup
+from priorly.io.tables.columns import Column, Labels, as_labels, is_finite, is_missing, select, take
+from priorly.io.tables.labels import Lookup
 from priorly.models.regression.formula.slips import check_not_numbers, check_spellings
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.terms import GroupTerm, Term, Terms, expand

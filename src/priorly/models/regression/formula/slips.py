@@ -1,8 +1,8 @@
 """Slips of typing that would silently become levels, in a table from any source."""
 
 from priorly.errors import PriorlyError, listing
-from priorly.io.columns import Labels
-from priorly.io.labels import fold, loose
+from priorly.io.tables.columns import Labels
+from priorly.io.tables.labels import fold, loose
 from priorly.models.regression.formula.syntax import Node
 
 _FEW_LEVELS = 10

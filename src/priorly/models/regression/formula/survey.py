@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError
-from priorly.io.columns import Column, Labels
-from priorly.io.levels import Levels
-from priorly.io.partitions import Partitions
+from priorly.io.streaming.levels import Levels
+from priorly.io.streaming.partitions import Partitions
+from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Population
 from priorly.models.regression.families import BINARY, Family
 from priorly.models.regression.formula.design import Design

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.io.columns import Column, Labels, as_labels, combine
-from priorly.io.labels import Lookup, loose
-from priorly.io.partitions import Held
+from priorly.io.streaming.partitions import Held
+from priorly.io.tables.columns import Column, Labels, as_labels, combine
+from priorly.io.tables.labels import Lookup, loose
 from priorly.models.population import Population
 from priorly.models.regression.formula import transforms
 from priorly.models.regression.formula.syntax import Node

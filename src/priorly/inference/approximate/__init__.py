@@ -1,0 +1,1 @@
+"""Laplace's method, importance sampling, variational Bayes and bridge sampling."""

@@ -1,0 +1,1 @@
+"""Formats other than tables: BIF, g2o, audio, mail and bare matrices."""

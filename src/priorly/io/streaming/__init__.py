@@ -1,0 +1,1 @@
+"""Data in partitions: Dask, scanned files and checkpoints."""

@@ -1,0 +1,1 @@
+"""From files and containers to typed columns."""

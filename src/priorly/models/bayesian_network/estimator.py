@@ -1,0 +1,256 @@
+"""`BayesianNetwork`: built, read or learned."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from priorly import distributions as dist
+from priorly.distributions.base import POSITIVE
+from priorly.errors import PriorlyError, unknown
+from priorly.inference.approximate.missing_information import tempered
+from priorly.inference.optimise.ascent import judge_ascent
+from priorly.inference.results import Diagnostics, Evidence
+from priorly.io.formats.bif import read_bif
+from priorly.io.tables.columns import as_frame
+from priorly.models.base import Inputs, check_count, check_weights, digest_rows
+from priorly.models.bayesian_network import learning
+from priorly.models.bayesian_network.missing_information import lost_counts
+from priorly.models.bayesian_network.network import Network, find, listed, parents_first
+from priorly.models.bayesian_network.queries import Oracle
+from priorly.models.bayesian_network.verbs import NetworkVerbs
+from priorly.numerics.arrays import Array, Vector, floats
+from priorly.numerics.random import generator
+from priorly.report.tables import describe, summary_table
+
+MOST_STATES = 200
+
+
+class BayesianNetwork(NetworkVerbs):
+    """A network of discrete variables. Make one with `from_tables`, `read` or `fit`.
+
+    Args:
+        structure: Each variable's parents, as a dict. By default the evidence chooses them.
+        states: By column, its states, where the table may not show them all.
+        concentration: How many rows the prior on each table is worth.
+        max_parents: The most that the search gives a variable.
+        memory_limit: In GB. A query that would need more is answered by sampling.
+        max_iter: A cap on the steps that fill gaps.
+    """
+
+    counts_: list[Array] | None
+    lost_: list[Array]
+    entropy_: float
+    n_rows_: int
+    data_digest_: str
+
+    def __init__(
+        self,
+        structure: dict[str, Any] | None = None,
+        states: dict[str, Any] | None = None,
+        concentration: float = 1.0,
+        max_parents: int = 4,
+        memory_limit: float = 1.5,
+        max_iter: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self.structure = structure
+        self.states = states
+        self.concentration = concentration
+        self.max_parents = max_parents
+        self.memory_limit = memory_limit
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    @classmethod
+    def from_tables(cls, variables: Mapping[str, Mapping[str, Any]], **arguments: Any) -> Self:
+        """From each variable's `states`, `parents` and `table`, whose last axis is its own."""
+        model, verdict = cls(**arguments), Diagnostics(True, "given tables")
+        state = {"network_": Network.of(variables), "counts_": None, "seed_": model._seed()}
+        return model._accept(verdict, **state)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], **arguments: Any) -> Self:
+        """From a BIF file."""
+        return cls.from_tables(read_bif(path), **arguments)
+
+    def _seed(self) -> int:
+        return int(generator(self.random_state).integers(2**63))
+
+    def fit(self, table: Any, sample_weight: Any = None) -> Self:
+        frame, prior = _frame(table), float(POSITIVE.check(self.concentration, "concentration"))
+        names = list(frame.columns)
+        parents_first(names, [])
+        declared = {find("column", k, names): v for k, v in _dict(self.states, "states").items()}
+        states = [list(declared.get(at, ())) or _states(frame[n]) for at, n in enumerate(names)]
+        codes, weights = _distinct(_encode(frame, names, states), sample_weight)
+        sizes = np.array([len(own) for own in states])
+        if self.structure is None:
+            most = check_count(self.max_parents, "max_parents", 0)
+            parents = learning.search(codes, weights, sizes, prior, most)
+        else:
+            parents = [[] for _ in names]
+            for child, own in _dict(self.structure, "structure").items():
+                parents[find("column", child, names)] = [
+                    find("column", p, names) for p in listed(own)
+                ]
+        none = [
+            learning.count(codes[:0], weights[:0], sizes, [*own, at])
+            for at, own in enumerate(parents)
+        ]
+        network = Network(names, states, parents, learning.means(none, prior))
+        state: dict[str, Any] = {"entropy_": 0.0, "n_rows_": len(frame), "seed_": self._seed()}
+        state |= {"data_digest_": "", "lost_": [0.0] * len(names)}
+        return self._learn(network, none, codes, weights, state)
+
+    def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
+        """Add rows to the tables' counts. The graph stays. Exact unless rows have gaps."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(table, sample_weight)
+        codes, before = self._codes(table), self._counts()
+        state = {
+            name: getattr(self, name) for name in ("entropy_", "lost_", "seed_", "data_digest_")
+        }
+        state["n_rows_"] = self.n_rows_ + len(codes)
+        return self._learn(self.network_, before, *_distinct(codes, sample_weight), state)
+
+    def _learn(
+        self, network: Network, before: list[Array], codes: Array, weights: Vector, state: Any
+    ) -> Self:
+        oracle = Oracle(network, float(POSITIVE.check(self.memory_limit, "memory_limit")), 0)
+        most = check_count(self.max_iter, "max_iter")
+        found = learning.complete(oracle, codes, weights, before, self.concentration, most)
+        counts, entropy = found.state
+        state["entropy_"] += entropy
+        state["data_digest_"] = state["data_digest_"][:32] + digest_rows(codes, weights)
+        gappy = found.iterations or state["entropy_"]
+        verdict = judge_ascent("EM over the gaps" if gappy else "exact", found.converged)
+        masses = [table + self.concentration / table.size for table in counts]
+        lost = zip(state["lost_"], lost_counts(oracle, codes, weights, masses), strict=True)
+        state["lost_"] = [old + new for old, new in lost]
+        network = replace(network, tables=learning.means(counts, self.concentration))
+        return self._accept(verdict, network_=network, counts_=counts, **state)
+
+    def _counts(self) -> list[Array]:
+        self._require_fit()
+        if self.counts_ is None:
+            raise PriorlyError("this network's tables were given, not learned: call fit")
+        return self.counts_
+
+    def _masses(self) -> list[Array]:
+        """Of each table's Dirichlet laws, less what gaps only seem to supply."""
+        tables = [table + self.concentration / table.size for table in self._counts()]
+        return [
+            tempered(table, 1 / (1 - lost / table.sum(axis=-1, keepdims=True)))
+            for table, lost in zip(tables, self.lost_, strict=True)
+        ]
+
+    def _codes(self, table: Any, hidden: str | None = None) -> Array:
+        network, frame = self._oracle.network, _frame(table)
+        frame = frame if hidden is None else frame.assign(**{hidden: None})
+        return _encode(frame, network.names, network.states)
+
+    def score_samples(self, table: Any) -> Vector:
+        """The log probability of each row's known values."""
+        return self._oracle.rows(self._codes(table)).log_probability
+
+    def predict_proba(self, table: Any, column: str) -> pd.DataFrame:
+        """The distribution of one variable in each row, given the row's other known values."""
+        (at,), network = self._places([column]), self.network_
+        found = self._oracle.rows(self._codes(table, network.names[at]), marginals=True)
+        for row in np.flatnonzero(~np.isfinite(found.log_probability))[:1]:
+            raise PriorlyError(f"row {row + 1} is impossible: it has probability 0")
+        chances = found.marginals[:, network.sizes[:at].sum() :][:, : network.sizes[at]]
+        return pd.DataFrame(chances, as_frame(table).index, network.indexes[at])
+
+    def predict(self, table: Any, column: str) -> pd.Series:
+        """The likeliest state of one variable in each row."""
+        return self.predict_proba(table, column).idxmax(axis=1).rename(column)
+
+    def evidence(self) -> Evidence:
+        """Given the graph. With gaps it is a lower bound."""
+        value = sum(learning.log_evidence(table, self.concentration) for table in self._counts())
+        exact = self.diagnostics_.method == "exact"
+        method = "exact" if exact else "Cheeseman-Stutz bound"
+        return Evidence(value + self.entropy_, 0.0, method, not exact)
+
+    @property
+    def posterior_(self) -> dict[str, Any]:
+        """For each variable with several states, a Dirichlet for each row of its table."""
+        pairs = zip(self._masses(), self.network_.names, strict=True)
+        return {name: dist.Dirichlet(table) for table, name in pairs if table.shape[-1] > 1}
+
+    def summary(self) -> pd.DataFrame:
+        """Every entry of every table."""
+        net = self._oracle.network
+        names = [
+            f"P({name}={net.states[at][cell[-1]]}{net.condition(net.parents[at], cell[:-1])})"
+            for at, name in enumerate(net.names)
+            for cell in np.ndindex(net.tables[at].shape)
+        ]
+        if self.counts_ is None:
+            return summary_table(names, np.outer(net.values, [1, 0, 1, 1, 1]))
+        masses = self._masses()
+        own = np.concatenate([table.ravel() for table in masses])
+        rest = np.concatenate([(t.sum(axis=-1, keepdims=True) - t).ravel() for t in masses])
+        return summary_table(names, describe(dist.Beta(own, np.maximum(rest, 1e-12))))
+
+    def _heading(self) -> list[str]:
+        arcs = sum(map(len, self.network_.parents))
+        source = "" if self.counts_ is None else f", learned from {self.n_rows_:,} rows"
+        return [self._call(), f"{len(self.network_.names):,} variables and {arcs:,} arcs{source}"]
+
+    def _inputs(self, learning: bool) -> Inputs:
+        names = self.network_.names
+        return Inputs(names, (), dict(zip(names, self.network_.states, strict=True)))
+
+    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+        return {"log_probability": self.score_samples(frame)}
+
+    def _learn_table(self, frame: Any, weights: str | None) -> None:
+        self.partial_fit(frame, None if weights is None else frame[weights])
+
+
+def _dict(value: Any, name: str) -> Mapping[str, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise PriorlyError(f"{name} must be a dict by column, not {value!r}")
+    return value or {}
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    frame = as_frame(table).rename(columns=str)
+    if frame.empty or not frame.columns.is_unique:
+        raise PriorlyError("the table needs rows, and columns with distinct names")
+    return frame
+
+
+def _states(column: pd.Series) -> list[Any]:
+    states = column.astype("category").cat.categories.tolist()
+    if not 0 < len(states) <= MOST_STATES:
+        raise PriorlyError(
+            f"column {column.name!r} has {len(states):,} distinct values, but a variable needs 1 to "
+            f"{MOST_STATES}: cut numbers into bands, or leave the column out"
+        )
+    return states
+
+
+def _encode(frame: pd.DataFrame, names: list[str], states: list[list[Any]]) -> Array:
+    columns = []
+    for name, own in zip(names, states, strict=True):
+        if name not in frame:
+            raise unknown("column", name, frame.columns)
+        codes, labels = pd.factorize(frame[name])
+        places = [find(f"state of {name}", label, own) for label in labels]
+        columns.append(np.array([*places, -1], np.int32)[codes])
+    return np.column_stack(columns)
+
+
+def _distinct(codes: Array, sample_weight: Any) -> tuple[Array, Vector]:
+    weights = check_weights(sample_weight, len(codes))
+    keys = np.ascontiguousarray(codes).view(f"V{codes.itemsize * codes.shape[1]}").ravel()
+    _, first, members = np.unique(keys, True, True)
+    totals = floats(np.bincount(members, weights))
+    return codes[first[totals > 0]], totals[totals > 0]

@@ -1,0 +1,227 @@
+"""`BlockModel`."""
+
+import functools
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from priorly import distributions as dist
+from priorly.inference.optimise.ascent import judge_ascent, size_probabilities
+from priorly.inference.results import Evidence
+from priorly.io.saving.schema import Part, require
+from priorly.io.tables.labels import Lookup
+from priorly.models.base import digest_rows
+from priorly.models.block_model.edges import Graph, pair_labels, read_graph
+from priorly.models.block_model.engine import Network, Tally
+from priorly.models.block_model.search import MOST_GROUPS, Search
+from priorly.models.sizing import SelfSizing
+from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.random import generator
+from priorly.numerics.threads import single_threaded_blas
+from priorly.progress import Progress
+from priorly.report.tables import describe, summary_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_EDGES = 30_000
+
+
+class BlockModel(SelfSizing):
+    """Groups of nodes that connect alike: the degree-corrected stochastic block model.
+
+    Args:
+        n_components: The number of groups, or `"auto"`.
+        directed: By default an edge list is undirected, and a matrix or NetworkX graph says itself.
+        max_iter: A cap on the sweeps of each climb.
+
+    Attributes:
+        nodes_: The nodes' labels, in the order of `memberships_` and `labels_`.
+        memberships_: The probability that each node is in each group, the largest group first.
+    """
+
+    _noun = "group"
+    _parts: ClassVar = {"Graph": Part(Graph, shapes={"nodes": "n", "edges": "m 2 < n"})}
+    graph_: Graph
+    memberships_: Matrix
+    bound_: float
+    seed_: int
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        directed: bool | None = None,
+        max_iter: int = 1000,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.directed = directed
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, graph: Any) -> Self:
+        """To an edge list of labels, a SciPy sparse adjacency matrix, or a NetworkX graph."""
+        return self._learn(Graph.of(*read_graph(graph, self.directed)), self.random_state)
+
+    def partial_fit(self, graph: Any) -> Self:
+        """Add edges, and any new nodes, to the graph that the model keeps, and fit again."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(graph)
+        old = self.graph_
+        labels, pairs, _ = read_graph(graph, old.directed)
+        codes = np.array([self._lookup.get(label) for label in labels])
+        nodes = old.nodes + [label for label, code in zip(labels, codes, strict=True) if code < 0]
+        codes[codes < 0] = np.arange(len(old.nodes), len(nodes))
+        both = Graph.of(
+            nodes, np.vstack([old.edges, np.append(codes, -1)[pairs]]), old.directed, old.dropped
+        )
+        earlier = np.vstack(
+            [self.memberships_, np.tile(self._shares, (len(nodes) - len(old.nodes), 1))]
+        )
+        return self._learn(both, self.seed_, earlier)
+
+    def _learn(self, graph: Graph, seed: Any, earlier: Matrix | None = None) -> Self:
+        wanted, rng = self._wanted(min(MOST_GROUPS, len(graph.nodes))), generator(seed)
+        with single_threaded_blas(), Progress("Finding groups") as progress:
+            search = Search(Network(graph.matrix(), graph.directed), self.max_iter, rng, progress)
+            found = search.run(wanted, earlier)
+        size = found.state.size
+        crowded = f"There are {MOST_GROUPS} groups, the most allowed" * (
+            not wanted and size == MOST_GROUPS
+        )
+        bounds = {
+            k: min(bound, found.bound)
+            for k, bound in search.bounds.items()
+            if not wanted or k == size
+        }
+        return self._accept(
+            judge_ascent("variational Bayes", found.converged, crowded),
+            graph_=graph,
+            memberships_=found.state.members[
+                :, np.argsort(-found.state.tally.sizes, kind="stable")
+            ],
+            bound_=found.bound,
+            n_components_=size,
+            size_chances_=size_probabilities(bounds),
+            n_rows_=len(graph.edges),
+            data_digest_=digest_rows(graph.edges),
+            seed_=int(rng.integers(2**63)),
+        )
+
+    def _check_loaded(self) -> None:
+        require(
+            self.memberships_.shape == (len(self.graph_.nodes), self.n_components_),
+            "its arrays disagree",
+        )
+
+    @property
+    def nodes_(self) -> list[Any]:
+        self._require_fit()
+        return self.graph_.nodes
+
+    @property
+    def labels_(self) -> Array:
+        """The likeliest group of each node."""
+        self._require_fit()
+        return self.memberships_.argmax(axis=1)
+
+    @property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.nodes_)
+
+    @property
+    def _shares(self) -> Vector:
+        sizes = self.memberships_.sum(axis=0) + 1
+        return sizes / sizes.sum()
+
+    def _rates(self) -> tuple[Network, dist.Gamma]:
+        self._require_fit()
+        network = Network(self.graph_.matrix(), self.graph_.directed)
+        with single_threaded_blas():
+            return network, dist.Gamma(*Tally.of(network, self.memberships_).posterior)
+
+    def _codes(self, labels: Array) -> Array:
+        """-1 for a node that the graph does not have."""
+        find = functools.cache(self._lookup.get)
+        return np.array([find(label) for label in labels.ravel().tolist()], np.int64).reshape(
+            labels.shape
+        )
+
+    def predict_proba(self, nodes: Any) -> Matrix:
+        """The probability that each node is in each group; for a new node, the groups' shares."""
+        codes = self._codes(np.fromiter(nodes, object))
+        return np.vstack([self.memberships_, self._shares])[codes]
+
+    def predict(self, nodes: Any) -> Array:
+        return self.predict_proba(nodes).argmax(axis=1)
+
+    def link_probability(self, pairs: Any) -> Vector:
+        """The probability of an edge between each pair of nodes, were the graph drawn again.
+
+        A node that the graph does not have counts as an average one.
+        """
+        (network, rates), (first, second) = self._rates(), self._codes(pair_labels(pairs)).T
+        # Half an edge more, so that a node with none so far can still gain one.
+        activity = network.activity + 0.5 / np.sqrt(network.matrix.nnz)
+        activity *= network.activity.sum() / activity.sum()
+        activity = np.column_stack([activity, activity.mean(axis=1)])
+        members = np.vstack([self.memberships_, self._shares])
+        rate = np.einsum("nr,nr->n", members[first] @ rates.mean(), members[second])
+        return -np.expm1(-activity[0, first] * activity[-1, second] * rate)
+
+    def evidence(self) -> Evidence:
+        """A lower bound, given the degrees and the learned priors."""
+        self._require_fit()
+        return Evidence(self.bound_, 0.0, "variational bound", is_bound=True)
+
+    @property
+    def posterior_(self) -> dict[str, Any]:
+        """Each group's share of the nodes, and each pair's edges as a multiple of chance."""
+        rates, sizes = self._rates()[1], self.memberships_.sum(axis=0) + 1
+        return {"share": dist.Beta(sizes, np.maximum(sizes.sum() - sizes, 1e-9)), "rate": rates}
+
+    def summary(self) -> pd.DataFrame:
+        """Each group's share of the nodes, and its inside edges as a multiple of chance."""
+        laws, count = self.posterior_, self.n_components_
+        figures = np.vstack([describe(laws["share"]), describe(laws["rate"])[:: count + 1]])
+        return summary_table(
+            [*(f"share[{k}]" for k in range(count)), *(f"rate[{k},{k}]" for k in range(count))],
+            figures,
+        )
+
+    def plot(self) -> "Figure":
+        """The edges with the nodes in order of group, and the rate between each pair of groups."""
+        from priorly.report.plots import INK, MUTED, new_figure
+        from priorly.report.structure import draw_table
+
+        rates, edges = self.posterior_["rate"].mean(), self.graph_.edges
+        places = np.argsort(np.argsort(self.labels_, kind="stable"))[
+            edges[:: len(edges) // _SHOWN_EDGES + 1]
+        ]
+        places = places if self.graph_.directed else np.vstack([places, places[:, ::-1]])
+        figure, (left, right) = new_figure(1, 2, (4.8, 4.4))
+        left.scatter(
+            places[:, 1], places[:, 0], np.clip(600 / len(self.nodes_), 0.3, 9), INK, linewidths=0
+        )
+        for end in np.cumsum(np.bincount(self.labels_))[:-1]:
+            left.axhline(end - 0.5, color=MUTED, linewidth=0.4)
+            left.axvline(end - 0.5, color=MUTED, linewidth=0.4)
+        left.invert_yaxis()
+        left.set_title("Edges, with the nodes in order of group", fontsize=10)
+        draw_table(
+            right,
+            np.log2(rates),
+            range(len(rates)),
+            range(len(rates)),
+            "Edges over chance, log base 2",
+        )
+        return figure
+
+    def _heading(self) -> list[str]:
+        graph = self.graph_
+        sizes = (
+            f"{len(graph.nodes):,} nodes, {len(graph.edges):,} {'directed ' * graph.directed}edges"
+        )
+        sizes += f" ({graph.dropped:,} repeats, loops or gaps left out)" * bool(graph.dropped)
+        return [self._call(), f"{sizes}; {self._size_line()}"]

@@ -1,0 +1,200 @@
+"""`GaussianMixture`, for arrays of numbers."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from priorly.distributions.scatter import known_statistics
+from priorly.errors import NeedsMemoryError, PriorlyError, unknown
+from priorly.models.base import check_weights
+from priorly.models.mixture.engine import Clusters, Rows, Tally, step
+from priorly.models.mixture.gaussian import Gaussian
+from priorly.models.mixture.gibbs import sample_partitions
+from priorly.models.mixture.priors import gaussian_block
+from priorly.models.mixture.streaming import count_rows, search_streamed
+from priorly.models.mixture.verbs import MixtureVerbs
+from priorly.models.sizing import column_names
+from priorly.models.sklearn_base import GappyArrays
+from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.random import generator
+from priorly.progress import Progress
+
+_METHODS = ("auto", "variational", "mle", "gibbs")
+_AVERAGED_PARTITIONS = 40
+
+
+class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
+    """A mixture of Gaussians that finds its own number of clusters. NaN marks a missing value.
+
+    Args:
+        n_components: A number, or `"auto"` for a Dirichlet process.
+        covariance: `"full"` or `"diagonal"`.
+        inference: `"auto"` is variational Bayes with splits and merges. `"mle"` is EM, sized by
+            BIC. `"gibbs"` goes on to sample partitions.
+        prior: `NormalInverseWishart`, or `NormalInverseGamma` for each column of a diagonal
+            model. The default learns its scales from the clusters.
+        concentration: Of the prior on the clusters' shares; larger favours more clusters.
+        max_iter: A cap on the steps of each climb, and on each chain's sweeps.
+    """
+
+    partitions_: Array
+    averaged_: tuple[Tally, Vector] | None
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        covariance: str = "full",
+        inference: str = "auto",
+        prior: Any = None,
+        concentration: float = 1.0,
+        max_iter: int = 8000,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance = covariance
+        self.inference = inference
+        self.prior = prior
+        self.concentration = concentration
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if self.inference not in _METHODS:
+            raise unknown("inference", self.inference, _METHODS)
+        X, state = self._validate_for_fit(X)
+        rows, point = _weighted(X, sample_weight), self.inference == "mle"
+        seen = rows.take(rows.weights > 0) if sample_weight is not None else rows
+        if self.inference == "gibbs" and sample_weight is not None:
+            raise PriorlyError("inference='gibbs' labels each row, so it takes no weights")
+        block = gaussian_block(
+            column_names(state), seen.parts[0], seen.weights, self.covariance, self.prior, point
+        )
+        state |= self._search([block], rows, self.random_state, point) | {"averaged_": None}
+        if self.inference == "gibbs":
+            state |= self._sample_partitions(state["clusters_"], rows, state["seed_"])
+        return self._accept(state["diagnostics_"], **state)
+
+    def _fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if self.inference not in _METHODS:
+            raise unknown("inference", self.inference, _METHODS)
+        if self.inference == "gibbs":
+            raise NeedsMemoryError("inference='gibbs'")
+        parts, stand_in = self._partitions(X, sample_weight), self._unfitted()
+        state, point = self._columns_of(parts), self.inference == "mle"
+
+        def weighted(X: Any, sample_weight: Any) -> tuple[Rows] | None:
+            rows = _weighted(stand_in._validate_for_fit(X)[0], sample_weight, partition=True)
+            return (rows,) if rows.weights.any() else None
+
+        def measure(rows: Rows) -> tuple[Any, ...]:
+            return count_rows(rows), known_statistics(rows.parts[0], rows.weights)
+
+        def search(rows: Rows, seed: int) -> dict[str, Any]:
+            given = column_names(state), rows.parts[0], rows.weights, stand_in.covariance
+            block = gaussian_block(*given, stand_in.prior, point, columns)
+            return stand_in._search([block], rows, seed, point)
+
+        parts = parts.map(weighted)
+        if (found := parts.reduce(measure)) is None:
+            raise PriorlyError("every sample_weight is zero, so there is nothing to fit")
+        counted, columns = found
+        given = parts, counted, state["n_features_in_"], search, self.max_iter, self.random_state
+        state |= search_streamed(*given) | {"averaged_": None}
+        return self._accept(state["diagnostics_"], **state)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        if self.averaged_ is not None:
+            raise PriorlyError(
+                "a sample of partitions cannot be updated; fit all the rows together"
+            )
+        return self._absorb(_weighted(self._validate(X), sample_weight))
+
+    def _sample_partitions(self, state: Clusters, rows: Rows, seed: int) -> dict[str, Any]:
+        members, (block,) = np.empty((state.size, rows.weights.size)), state.blocks
+        assert isinstance(block, Gaussian)
+        step(state, rows, learn=False, out=members)
+        with Progress("Sampling partitions") as progress:
+            given = block, state.shares, rows.parts[0], members
+            labels, verdict = sample_partitions(*given, self.max_iter, generator(seed), progress)
+        sizes = 1 + np.count_nonzero(np.diff(np.sort(labels, axis=1), axis=1), axis=1)
+        tallies, chances = [], []
+        for partition in labels[:: len(labels) // _AVERAGED_PARTITIONS + 1]:
+            # One more than are used, for a cluster with no rows yet.
+            used = np.arange(state.size) if state.shares.kind == "finite" else np.unique(partition)
+            given_members = (partition == np.append(used, -1)[:, None]).astype(float)
+            blank = Clusters([block], state.shares, Tally.empty([block], len(given_members)))
+            tallies.append(step(blank, rows, given_members, learn=False).tally)
+            chances.append(state.shares.chances(tallies[-1].counts[:-1]))
+        return {
+            "diagnostics_": verdict,
+            "partitions_": labels,
+            "size_chances_": {int(k): float((sizes == k).mean()) for k in np.unique(sizes)},
+            "averaged_": (
+                functools.reduce(Tally.beside, tallies),
+                np.concatenate(chances) / len(chances),
+            ),
+        }
+
+    def coclustering(self) -> Matrix:
+        """With `inference="gibbs"`: the probability that each two rows of the fit share a cluster."""
+        self._require_fit()
+        if self.averaged_ is None:
+            raise PriorlyError("co-clustering probabilities need inference='gibbs'")
+        together = np.zeros((self.n_rows_, self.n_rows_), np.float32)
+        for label in np.unique(self.partitions_):
+            members = (self.partitions_ == label).astype(np.float32)
+            members = members[members.any(axis=1)]
+            together += members.T @ members
+        return together.astype(np.float64) / len(self.partitions_)
+
+    def _with_new_cluster(self) -> tuple[Tally, Vector]:
+        return self.averaged_ or super()._with_new_cluster()
+
+    def _rows(self, X: Any) -> list[Matrix]:
+        return [self._validate(X)]
+
+    def _belief(self) -> tuple[Gaussian, Any]:
+        (block,) = self._clusters.blocks
+        assert isinstance(block, Gaussian)
+        return block, block.belief(self.clusters_.tally.statistics[0])
+
+    @property
+    def means_(self) -> Matrix:
+        block, belief = self._belief()
+        return block.centre + block.unit * belief.mean
+
+    @property
+    def covariances_(self) -> Array:
+        """The inverse of each cluster's expected precision: matrices, or their diagonals."""
+        block, belief = self._belief()
+        if belief.scale.ndim == 2:
+            return belief.scale / belief.dof * block.unit**2
+        return belief.scale / belief.dof[:, None, None] * np.outer(block.unit, block.unit)
+
+    def predictive(self, X: Any, column: int | str = -1) -> Any:
+        """The distribution of one column in each row, given the row's other columns."""
+        parts, names = self._rows(X), self.clusters_.blocks[0].columns
+        by_place = dict(enumerate(names)) | dict(enumerate(names, -len(names)))
+        return self._column_predictive(parts, str(by_place.get(column, column)))  # type: ignore[arg-type]
+
+    def impute(self, X: Any) -> Matrix:
+        """With each gap at its predictive median."""
+        return self._imputed(self._rows(X))[0]
+
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Matrix, Array]:
+        """New rows, and the cluster of each."""
+        (rows,), labels = self._sampled(n, random_state)
+        return rows, labels
+
+    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+        return super()._predictions(self._as_fitted(frame), mass)
+
+
+def _weighted(X: Matrix, sample_weight: Any, partition: bool = False) -> Rows:
+    weights = check_weights(sample_weight, len(X), partition)
+    return Rows([X], np.ones(len(X)) if weights is None else weights)

@@ -1,0 +1,259 @@
+"""The search for the clusters: several starts, then splits and merges while the bound rises."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from priorly.inference.optimise.ascent import Climb
+from priorly.models.mixture.engine import Clusters, Rows, Tally, climb, step
+from priorly.numerics.arrays import Array, Integers, Matrix
+from priorly.numerics.kmeans import k_means
+from priorly.progress import Progress
+
+MOST_CLUSTERS = 100
+# The starts are compared on a sample of about this many rows, and splits proposed on as many.
+_SAMPLE = 3000
+_TRIAL_STEPS = 40
+_LEAST_ROWS = 0.5
+
+
+class Search:
+    """`wanted` is a number of clusters, or None. `bounds` collects the best bound at each size."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        wanted: int | None,
+        max_iter: int,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
+        self._rows, self._wanted, self._max_iter = rows, wanted, max_iter
+        self._rng, self._progress = rng, progress
+        self._total = float(rows.weights.sum())
+        self._rough = 1e-3 + 1e-4 * min(self._total, 1e4)
+        self.bounds: dict[int, float] = {}
+
+    def run(self, single: Clusters) -> Climb[Clusters]:
+        """From one cluster with no rows."""
+        count = self._rows.weights.size
+        most = max(
+            _SAMPLE, 30 * sum(part.shape[1] for part in self._rows.parts), 100 * (self._wanted or 0)
+        )
+        if count > 2 * most:
+            some = self._rows.take(self._rng.choice(count, most, replace=False))
+            state = Search(some, self._wanted, self._max_iter, self._rng, self._progress)._start(
+                single
+            )
+            return self.finish(state if self._wanted else self._climb(state).state, thorough=False)
+        return self._polish(self._start(single))
+
+    def finish(self, state: Clusters, thorough: bool = True) -> Climb[Clusters]:
+        return self._polish(state if self._wanted else self._improve(state, thorough))
+
+    def absorb(self, state: Clusters) -> Climb[Clusters]:
+        """Take in new rows, given clusters whose `memory` holds the earlier ones."""
+        return self.finish(self._climb(state).state)
+
+    def _polish(self, state: Clusters) -> Climb[Clusters]:
+        found = climb(
+            state, self._rows, 1e-7 * min(self._total, 1e5), self._max_iter, self._progress
+        )
+        self._note(found.state)
+        return found
+
+    def _climb(
+        self, state: Clusters, rival: float = -math.inf, steps: int = _TRIAL_STEPS
+    ) -> Climb[Clusters]:
+        steps = min(steps, self._max_iter)
+        found = climb(state, self._rows, self._rough, steps, self._progress, rival)
+        alive = self._alive(found.state)
+        if not self._wanted and not alive.all():
+            return self._climb(found.state.keep(alive), rival)
+        self._note(found.state)
+        return found
+
+    def _alive(self, state: Clusters) -> Array:
+        # By maximum likelihood, a cluster with no more rows than columns is a spike.
+        width = sum(part.shape[1] for part in self._rows.parts)
+        least = width + 1.5 if state.shares.kind == "point" else _LEAST_ROWS
+        return state.tally.counts >= min(least, state.tally.counts.max())
+
+    def _note(self, state: Clusters) -> None:
+        self.bounds[state.size] = max(state.bound, self.bounds.get(state.size, -math.inf))
+
+    def _start(self, single: Clusters) -> Clusters:
+        single = self._climb(step(single, self._rows)).state
+        points = _embed(single, self._rows)
+
+        def divided(count: int) -> Clusters:
+            labels = k_means(points, self._rows.weights, count, self._rng)
+            return self._climb(
+                _assign(single, self._rows, labels, count, learn=True), steps=15
+            ).state
+
+        if self._wanted:
+            starts = [divided(self._wanted) for _ in range(1 if self._wanted == 1 else 3)]
+            return self._swap(max(starts, key=lambda state: state.bound))
+        many = divided(int(np.clip(math.sqrt(self._rows.weights.size) / 2, 2, 16)))
+        return max(self._improve(single), self._improve(many), key=lambda state: state.bound)
+
+    def _improve(self, state: Clusters, thorough: bool = True) -> Clusters:
+        while True:
+            before = state
+            while (merged := self._merge(state, 3 if thorough else 1, thorough)) is not None:
+                state = merged
+            state = self._split(state) or state
+            if state is before or self._max_iter == 1:
+                return state
+
+    def _swap(self, state: Clusters) -> Clusters:
+        """At a fixed size: split the cluster that gains most, and merge the pair that loses least."""
+        while state.size > 1 and (splits := self._propose_splits(state)):
+            wider = step(_with_splits(state, splits[:1]), self._rows)
+            pairs = [
+                pair for pair in _cheapest_merges(wider) if pair != (wider.size - 2, wider.size - 1)
+            ]
+            rival = state.bound + self._rough
+            found = self._climb(_merged(wider, *pairs[0]), rival)
+            if not found.bound > rival:
+                break
+            state = self._climb(found.state).state
+        return state
+
+    def _merge(self, state: Clusters, tries: int, removals: bool) -> Clusters | None:
+        candidates = [_merged(state, *pair) for pair in _cheapest_merges(state)[:tries]]
+        if removals and state.size > 2:
+            smallest = state.tally.counts.argmin()
+            if state.memory is None or state.memory.counts[smallest] == 0:
+                candidates.append(state.keep(np.arange(state.size) != smallest))
+        return self._first_better(state, candidates, 0.0)
+
+    def _split(self, state: Clusters) -> Clusters | None:
+        splits = self._propose_splits(state)[: MOST_CLUSTERS - state.size]
+        gainful = [split for split in splits if split[0] > 0]
+        choices = [gainful] * (len(gainful) > 1) + [
+            [split] for split in (gainful[:3] or splits[:1])
+        ]
+        return self._first_better(
+            state, [_with_splits(state, choice) for choice in choices], self._rough
+        )
+
+    def _first_better(
+        self, state: Clusters, candidates: list[Clusters], margin: float
+    ) -> Clusters | None:
+        for candidate in candidates:
+            found = self._climb(candidate, state.bound + margin)
+            if found.bound > state.bound + margin and found.state.size != state.size:
+                return self._climb(found.state).state
+        return None
+
+    def _propose_splits(self, state: Clusters) -> list[tuple[float, int, Tally]]:
+        """For each cluster that can divide: the gain among its own rows, and its two halves."""
+        members = np.empty((state.size, self._rows.weights.size))
+        step(state, self._rows, learn=False, out=members)
+        found = []
+        for k in range(state.size):
+            own = np.flatnonzero(members[k] > 0.02)
+            own = own if own.size <= _SAMPLE else self._rng.choice(own, _SAMPLE, replace=False)
+            if own.size > 1 or (own.size and state.memory is not None):
+                rows = self._rows.take(own)
+                best = self._best_halves(
+                    state.keep([k]), rows._replace(weights=rows.weights * members[k, own])
+                )
+                found += [] if best is None else [(best[0], k, best[1])]
+        return sorted(found, key=lambda split: -split[0])
+
+    def _best_halves(self, single: Clusters, rows: Rows) -> tuple[float, Tally] | None:
+        size = single.tally.counts[0]
+        single = step(single, rows, learn=False)
+        best = None
+        for labels in self._divisions(
+            _embed(single, rows), rows.weights, single.memory is not None
+        ):
+            halves = _assign(single, rows, labels, 2, learn=False)
+            found = climb(
+                halves,
+                rows,
+                0.01,
+                min(15, self._max_iter),
+                self._progress,
+                single.bound + 20,
+                False,
+            )
+            if self._alive(found.state).all() and (best is None or found.bound > best.bound):
+                best = found
+                if found.bound > single.bound + 20:
+                    break
+        if best is None:
+            return None
+        tally, growth = best.state.tally, size / single.tally.counts[0]
+        grown = Tally(tally.counts * growth, [data * growth for data in tally.statistics])
+        return best.bound - single.bound, grown
+
+    def _divisions(self, points: Matrix, weights: Matrix, has_memory: bool) -> list[Integers]:
+        """By distance; across the flattest direction, which suits parallel clusters; and outliers."""
+        centred = points - weights @ points / weights.sum()
+        _, spreads, axes = np.linalg.svd(centred * np.sqrt(weights)[:, None], full_matrices=False)
+        kept = spreads > 1e-9 * spreads[0]
+        divisions: list[Array] = [k_means(centred, weights, 2, self._rng)]
+        if kept.any():
+            white = centred @ (axes[kept].T / spreads[kept])
+            radii = np.einsum("ij,ij->i", white, white)
+            _, flattest = np.linalg.eigh((white * (weights * radii)[:, None]).T @ white)
+            divisions += [white @ flattest[:, 0] > 0, radii > np.quantile(radii, 0.9)]
+        if has_memory:
+            divisions = [
+                np.ones(len(points)),
+                *divisions,
+                *(1 - labels for labels in divisions[:2]),
+            ]
+        return [np.asarray(labels, np.int64) for labels in divisions]
+
+
+def _embed(state: Clusters, rows: Rows) -> Matrix:
+    return np.hstack(
+        [block.embed(part) for block, part in zip(state.blocks, rows.parts, strict=True)]
+    )
+
+
+def _assign(single: Clusters, rows: Rows, labels: Integers, count: int, learn: bool) -> Clusters:
+    """One cluster cut into `count` by labels. The first keeps any memory."""
+    memory = None if single.memory is None else single.memory.placed([0], count)
+    copies = replace(single, tally=single.tally[np.zeros(count, int)], memory=memory)
+    return step(copies, rows, (labels == np.arange(count)[:, None]).astype(float), learn)
+
+
+def _cheapest_merges(state: Clusters) -> list[tuple[int, int]]:
+    """The pairs, by what joining them does to the evidence for each row of the smaller."""
+    first, second = np.triu_indices(state.size, 1)
+    if not first.size:
+        return []
+    apart, counts = state.log_evidences(state.tally), state.tally.counts
+    change = (
+        state.log_evidences(state.tally[first] + state.tally[second]) - apart[first] - apart[second]
+    )
+    both = counts[first] + counts[second] + 1e-9
+    change -= sum(counts[side] * np.log(counts[side] / both + 1e-300) for side in (first, second))
+    order = np.argsort(-change)
+    return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+
+
+def _merged(state: Clusters, a: int, b: int) -> Clusters:
+    def join(tally: Tally) -> Tally:
+        return (tally + tally[[b]].placed([a], state.size))[np.arange(state.size) != b]
+
+    return replace(
+        state, tally=join(state.tally), memory=None if state.memory is None else join(state.memory)
+    )
+
+
+def _with_splits(state: Clusters, splits: list[tuple[float, int, Tally]]) -> Clusters:
+    whole = state.keep(~np.isin(np.arange(state.size), [k for _, k, _ in splits]))
+    tally, memory = whole.tally, whole.memory
+    for _, k, halves in splits:
+        tally = tally.beside(halves)
+        if memory is not None and state.memory is not None:
+            memory = memory.beside(state.memory[[k]].placed([0], 2))
+    return replace(state, tally=tally, memory=memory)

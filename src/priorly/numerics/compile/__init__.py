@@ -1,0 +1,1 @@
+"""Compiling and caching kernels. No other package touches Numba or LLVM."""
