@@ -63,7 +63,7 @@ def regression(family, rng, rows=60, groups=(), streamed=False, **options):
 
         seen = dd.from_pandas(seen, npartitions=2)
     fit = pr.Regression(formula, family, priors, random_state=rng, **options).fit(seen)
-    draws = fit._draws()
+    draws = fit.named_draws()
     pairs = {name: (draws[name], value) for name, value in true.items()}
     return fit, pairs | {HELD_OUT: (fit.predictive(new), new["y"].to_numpy())}
 
@@ -98,7 +98,7 @@ def arrays(kind, family, rng):
     X, true = rng.normal(size=(200 + NEW, 3)), rng.normal(0, 0.5, 3)
     y = respond(family, X @ true, {"sigma": 1.0}, rng)
     fit = getattr(pr, kind)(random_state=rng).fit(X[:200], y[:200])
-    draws = np.column_stack([fit._draws()[f"x{at}"] for at in range(3)])
+    draws = np.column_stack([fit.named_draws()[f"x{at}"] for at in range(3)])
     return fit, {"slope": (draws, true), HELD_OUT: (fit.predictive(X[200:]), y[200:])}
 
 

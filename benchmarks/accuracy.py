@@ -67,7 +67,7 @@ def reference(fit, draws=6000):
         return eta
 
     def model():
-        own = fit.fitted_.family.extras
+        own = fit.fitted_.family.auxiliaries
         found = {name: draw(name) for name in own}
         etas = [predictor(outcome, found) for outcome in structure.outcomes]
         eta, extras = etas[0], [found[name] for name in own]

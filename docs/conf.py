@@ -4,7 +4,7 @@ import ast
 import inspect
 from pathlib import Path
 
-from priorly import __version__, distributions, information, kernels, names
+from priorly import __version__, distributions, information, kernels, names, protocols
 
 project, release, html_title, html_theme = "priorly", __version__, "priorly", "furo"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -79,7 +79,7 @@ def _fill(app, name, source):
 def _is_inner_state(app, what, name, member, skip, options):
     """Attributes are public only where a docstring describes them."""
     described = isinstance(member, property) and member.__doc__
-    return True if not (inspect.isroutine(member) or described) else None
+    return True if name in protocols.HOOKS or not (inspect.isroutine(member) or described) else None
 
 
 def setup(app):

@@ -155,7 +155,7 @@ def _odd_array(array, rng):
 def models(rng, path):
     """A forger can mend the checksum, so most inputs are whole files with wrong contents."""
     source = rng.choice(SAVED)
-    tree, arrays = read_archive(source)
+    _, tree, arrays = read_archive(source)
     if (kind := rng.random()) < 0.1:
         data = bytearray(source.read_bytes())
         at = rng.randrange(len(data))

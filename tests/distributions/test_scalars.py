@@ -12,7 +12,7 @@ from scipy import stats
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.distributions import densities
+from priorly.distributions import densities, saddle_point
 
 PAIRS = [
     (dist.Normal(3, 2), stats.norm(3, 2)),

@@ -5,7 +5,7 @@ from priorly.io.saving.archive import read_archive, write_archive
 
 def forge(source, target, change):
     """`change(tree, arrays)` edits them in place."""
-    tree, arrays = read_archive(source)
+    _, tree, arrays = read_archive(source)
     change(tree, arrays)
     write_archive(target, tree, arrays)
     return target

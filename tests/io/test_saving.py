@@ -90,7 +90,7 @@ def test_code_is_refused_by_name(saved):
 def test_a_regression_is_saved_without_its_rows(tmp_path, rng):
     table = pd.DataFrame({"x": rng.normal(size=4000), "y": rng.normal(size=4000)})
     pr.Regression("y ~ x", random_state=rng).fit(table).save(tmp_path / "m")
-    assert all(array.size < 4000 for array in archive.read_archive(tmp_path / "m")[1])
+    assert all(array.size < 4000 for array in archive.read_archive(tmp_path / "m")[2])
 
 
 @pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
@@ -119,7 +119,8 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(saved, place, cut):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"format": 2}, "upgrade priorly"), ({"note": 1}, "was altered")]
+    ("change", "message"),
+    [({"format": archive.FORMAT + 1}, "upgrade priorly"), ({"note": 1}, "was altered")],
 )
 def test_a_newer_or_edited_file_is_refused(saved, tmp_path, change, message):
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "m", "w") as new:
@@ -141,14 +142,16 @@ def test_the_unpacked_size_is_limited(saved, monkeypatch):
     [
         lambda tree, _: tree.update(estimator="this.s"),
         lambda tree, _: tree.update(estimator="load"),
-        lambda tree, _: tree["state"].update(x_={"part": "this.s", "fields": {}}),
-        lambda tree, _: tree["state"].update(x_={"kind": "eval", "of": ["__import__('this')"]}),
-        lambda tree, _: tree["state"].update(predict=1),
-        lambda tree, _: tree["state"].update(x_={"array": 0}),
-        lambda tree, _: tree["state"].update(x_=json.loads("[" * 200 + "]" * 200)),
-        lambda tree, _: tree["state"]["design_"]["fields"].update(
-            formula="y ~ exec('import this')"
+        lambda tree, _: tree["state"].update(n_rows_={"record": "this.s", "fields": {}}),
+        lambda tree, _: tree["state"].update(
+            n_rows_={"kind": "eval", "of": ["__import__('this')"]}
         ),
+        lambda tree, _: tree["state"].update(predict=1),
+        lambda tree, _: tree["state"].update(n_rows_={"array": 0}),
+        lambda tree, _: tree["state"].update(n_rows_=json.loads("[" * 200 + "]" * 200)),
+        lambda tree, _: tree["annotations"].update(predict=1),
+        lambda tree, _: tree["state"].pop("n_rows_"),
+        lambda tree, _: tree.update(json.loads(json.dumps(tree).replace('"log"', '"exec"'))),
         lambda _, arrays: arrays.__setitem__(0, np.zeros(99)),
     ],
 )

@@ -6,6 +6,7 @@ import inspect
 import io
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -122,9 +123,14 @@ def assert_same_posterior(model, other):
 
 
 def assert_same_evidence(model, other, change=0.0):
+    if not hasattr(type(model), "evidence"):
+        return
     try:
         first = model.evidence()
-    except (AttributeError, pr.PriorlyError):
+    except pr.PriorlyError as refusal:
+        # A model with no evidence for these data has none for the equivalent ones either.
+        with pytest.raises(pr.PriorlyError, match=re.escape(str(refusal)[:30])):
+            other.evidence()
         return
     second = other.evidence()
     tolerance = 1e-3 + 5 * np.hypot(first.std_error, second.std_error)

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import priorly as pr
-from priorly.io.saving.archive import FORMAT, read_archive, write_archive
+from priorly.io.saving.archive import read_archive, write_archive
 from tests.laws.case import all_cases, first_of_its_estimator, has, needs, take
-from tests.laws.keep import FOLDER, record
+from tests.laws.keep import FOLDER, assert_same_table, record
 
 MOST_KEPT_BYTES = 400_000
 
@@ -45,13 +45,22 @@ def test_a_loaded_model_goes_on_learning(case, tmp_path):
     np.testing.assert_array_equal(*outcomes)
 
 
-def test_files_of_earlier_releases_open(case):
-    assert (FOLDER / f"{case}.{FORMAT}.priorly").exists(), "run: python -m tests.laws.keep"
+def test_files_of_earlier_releases_open(case, tmp_path):
+    assert any(FOLDER.glob(f"{case}.*.priorly")), "run: python -m tests.laws.keep"
     for path in FOLDER.glob(f"{case}.*.priorly"):
         assert path.stat().st_size < MOST_KEPT_BYTES
         model, expected = pr.load(path), np.array(json.loads(path.with_suffix(".json").read_text()))
         assert model.diagnostics().method in str(model)
         np.testing.assert_allclose(record(case, model), expected, 1e-3, 1e-3 * expected.std())
+        assert_same_table(model.summary(), FOLDER / "summaries" / path.with_suffix(".json").name)
+        again = reloaded(model, tmp_path)
+        assert str(again) == str(model)
+        np.testing.assert_array_equal(record(case, again), record(case, model))
+        if hasattr(model, "partial_fit") and "updates_agree_with_one_fit" not in case.exempt:
+            data = case.sample()
+            # The kept fits have too few draws to pass their check, and some then have no update.
+            with contextlib.suppress(pr.PriorlyError, pr.CheckWarning):
+                assert np.isfinite(case.ask(model.partial_fit(*data), data)).all()
 
 
 def test_no_kept_file_has_lost_its_case():
@@ -82,7 +91,7 @@ def in_a_new_process(folder):
         print(case, flush=True)
         data, path = case.sample(), Path(folder, str(case))
         np.save(f"{path}.npy", case.ask(pr.load(path), data))
-        tree, arrays = read_archive(path)
+        _, tree, arrays = read_archive(path)
         for at, forged in forgeries(arrays):
             write_archive(path, tree, [*arrays[:at], forged, *arrays[at + 1 :]])
             # Any error will do; what must not happen is a crash.

@@ -10,7 +10,8 @@ import priorly as pr
 from priorly import distributions as dist
 from priorly.io.streaming.dask_data import as_partitions
 from priorly.models.population import Population
-from priorly.models.regression.equivalent import Cells
+from priorly.models.regression.fit.equivalent_rows import Cells
+from priorly.models.regression.formula.reading import read_first_table
 
 
 def assert_same(streamed, whole, tolerance=1e-9):
@@ -66,22 +67,17 @@ def test_streamed_quantiles_are_numpys(values):
 
 
 def test_equivalent_rows_have_every_cross_product_of_the_real_ones(table):
-    fit = pr.Regression("grouped ~ x + z + (z + x | g) + (z | h)", inference="map")
-    design = fit._new_design(table, "w")
-    variables, kept, _ = design.observe(table, table.w.to_numpy(float))
-    design.learn(variables)
-    from priorly.models.regression.problem import Data
-
-    real = Data(
-        design.rows(variables), table.grouped[kept].values, None, 1.0 * table.w[kept].values
+    reader, observed = read_first_table(
+        "grouped ~ x + z + (z + x | g) + (z | h)", "auto", table, "w"
     )
-    halves = (Cells.of(design.structure, real.take(slice(at, None, 2))) for at in (0, 1))
-    few = (next(halves) + next(halves)).rows(design.structure)
+    real, structure = reader.data(observed), reader.model()[0]
+    halves = (Cells.of(structure, real.take(slice(at, None, 2))) for at in (0, 1))
+    few = (next(halves) + next(halves)).rows(structure)
 
     def products(data):
         groups = [
-            (g.codes[:, None] == np.arange(40)) * column[:, None]
-            for g in data.rows.groups
+            (g.codes == np.arange(40)) * column[:, None]
+            for g in data.rows.designs[0].terms
             for column in g.values.T
         ]
         full = np.column_stack([*groups, data.rows.columns, data.response])

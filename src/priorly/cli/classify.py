@@ -121,7 +121,7 @@ def predict(
     tabular = bool(column or is_table(data) or fit.kind_ == "table")
 
     def extend(table: Any, cases: Any) -> Any:
-        found = fit._predictions(cases, 0.9)
+        found = fit.prediction_columns(cases, 0.9)
         if false_alarm_cost is not None:
             found["flagged"] = _flagged(fit, found, flag, false_alarm_cost)
         if explain:
@@ -160,7 +160,7 @@ def text_column(file: Any, column: str | None, reading: Reading, label: str = ""
 def _cases(file: Any, fit: Any, column: str | None, reading: Reading, label: str = "") -> Any:
     if fit.kind_ == "text":
         return text_column(file, column, reading, label)
-    needs = fit._inputs(False)
+    needs = fit.input_columns(False)
     return reading.frame(file, needs and needs.columns, list(needs.levels) if needs else ())
 
 

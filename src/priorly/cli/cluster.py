@@ -49,7 +49,7 @@ def cluster(
         if graph:
             found = {"node": model.nodes_, "group": model.labels_}
             return pd.DataFrame(found | {"probability": model.memberships_.max(axis=1)})
-        return by_pieces(table, lambda own: beside(own, model._predictions(own, 0.9)))
+        return by_pieces(table, lambda own: beside(own, model.prediction_columns(own, 0.9)))
 
     def answers(model: Any) -> dict[str, Any]:
         if graph or is_streamed(table):

@@ -81,9 +81,8 @@ def compare(
 
 
 def _complete_rows(table: Any, formulas: tuple[str, ...], weights: str | None) -> Any:
-    from priorly.models.regression.formula.design import Design
+    from priorly.models.regression.formula.reading import complete_rows
 
-    names = [str(name) for name in table.columns if name != weights]
     for formula in formulas:
-        table = table.iloc[Design(formula, names).observe(table, None)[1]]
+        table = table.iloc[complete_rows(formula, table, weights)]
     return table

@@ -63,7 +63,7 @@ def fit(
         table = reading.read(data, [*columns, *filter(None, [weights])], rest)
         model.fit(table, sample_weight=weights)
         if reading.stream and (questions.effects or outputs.report):
-            model._attach(_some_rows(table, weights))
+            model.attach_table(_some_rows(table, weights))
         return model
 
     return reading.run(
@@ -76,7 +76,7 @@ def _some_rows(table: Any, weights: str | None) -> Any:
     import numpy as np
     import pandas as pd
 
-    from priorly.models.regression.understanding import MOST_ROWS
+    from priorly.models.regression.interpret.kept_table import MOST_ROWS
 
     def shares(rows: Any) -> Any:
         return np.ones(len(rows)) if weights is None else rows[weights].to_numpy(float)

@@ -20,6 +20,7 @@ from priorly.cli.output import (
     write_plot,
     write_table,
 )
+from priorly.protocols import TableModel
 
 _HEAD_ROWS = 10_000
 
@@ -64,7 +65,7 @@ class Views:
         if self.report is not None:
             model.report(self.report)
         tables = answers(model) if answers else {}
-        known = model._facts() | (facts(model) if facts else {})
+        known = model.facts() | (facts(model) if facts else {})
         known |= {name: found.T.to_dict() for name, found in tables.items()}
         status = print_fit(model, self.json, most, **known)
         if not self.json:
@@ -139,12 +140,12 @@ class Reading:
         )
 
     def for_model(
-        self, file: Any, model: Any, learning: bool, also: Iterable[str] = (), **rules: Any
+        self, file: Any, model: TableModel, learning: bool, also: Iterable[str] = (), **rules: Any
     ) -> Any:
         """The columns that a fitted model reads. What was text in its fit is text here too."""
         from priorly.io.tables.cells import MISSING
 
-        needs = model._inputs(learning)
+        needs = model.input_columns(learning)
         if needs is None:
             return self.frame(file, None, lenient=not learning, **rules)
         names = [*needs.columns, *(name for name in needs.optional if file.find(name)), *also]

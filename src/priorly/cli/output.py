@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from priorly.errors import PriorlyError
 from priorly.io.files import every_file
+from priorly.protocols import Plottable, Reportable
 
 DONE, BAD_INPUT, FAILED_CHECK = 0, 2, 3
 
@@ -56,10 +57,12 @@ def _same_file(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
-def write_plot(subject: Any, path: Path | None) -> None:
+def write_plot(subject: object, path: Path | None) -> None:
     if path is not None:
         from priorly.io.writing import replacing
 
+        if not isinstance(subject, Plottable):
+            raise PriorlyError(f"a {type(subject).__name__} has no plot")
         figure = subject.plot()
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower())
@@ -118,7 +121,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def print_fit(model: Any, as_json: bool, most: int = 10**9, **facts: Any) -> int:
+def print_fit(model: Reportable, as_json: bool, most: int = 10**9, **facts: Any) -> int:
     """Print a fit, with `facts` in its JSON form, and give the exit status."""
     diagnostics = model.diagnostics()
     if as_json:

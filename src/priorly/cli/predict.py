@@ -50,7 +50,7 @@ def _predict(
 
     from priorly.errors import NeedsMemoryError, PriorlyError
     from priorly.progress import notice
-    from priorly.report.predictions import prediction_columns, prediction_table
+    from priorly.report.predictions import empty_prediction_table, prediction_table
 
     if reading.stream and json:
         raise NeedsMemoryError("--json")
@@ -74,7 +74,7 @@ def _predict(
 
     if reading.stream:
         like = first.likeness(read(first))
-        columns = prediction_columns(fit, source.each(read), interval).columns
+        columns = empty_prediction_table(fit, source.each(read), interval).columns
         pieces = reading.each_piece(source, extend)
     else:
         table, count, fault = extend(source)

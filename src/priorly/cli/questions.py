@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from priorly.errors import PriorlyError
+from priorly.protocols import HasEffects, Reportable
 
 
 @Parameter(name="*", group="Questions")
@@ -18,13 +19,13 @@ class Questions:
         list[str] | None, Parameter(help='Of a statement such as "x > 0". Repeat it for more.')
     ] = None
 
-    def answers(self, model: Any) -> dict[str, Any]:
+    def answers(self, model: Reportable) -> dict[str, Any]:
         """A table for each kind of question that was asked."""
         import pandas as pd
 
         tables = {}
         if self.effects:
-            if not hasattr(model, "effects"):
+            if not isinstance(model, HasEffects):
                 raise PriorlyError(f"a {type(model).__name__} has no effects to show")
             tables["effects"] = model.effects()
         if self.probability:

@@ -48,7 +48,7 @@ def reduce(
 
     def rows(model: Any) -> Any:
         names = list(model.feature_names_in_)
-        return by_pieces(table, lambda own: beside(own, model._predictions(own[names], 0.9)))
+        return by_pieces(table, lambda own: beside(own, model.prediction_columns(own[names], 0.9)))
 
     def answers(model: Any) -> dict[str, Any]:
         return {"rotated loadings": model.loadings()}

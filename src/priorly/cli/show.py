@@ -1,10 +1,10 @@
 """`priorly show`."""
 
 from pathlib import Path
-from typing import Any
 
 from priorly.cli.options import READING, VIEWS, Reading, Source, Views
 from priorly.cli.questions import QUESTIONS, Questions
+from priorly.protocols import FittedModel
 
 
 def show(
@@ -24,10 +24,12 @@ def show(
     """
     from priorly import load
 
-    def work() -> Any:
-        fit = load(model)
+    def work() -> FittedModel:
+        fit: FittedModel = load(model)
         if data is not None:
-            fit._attach(reading.for_model(reading.open(data, keep_text=True), fit, learning=True))
+            fit.attach_table(
+                reading.for_model(reading.open(data, keep_text=True), fit, learning=True)
+            )
         return fit
 
     return views.run([model, *filter(None, [data])], work, answers=questions.answers)

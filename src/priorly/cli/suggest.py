@@ -51,15 +51,14 @@ def suggest(
     if file.n_rows == 0:
         raise PriorlyError(f"{file.name} has no rows")
     frame = reading.for_model(file, fit, learning=False)
-    faults = fit._faults(frame)
+    faults = fit.row_problems(frame)
     usable, unusable = np.flatnonzero(faults == ""), np.flatnonzero(faults != "")
     if unusable.size:
         first = f"{file.place(int(unusable[0]))}: {faults[unusable[0]]}"
         if not usable.size:
             raise PriorlyError(f"no row can be ranked; {first}")
         notice(f"{unusable.size:,} of {len(frame):,} rows are left out; {first}")
-    rows = frame.iloc[usable]
-    rows = fit._as_fitted(rows) if hasattr(fit, "_as_fitted") else rows
+    rows = fit.as_input(frame.iloc[usable])
     chosen, scores = rank(fit, rows, n, by, minimise, best, seed)
     table = file.as_typed().iloc[usable[chosen]].copy()
     table[unused("row", file.names)], table[unused(by, file.names)] = usable[chosen] + 1, scores

@@ -47,9 +47,9 @@ def topics(
 
     def rows(model: Any) -> Any:
         if not is_streamed(table):
-            return beside(table, model._predictions(texts.to_frame(), 0.9))
+            return beside(table, model.prediction_columns(texts.to_frame(), 0.9))
         name = [texts.meta.name]
-        return by_pieces(table, lambda own: beside(own, model._predictions(own[name], 0.9)))
+        return by_pieces(table, lambda own: beside(own, model.prediction_columns(own[name], 0.9)))
 
     return reading.run(
         data if column or is_table(data) else None,

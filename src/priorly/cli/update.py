@@ -1,9 +1,9 @@
 """`priorly update`."""
 
 from pathlib import Path
-from typing import Any
 
 from priorly.cli.options import OUTPUTS, READING, Outputs, Reading, Source
+from priorly.protocols import Updatable
 
 
 def update(
@@ -23,16 +23,17 @@ def update(
         weights: A column that counts how often each row was seen.
     """
     from priorly import PriorlyError, load
+    from priorly.models.base import Estimator
     from priorly.progress import notice
 
-    def work() -> Any:
-        fit = load(model)
+    def work() -> Estimator:
+        fit: Estimator = load(model)
         if outputs.seed is not None and "random_state" in fit.get_params():
             fit.set_params(random_state=outputs.seed)
-        if not hasattr(fit, "partial_fit"):
+        if not isinstance(fit, Updatable):
             raise PriorlyError(f"a {type(fit).__name__} cannot be updated; fit it to all the rows")
         also = [] if weights is None else [weights]
-        fit._learn_table(
+        fit.update_from_table(
             reading.for_model(reading.open(data, keep_text=True), fit, True, also), weights
         )
         if outputs.save is None:

@@ -14,6 +14,7 @@ from priorly.distributions.quadrature import expectation, nodes
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.numerics.arrays import Array
 from priorly.numerics.special import special
+from priorly.protocols import HasPredictive
 from priorly.report.tables import printable
 
 _NAMED = ("squared", "absolute", "zero-one")
@@ -100,7 +101,7 @@ def decide(
 def _read_belief(belief: Any) -> tuple[Any, list[Any] | None]:
     if isinstance(belief, Distribution):
         return belief, None
-    if hasattr(belief, "predictive"):
+    if isinstance(belief, HasPredictive):
         raise PriorlyError(
             "decide takes a belief, not a model: pass its posterior_ or predictive()"
         )

@@ -9,14 +9,15 @@ from priorly.distributions import Categorical
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
+from priorly.protocols import HasPredictive, HasResponseMoments
 
 _MOST_DRAWS = 500
 _MOST_ENTRIES = 5e7
 _JOINT_DRAWS = 20_000
 
 
-class Belief(NamedTuple):
-    """About the expected response, (n_rows, n_outputs). A model gives it from `_belief(rows)`.
+class ResponseMoments(NamedTuple):
+    """About the expected response, (n_rows, n_outputs). A model gives it from `response_moments(rows)`.
 
     `noise` is the variance of a response about that, and `covariance(row)` is with one of the rows.
     `seen()` gives the expected response at the rows already measured, if the model holds them.
@@ -29,13 +30,13 @@ class Belief(NamedTuple):
     seen: Callable[[], Vector] | None = None
 
 
-def belief_of(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:
-    if hasattr(model, "_belief"):
-        return model._belief(candidates)
+def response_moments_of(model: Any, candidates: Any, rng: np.random.Generator) -> ResponseMoments:
+    if isinstance(model, HasResponseMoments):
+        return model.response_moments(candidates)
     if hasattr(model, "steps") and len(model.steps) > 0:
         rows = model[:-1].transform(candidates) if len(model.steps) > 1 else candidates
-        return belief_of(model[-1], rows, rng)
-    if not hasattr(model, "predictive"):
+        return response_moments_of(model[-1], rows, rng)
+    if not isinstance(model, HasPredictive):
         raise PriorlyError(f"a {type(model).__name__} has no predictive to choose rows by")
     return _of_joint_draws(model, candidates, rng)
 
@@ -52,13 +53,15 @@ def take_rows(rows: Any, chosen: Any) -> Any:
     return rows[chosen]
 
 
-def from_factors(mean: Matrix, factors: Array, noise: Matrix) -> Belief:
+def from_factors(mean: Matrix, factors: Array, noise: Matrix) -> ResponseMoments:
     """Each output's covariance is the product of `factors` (n_rows, n_outputs, rank) with itself."""
     variance = np.vecdot(factors, factors).astype(float)
-    return Belief(mean, variance, noise, lambda row: np.vecdot(factors, factors[row]).astype(float))
+    return ResponseMoments(
+        mean, variance, noise, lambda row: np.vecdot(factors, factors[row]).astype(float)
+    )
 
 
-def from_laws(count: int, laws: Callable[[slice], Any]) -> Belief:
+def from_laws(count: int, laws: Callable[[slice], Any]) -> ResponseMoments:
     """`laws(rows)` is the response's distribution in some rows under each draw, (n_rows, n_draws)."""
     draws = int(np.clip(_MOST_ENTRIES / count, 100, _MOST_DRAWS))
 
@@ -77,7 +80,9 @@ def from_laws(count: int, laws: Callable[[slice], Any]) -> Belief:
     return from_factors(*(np.concatenate(part) for part in parts))
 
 
-def _of_joint_draws(model: Any, candidates: Any, rng: np.random.Generator) -> Belief:
+def _of_joint_draws(
+    model: HasPredictive, candidates: Any, rng: np.random.Generator
+) -> ResponseMoments:
     """For any predictive: two responses at one row share what is unknown, and not their noise."""
     count = count_rows(candidates)
     draws = int(min(_MOST_ENTRIES / (2 * count), _JOINT_DRAWS))
@@ -99,4 +104,4 @@ def _of_joint_draws(model: Any, candidates: Any, rng: np.random.Generator) -> Be
         found[row] = total[row] - noise[row]
         return found
 
-    return Belief(mean, total - noise, noise, covariance)
+    return ResponseMoments(mean, total - noise, noise, covariance)

@@ -13,8 +13,9 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.distributions.base import NON_NEGATIVE
 from priorly.errors import PriorlyError, listing
-from priorly.inference.results import MOST_PARETO_K
+from priorly.inference.results import MOST_PARETO_K, Evidence
 from priorly.numerics.arrays import Vector
+from priorly.protocols import HasEvidence
 from priorly.report.tables import printable
 
 if TYPE_CHECKING:
@@ -175,8 +176,8 @@ def _prior_shares(prior: Any, names: list[Any]) -> Vector:
     return odds / odds.sum()
 
 
-def _evidence(name: Any, model: Any) -> Any:
-    if not hasattr(model, "evidence"):
+def _evidence(name: Any, model: object) -> Evidence:
+    if not isinstance(model, HasEvidence):
         raise PriorlyError(f"{name!r} is of type {type(model).__name__}, which has no evidence")
     try:
         return model.evidence()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorly.decisions.beliefs import Belief, belief_of, count_rows
+from priorly.decisions.beliefs import ResponseMoments, count_rows, response_moments_of
 from priorly.distributions.base import REAL
 from priorly.errors import PriorlyError, unknown
 from priorly.io.tables.columns import as_frame
@@ -70,7 +70,7 @@ def rank(
         raise PriorlyError(
             f"a batch from {count:,} candidates can hold at most {most:,}, not {n:,}"
         )
-    belief = belief_of(model, candidates, generator(seed))
+    belief = response_moments_of(model, candidates, generator(seed))
     if not np.isfinite(belief.variance).all():
         raise PriorlyError("the predictive has no finite variance, so candidates cannot be ranked")
     sign = -1.0 if minimise else 1.0
@@ -96,7 +96,7 @@ def rank(
     return chosen, np.exp(scores) if by == "improvement" else scores
 
 
-def _bar(belief: Belief, sign: float, best: float | None) -> float:
+def _bar(belief: ResponseMoments, sign: float, best: float | None) -> float:
     if belief.mean.shape[1] > 1:
         raise PriorlyError("improvement needs a single response, and this model has several")
     if best is not None:

@@ -10,12 +10,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numba import types
 
 from priorly.distributions.saddle_point import binomial_term, excess, poisson_term, times
 from priorly.numerics.arrays import Vector
 from priorly.numerics.compile.jit import inline, kernel
-from priorly.numerics.compile.records import VECTOR, Callback, Signature
+from priorly.numerics.compile.records import FLOAT, VECTOR, Callback, Signature
 from priorly.numerics.vector import LOG_2PI, digamma, exp, log, log1p, log_gamma, logistic, softplus
 
 Terms = tuple[float, float, float, float, float]
@@ -152,9 +151,27 @@ def bernoulli(x: float, p: float, _: float, __: float) -> Terms:
 
 
 @inline
+def logit_terms(share: float, logit: float) -> tuple[float, float]:
+    """`linear` and `odds`, of which a Bernoulli log-likelihood is linear - log(1 + odds).
+
+    `odds` are those of the less likely outcome, so they lie between 0 and 1.
+    """
+    return times(share - 1.0 if logit > 0.0 else share, logit), exp(-abs(logit))
+
+
+@inline
+def logit_derivatives(share: float, logit: float, odds: float) -> tuple[float, float]:
+    """That log-likelihood's first derivative by the logit, and minus its second."""
+    likelier = 1.0 / (1.0 + odds)
+    first = share - 1.0 + odds * likelier if logit > 0.0 else share - odds * likelier
+    return first, odds * likelier * likelier
+
+
+@inline
 def bernoulli_logit(x: float, logit: float, _: float, __: float) -> Terms:
-    value = -softplus(-logit if x == 1.0 else logit)
-    return _within((x == 1.0) | (x == 0.0), value), 0.0, x - logistic(logit), 0.0, 0.0
+    linear, odds = logit_terms(x, logit)
+    value = _within((x == 1.0) | (x == 0.0), linear - log1p(odds))
+    return value, 0.0, logit_derivatives(x, logit, odds)[0], 0.0, 0.0
 
 
 @inline
@@ -184,6 +201,13 @@ def beta_binomial(x: float, trials: float, a: float, b: float) -> Terms:
     both = digamma(a + b) - digamma(total)
     by_a, by_b = digamma(hits_after) - digamma(a) + both, digamma(misses_after) - digamma(b) + both
     return _within(_is_count(x) & (x <= trials), value), 0.0, 0.0, by_a, by_b
+
+
+@inline
+def poisson_link(x: float, log_rate: float) -> tuple[float, float]:
+    """Less log x!: the log-density, and the rate. `poisson` keeps more digits for huge counts."""
+    rate = exp(log_rate)
+    return x * log_rate - rate, rate
 
 
 @inline
@@ -237,7 +261,7 @@ def loop_over(density: Density) -> Callable[[Vector, Vector, Vector, Vector, Vec
     return loop
 
 
-PRIOR = Signature(types.float64, VECTOR, VECTOR)
+PRIOR = Signature(FLOAT, VECTOR, VECTOR)
 
 
 @functools.cache

@@ -9,7 +9,17 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.language import elementary
-from priorly.language.graph import Traced, entrywise, join, lift, operation, rearrange, stored, view
+from priorly.language.graph import (
+    RULES,
+    Traced,
+    entrywise,
+    join,
+    lift,
+    operation,
+    rearrange,
+    stored,
+    view,
+)
 
 # From this many rows, a constant matrix is faster stored column by column.
 _TALL = 24
@@ -256,30 +266,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def call_ufunc(x: Traced, name: str, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-    # `x += y` gives a new value; one that is written into an array of data would be lost.
-    if "out" in options and not isinstance(options.pop("out")[0], Traced):
-        raise PriorlyError(f"cannot update an array in place with {x}: write `a = a + b`")
-    if method == "reduce":
-        options = {"axis": 0} | {k: v for k, v in options.items() if (k, v) != ("dtype", None)}
-        return _call(x, f"{name}.reduce", _REDUCTIONS.get(name), inputs, options)
-    if method == "outer" and name in UFUNCS:
-        return _call(x, name, _outer, (UFUNCS[name], *inputs), options)
-    if method == "__call__":
-        return _call(x, name, UFUNCS.get(name), inputs, options)
-    return _call(x, f"{name}.{method}", None, inputs, options)
-
-
-def call_function(x: Traced, name: str, arguments: Any, options: dict[str, Any]) -> Any:
-    return _call(x, name, FUNCTIONS.get(name), arguments, options)
-
-
-def _call(x: Traced, name: str, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    if function is None:
-        raise PriorlyError(f"the function {name!r} is not supported on {x}")
-    try:
-        return function(*arguments, **options)
-    except PriorlyError:
-        raise
-    except (TypeError, ValueError, IndexError) as error:
-        raise PriorlyError(f"{name!r} cannot be applied in this way to {x}: {error}") from None
+RULES.update(UFUNCS | FUNCTIONS | {"ufunc.outer": _outer})
+RULES.update({f"{name}.reduce": rule for name, rule in _REDUCTIONS.items()})

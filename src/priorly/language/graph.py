@@ -24,6 +24,10 @@ _METHODS = (
 )
 
 
+RULES: dict[str, Callable[..., Any]] = {}
+"""The traced version of each function by name. The modules that define them register them here."""
+
+
 class Traced(NDArrayOperatorsMixin, Symbolic):
     """An array that depends on parameters. It records what NumPy is asked to do with it."""
 
@@ -42,19 +46,33 @@ class Traced(NDArrayOperatorsMixin, Symbolic):
         )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        from priorly.language.functions import call_ufunc
-
-        return call_ufunc(self, ufunc.__name__, method, inputs, options)
+        name = ufunc.__name__
+        # `x += y` gives a new value; one that is written into an array of data would be lost.
+        if "out" in options and not isinstance(options.pop("out")[0], Traced):
+            raise PriorlyError(f"cannot update an array in place with {self}: write `a = a + b`")
+        if method == "reduce":
+            options = {"axis": 0} | {k: v for k, v in options.items() if (k, v) != ("dtype", None)}
+        if method == "outer" and name in RULES:
+            return self._apply("ufunc.outer", (RULES[name], *inputs), options)
+        return self._apply(name if method == "__call__" else f"{name}.{method}", inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        from priorly.language.functions import call_function
+        return self._apply(function.__name__, arguments, options)
 
-        return call_function(self, function.__name__, arguments, options)
+    def _apply(self, name: str, arguments: Any, options: dict[str, Any]) -> Any:
+        if name not in RULES:
+            raise PriorlyError(f"the function {name!r} is not supported on {self}")
+        try:
+            return RULES[name](*arguments, **options)
+        except PriorlyError:
+            raise
+        except (TypeError, ValueError, IndexError) as error:
+            raise PriorlyError(
+                f"{name!r} cannot be applied in this way to {self}: {error}"
+            ) from None
 
     def log_density(self, distribution: Any, x: Any) -> Any:
-        from priorly.language.scores import log_density
-
-        return log_density(distribution, x)
+        return RULES["log_density"](distribution, x)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _METHODS.split():

@@ -10,33 +10,19 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from numba import types
-from numba.extending import intrinsic
-
 from priorly.inference.target import TARGET
 from priorly.numerics.arrays import Integers, Vector
+from priorly.numerics.compile.intrinsics import numbers_at, words_at
 from priorly.numerics.compile.jit import inline
-from priorly.numerics.compile.records import Layout, Signature
+from priorly.numerics.compile.records import INT, Layout, Signature
 
 SIZES, OPERANDS = 3, 5
 WIDTH = 1 + SIZES + 3 * OPERANDS
 FORWARD, BACKWARD, VALUE_ONLY = range(3)
 
-STEP = Signature(types.int64, types.int64, types.int64)
+STEP = Signature(INT, INT, INT)
 """(address of the instruction, turn of the loop, pass) to what it adds to the log-density."""
 _call = STEP.call
-
-
-def _pointer_to(kind: Any) -> Any:
-    pointer = types.CPointer(kind)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(pointer))
-
-    return intrinsic(lambda typing_context, address: (pointer(types.int64), generate))
-
-
-numbers_at, words_at, indices_at = map(_pointer_to, (types.float64, types.int64, types.uint32))
 
 
 @inline

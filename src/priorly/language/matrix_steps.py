@@ -3,8 +3,10 @@
 import math
 
 from priorly.language.machine import BACKWARD, STEP, address, adjoint, sizes, value, varies
-from priorly.language.machine import numbers_at as _at
+from priorly.numerics.compile.intrinsics import numbers_at as _at
+from priorly.numerics.compile.intrinsics import vector_at
 from priorly.numerics.compile.jit import inline
+from priorly.numerics.dense import cholesky_in_place
 
 
 @inline
@@ -84,8 +86,8 @@ def cholesky(at: int, turn: int, direction: int) -> float:
     if direction != BACKWARD:
         for i in range(n):
             for j in range(i + 1):
-                rest = given[i * n + j] - _dot(start + 8 * i * n, start + 8 * j * n, j)
-                root[i * n + j] = math.sqrt(rest) if i == j else rest / root[j * n + j]
+                root[i * n + j] = given[i * n + j]
+        cholesky_in_place(vector_at(start, n * n), n)
         return 0.0
     for i in range(n - 1, -1, -1):
         for j in range(i, -1, -1):

@@ -13,7 +13,7 @@ from priorly.distributions.discrete import Count
 from priorly.errors import PriorlyError
 from priorly.language import elementary, forms
 from priorly.language.functions import UFUNCS, cholesky, whiten
-from priorly.language.graph import broadcast, common_shape, entrywise, lift, rearrange
+from priorly.language.graph import RULES, broadcast, common_shape, entrywise, lift, rearrange
 from priorly.numerics.vector import LOG_2PI
 
 _gammaln, _log_ndtr = UFUNCS["gammaln"], UFUNCS["log_ndtr"]
@@ -227,3 +227,6 @@ def partial_correlations(concentration: Any, shares: Any, size: int) -> Any:
     """Under LKJ, the log-density of each (r + 1)/2, for partial correlations r row by row."""
     a = lift(concentration)[..., None] + (size - 2 - np.tril_indices(size, -1)[1]) / 2
     return entrywise(densities.beta, shares, a, a)
+
+
+RULES["log_density"] = log_density

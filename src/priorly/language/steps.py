@@ -6,17 +6,8 @@ import math
 from priorly.distributions import densities
 from priorly.distributions.saddle_point import times
 from priorly.language import elementary
-from priorly.language.machine import (
-    BACKWARD,
-    FORWARD,
-    STEP,
-    address,
-    adjoint,
-    indices_at,
-    sizes,
-    value,
-    varies,
-)
+from priorly.language.machine import BACKWARD, FORWARD, STEP, address, adjoint, sizes, value, varies
+from priorly.numerics.compile.intrinsics import indices_at
 from priorly.numerics.compile.records import Callback
 from priorly.numerics.vector import exp
 

@@ -6,36 +6,27 @@ import inspect
 import numbers
 import os
 import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from priorly.distributions.scatter import Scatter
 from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
-from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
-from priorly.io.saving.schema import Part
+from priorly.inference.results import Diagnostics, Draws
+from priorly.io.saving.records import DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER
+from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.checkpoints import Journal
 from priorly.io.streaming.dask_data import as_partitions
 from priorly.io.streaming.partitions import Partitions, is_lazy
 from priorly.io.tables.columns import as_frame
-from priorly.models import lazy
 from priorly.numerics.arrays import Array, Vector, floats
+from priorly.protocols import InputColumns
 from priorly.report.tables import format_summary, printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from priorly.report.page import Section
-
-
-class Inputs(NamedTuple):
-    """The columns that a fitted model reads from a table, and the labels that it knows in them."""
-
-    columns: Sequence[str]
-    optional: Sequence[str] = ()
-    levels: Mapping[str, Sequence[Any]] = {}
 
 
 class Estimator:
@@ -47,22 +38,9 @@ class Estimator:
     _not_fitted_error: type[Exception] = NotFittedError
     diagnostics_: Diagnostics
 
-    # For saving, as docs/extending.md describes. `_parts` and `_shapes` add to those of the bases.
-    _parts: ClassVar[Mapping[str, Any]] = {
-        "Diagnostics": Diagnostics,
-        "Draws": Draws,
-        "Evidence": Evidence,
-        "Loo": Loo,
-        "Scatter": Part(Scatter, shapes={"mean": "n", "root": "rank n"}),
-    }
-    _shapes: ClassVar[Mapping[str, str]] = {}
-    _unsaved: ClassVar[tuple[str, ...]] = ()
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        for verb in lazy.VERBS:
-            if inspect.isfunction(method := vars(cls).get(verb)):
-                setattr(cls, verb, lazy.aware(method, verb))
-        super().__init_subclass__(**options)
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return SavedState(dict(diagnostics_=""), [DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -88,7 +66,7 @@ class Estimator:
         """The posterior probability of a statement such as `"x > 0"` or `"0 < a - b < 1"`."""
         from priorly.report.statements import probability
 
-        return probability(statement, self._draws())
+        return probability(statement, self.named_draws())
 
     def predictions(self, table: Any, mass: float = 0.9) -> Any:
         """A table with a row for each row: its mean and interval, or its class probabilities.
@@ -116,9 +94,9 @@ class Estimator:
         from priorly.report.page import write_page
 
         diagnostics = self.diagnostics()
-        write_page(path, self._heading(), diagnostics, self._sections())
+        write_page(path, self.heading(), diagnostics, self.report_sections())
 
-    def _fit_partitions(self, *arguments: Any, **options: Any) -> Self:
+    def fit_partitions(self, *arguments: Any, **options: Any) -> Self:
         """`fit`, with the same arguments, of which some are Dask's or scanned files."""
         raise NeedsMemoryError(f"a {type(self).__name__}")
 
@@ -129,11 +107,11 @@ class Estimator:
         parts = as_partitions(*arguments)
         return replace(parts, journal=Journal(self, parts.token))
 
-    def _blank(self, verb: str) -> Any:
+    def empty_result(self, verb: str) -> Any:
         """A verb's answer for no rows, as a pandas series or table; None if it cannot be lazy."""
         return None
 
-    def _draws(self) -> Draws:
+    def named_draws(self) -> Draws:
         """Posterior draws by name, for `probability`."""
         self._require_fit()
         draws = getattr(self, "posterior_", None)
@@ -141,39 +119,42 @@ class Estimator:
             raise PriorlyError(f"a {type(self).__name__} has no draws by name; use its posterior_")
         return draws
 
-    def _sections(self) -> list["Section"]:
+    def report_sections(self) -> list["Section"]:
         """The body of the report."""
         from priorly.report.page import standard_sections
 
         return standard_sections(self)
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         """Raise an error if state from a file could send a kernel out of bounds."""
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         """What a command's JSON holds beside the summary and the diagnostics."""
         return {"rows": self.n_rows_} if hasattr(self, "n_rows_") else {}
 
-    def _inputs(self, learning: bool) -> Inputs | None:
+    def input_columns(self, learning: bool) -> InputColumns | None:
         """The columns that predicting, or else learning, takes from a file. None means all."""
         names = getattr(self, "feature_names_in_", None)
-        return None if names is None or learning else Inputs(list(names))
+        return None if names is None or learning else InputColumns(list(names))
 
-    def _faults(self, frame: Any) -> Array:
+    def row_problems(self, frame: Any) -> Array:
         """Why each row of a table cannot be predicted, or "" where it can."""
         return np.full(len(frame), "", object)
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def as_input(self, frame: Any) -> Any:
+        return frame
+
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         """The columns that `priorly predict` adds to a table."""
-        from priorly.report.predictions import from_verbs
+        from priorly.report.predictions import default_columns
 
-        return from_verbs(self, frame, mass)
+        return default_columns(self, frame, mass)
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         """`partial_fit` on a table, for `priorly update`."""
         raise PriorlyError(f"a {type(self).__name__} is updated from Python, with partial_fit")
 
-    def _attach(self, frame: Any) -> None:
+    def attach_table(self, frame: Any) -> None:
         """Take rows for the report's checks, for `priorly show`."""
         raise PriorlyError(f"a {type(self).__name__} is shown without a table")
 
@@ -193,7 +174,7 @@ class Estimator:
             warnings.warn(str(diagnostics), CheckWarning, stacklevel=4)
         return self
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         """Lines that say what was fitted to what."""
         return [self._call()]
 
@@ -206,7 +187,7 @@ class Estimator:
     def describe(self, most: int = 60) -> str:
         """The fit as it prints: a heading, up to `most` rows of the summary, and the verdict."""
         table = [format_summary(self.summary(), most), ""] if most else []
-        return "\n".join([*map(printable, self._heading()), "", *table, str(self.diagnostics_)])
+        return "\n".join([*map(printable, self.heading()), "", *table, str(self.diagnostics_)])
 
     def __str__(self) -> str:
         return self.describe() if self.__sklearn_is_fitted__() else self._call()

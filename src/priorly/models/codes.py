@@ -7,7 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from priorly.distributions.base import REAL
 from priorly.errors import PriorlyError
-from priorly.models.lazy import blank_answer
+from priorly.models.lazy import empty_answer
 from priorly.models.sizing import SelfSizing
 from priorly.models.sklearn_base import GappyArrays
 from priorly.numerics.arrays import Matrix
@@ -18,8 +18,8 @@ class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _blank(self, verb: str) -> Any:
-        return blank_answer(verb, range(1, self.n_components_ + 1), self._noun)
+    def empty_result(self, verb: str) -> Any:
+        return empty_answer(verb, range(1, self.n_components_ + 1), self._noun)
 
     def inverse_transform(self, X: Any) -> Matrix:
         """The rows that these codes stand for, without noise."""
@@ -38,10 +38,10 @@ class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         filled[gaps] = self.inverse_transform(self.transform(X))[gaps]
         return filled
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
-        codes = np.asarray(self.transform(self._as_fitted(frame)))
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
+        codes = np.asarray(self.transform(self.as_input(frame)))
         return {f"{self._noun} {at + 1}": column for at, column in enumerate(codes.T)}
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         sizes = f"{self.n_rows_:,} rows, {self.n_features_in_:,} columns"
         return [self._call(), f"{sizes}; {self._size_line()}"]

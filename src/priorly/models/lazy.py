@@ -1,8 +1,11 @@
-"""What a verb does when it is given Dask data or scanned files instead of rows in memory."""
+"""Decorators that say what an estimator's method does with Dask data or scanned files.
+
+Every method that takes rows needs one: NumPy would otherwise quietly load all of a Dask array.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -10,29 +13,54 @@ import pandas as pd
 from priorly.errors import NeedsMemoryError
 from priorly.io.streaming.dask_data import map_tables
 from priorly.io.streaming.partitions import is_lazy
+from priorly.protocols import FittedModel
 
-ROW_VERBS = ("predict", "predict_proba", "score_samples", "transform")
-VERBS = (*ROW_VERBS, "fit", "partial_fit", "predictive", "score")
+Method = TypeVar("Method", bound=Callable[..., Any])
+_OTHER_WAYS = {"partial_fit": "fit streams", "predictive": "predictions gives lazy intervals"}
 
 
-def aware(method: Callable[..., Any], verb: str) -> Callable[..., Any]:
-    """Without this, NumPy would quietly load all of a Dask array."""
+def streams(fit: Method) -> Method:
+    """For `fit`: partitioned data go to the model's `fit_partitions`."""
+    return _if_lazy(fit, lambda model, *data, **options: model.fit_partitions(*data, **options))
 
+
+def by_partition(method: Method) -> Method:
+    """For a method with an answer for each row: it runs lazily, if `empty_result` allows."""
+
+    def run(model: FittedModel, *arguments: Any, **options: Any) -> Any:
+        rows, *others = (*arguments, *options.values())
+        model.diagnostics()  # Raises unless it is fitted.
+        empty = None if others else model.empty_result(method.__name__)
+        if empty is None:
+            raise _refusal(model, method.__name__)
+        return _by_rows(functools.partial(method, model), rows, method.__name__, empty)
+
+    return _if_lazy(method, run)
+
+
+def in_memory(method: Method) -> Method:
+    """For a method that needs all its rows at once: partitioned data are refused."""
+
+    def refuse(model: FittedModel, *arguments: Any, **options: Any) -> None:
+        raise _refusal(model, method.__name__)
+
+    return _if_lazy(method, refuse)
+
+
+def _if_lazy(method: Method, instead: Callable[..., Any]) -> Method:
     @functools.wraps(method)
-    def dispatch(self: Any, *arguments: Any, **options: Any) -> Any:
-        if not any(map(is_lazy, (*arguments, *options.values()))):
-            return method(self, *arguments, **options)
-        if verb == "fit":
-            return self._fit_partitions(*arguments, **options)
-        if verb in ROW_VERBS and len(arguments) + len(options) == 1:
-            self._require_fit()
-            rows, blank = (*arguments, *options.values())[0], self._blank(verb)
-            if blank is not None:
-                return _by_rows(functools.partial(method, self), rows, verb, blank)
-        ways = {"partial_fit": "fit streams", "predictive": "predictions gives lazy intervals"}
-        raise NeedsMemoryError(f"{verb} of a {type(self).__name__}", ways.get(verb, ""))
+    def dispatch(self: FittedModel, *arguments: Any, **options: Any) -> Any:
+        lazy = any(map(is_lazy, (*arguments, *options.values())))
+        return (instead if lazy else method)(self, *arguments, **options)
 
-    return dispatch
+    return cast(Method, dispatch)
+
+
+def _refusal(model: FittedModel, method: str) -> NeedsMemoryError:
+    subject = f"a {type(model).__name__}"
+    if method == "fit":
+        return NeedsMemoryError(subject)
+    return NeedsMemoryError(f"{method} of {subject}", _OTHER_WAYS.get(method, ""))
 
 
 def _by_rows(function: Callable[[Any], Any], rows: Any, verb: str, blank: Any) -> Any:
@@ -56,8 +84,8 @@ def _as_pandas(function: Callable[[Any], Any], blank: Any, table: Any) -> Any:
     return type(blank)(np.asarray(function(table)), table.index, **names).astype(blank.dtypes)
 
 
-def blank_answer(verb: str, labels: Any = None, noun: str = "") -> Any:
-    """For `Estimator._blank`. `labels` are the model's classes, or number its clusters or factors."""
+def empty_answer(verb: str, labels: Any = None, noun: str = "") -> Any:
+    """For `Estimator.empty_result`. `labels` are the classes, or number the clusters or factors."""
     if verb in ("predict_proba", "transform"):
         names = [f"{noun} {label}" if noun else f"p({label})" for label in labels]
         return pd.DataFrame(columns=names, dtype=float)

@@ -32,7 +32,7 @@ class Mergeable(Estimator):
         if names[0] != names[1] or _width(self) != _width(other):
             raise PriorlyError("the two fits differ in their columns, so they cannot merge")
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        state |= dict.fromkeys(self._unsaved)
+        state |= dict.fromkeys(self.saved_state().transient)
         for name in state.keys() & {"n_rows_", "n_missing_"}:
             state[name] += getattr(other, name)
         if "data_digest_" in state:

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from priorly.errors import PriorlyError
+from priorly.io.saving.schema import SavedState
 from priorly.models.base import Estimator, check_count
 
 
@@ -16,6 +17,12 @@ class SelfSizing(Estimator):
     n_components_: int
     size_chances_: dict[int, float]
     _noun = "component"
+
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(n_components_="", size_chances_="", n_rows_="")
+        )
 
     def _wanted(self, most: int) -> int | None:
         check_count(self.max_iter, "max_iter")
@@ -42,12 +49,12 @@ class SelfSizing(Estimator):
         shown = ", ".join(f"P({size}) = {p:.2f}" for size, p in chances.items() if p >= 0.005)
         return f"{text}, chosen from the data: {shown}"
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         sizes = {
             "n_components": self.n_components_,
             "n_components_probabilities": self.size_chances_,
         }
-        return super()._facts() | sizes
+        return super().facts() | sizes
 
 
 def column_names(model: Any) -> list[str]:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from priorly.errors import NotFittedError, PriorlyError, listing
+from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.io.streaming.partitions import Partitions
 from priorly.models.base import Estimator
 from priorly.numerics.arrays import Array
@@ -35,6 +36,12 @@ class ArrayEstimator(Estimator, BaseEstimator):
     _not_fitted_error = ArrayNotFittedError
     _rules: ClassVar[dict[str, Any]] = {"dtype": (np.float64, np.float32)}
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(n_features_in_="d", feature_names_in_=OPTIONAL)
+        )
+
     def __repr__(self) -> str:
         """Only the call, so that a pipeline prints as usual. `print` shows the fit."""
         return self._call()
@@ -42,8 +49,8 @@ class ArrayEstimator(Estimator, BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": self._repr_html_()}
 
-    def _faults(self, frame: Any) -> Array:
-        faults = super()._faults(frame)
+    def row_problems(self, frame: Any) -> Array:
+        faults = super().row_problems(frame)
         gaps_are_fine = self.__sklearn_tags__().input_tags.allow_nan
         for name, column in frame.items():
             numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -51,14 +58,14 @@ class ArrayEstimator(Estimator, BaseEstimator):
             faults[bad] = f"column {name!r} has no number"
         return faults
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
-        return super()._predictions(self._as_fitted(frame), mass)
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
+        return super().prediction_columns(self.as_input(frame), mass)
 
-    def _as_fitted(self, frame: Any) -> Any:
+    def as_input(self, frame: Any) -> Any:
         numbers = frame.astype(float)
         return numbers if hasattr(self, "feature_names_in_") else numbers.to_numpy()
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         """The response, if the model takes one, is the one column that is not a feature."""
         options = {} if weights is None else {"sample_weight": frame.pop(weights)}
         features = list(getattr(self, "feature_names_in_", frame.columns[: self.n_features_in_]))
@@ -71,7 +78,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
             )
         with own_errors():
             responses = [frame[others[0]]] if supervised else []
-            self.partial_fit(self._as_fitted(frame[features]), *responses, **options)
+            self.partial_fit(self.as_input(frame[features]), *responses, **options)
 
     def _validate_for_fit(self, *arrays: Any, **rules: Any) -> tuple[Any, dict[str, Any]]:
         """The checked arrays, and the state that describes their columns, for `_accept`."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Records: TypeAlias = NDArray[np.int64]
 # Unsigned, so that Numba adds no test for a negative index.
 Indices: TypeAlias = NDArray[np.uint32]
 IndexMatrix: TypeAlias = NDArray[np.uint32]

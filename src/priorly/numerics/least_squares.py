@@ -8,7 +8,8 @@ import numpy as np
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.compile.jit import kernel
-from priorly.numerics.sparse_cholesky import SparseCholesky, factor, solve, solve_transposed
+from priorly.numerics.ordering import minimum_degree
+from priorly.numerics.sparse_cholesky import SparseCholesky
 from priorly.numerics.sparse_inverse import inverse_forms, selected_inverse
 
 MOST_FACTOR_ENTRIES = 10**8
@@ -33,7 +34,7 @@ class PairedSystem:
     def __init__(self, pairs: Integers, free: Array) -> None:
         count, width = free.shape
         self.pairs, self.free = pairs, free
-        self.places = width * _minimum_degree(pairs, count)[:, None] + np.arange(width)
+        self.places = width * minimum_degree(pairs, count)[:, None] + np.arange(width)
         a, b = self.places[pairs[:, 0], :, None], self.places[pairs[:, 1], None, :]
         c, d = self.places[:, :, None], self.places[:, None, :]
         between, within = (np.maximum(a, b), np.minimum(a, b)), (np.maximum(c, d), np.minimum(c, d))
@@ -44,7 +45,6 @@ class PairedSystem:
                 f"the graph is too tangled: its factor needs {self.pattern.length:,} entries, "
                 f"and the limit is {MOST_FACTOR_ENTRIES:,}"
             )
-        self._packed = self.pattern.pack()
         self._own, cross = self.pattern.locate(*within), self.pattern.locate(*between)
         self._slots = np.block(
             [[self._own[pairs[:, 0]], cross], [cross.mT, self._own[pairs[:, 1]]]]
@@ -62,7 +62,7 @@ class PairedSystem:
         for jitter in (0.0, 1e-13, 1e-10, 1e-7, 1e-3, 1.0):
             values = matrix.copy()
             values[diagonal] += jitter * np.where(scales > 0, scales, 1.0)
-            if math.isfinite(half := _factor(self._packed, values)):
+            if math.isfinite(half := self.pattern.factor(values)):
                 return Factored(values, 2 * half, scales, jitter)
         raise PriorlyError("the measurements differ too much in scale to be solved together")
 
@@ -70,13 +70,13 @@ class PairedSystem:
         """The x (n_blocks, width) that makes |residuals + J x| least."""
         pulls = np.einsum("nki,nk->ni", self._held(self.pairs, jacobians), residuals)
         x = floats(np.bincount(self.places[self.pairs].ravel(), pulls.ravel(), self.free.size))
-        _solve(self._packed, factored.values, x[None], True)
+        self.pattern.solve(factored.values, x[None])
         return -x[self.places]
 
     def draw(self, factored: Factored, count: int, rng: np.random.Generator) -> Array:
         """From the Gaussian with precision JᵀJ, (count, n_blocks, width)."""
         x = rng.standard_normal((count, self.free.size))
-        _solve(self._packed, factored.values, x, False)
+        self.pattern.solve_transposed(factored.values, x)
         return x[:, self.places] * self.free
 
     def covariances(self, factored: Factored, jacobians: Array) -> tuple[Array, Array]:
@@ -92,19 +92,6 @@ class PairedSystem:
         return inverse_forms(self.pattern, factored.values, places, self._held(blocks, jacobians))
 
 
-def _minimum_degree(pairs: Integers, count: int) -> Integers:
-    """Each block's place in SuperLU's minimum-degree order."""
-    from scipy.sparse import csc_array
-    from scipy.sparse.linalg import spilu
-
-    rows, columns = (np.concatenate([a, b, np.arange(count)]) for a, b in (pairs.T, pairs.T[::-1]))
-    weights = np.where(rows == columns, 1.0, 1e-12)
-    matrix = csc_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), (count, count))
-    # The order is only to be had from a factorisation; one that drops every entry costs least.
-    settings = {"permc_spec": "MMD_AT_PLUS_A", "options": {"SymmetricMode": True}}
-    return spilu(matrix, 0.5, 1, diag_pivot_thresh=0, **settings).perm_c.astype(np.int64)
-
-
 @kernel(ordered=True)
 def _add_squares(jacobians: Array, slots: Array, values: Vector) -> None:
     for pair in range(len(jacobians)):
@@ -114,16 +101,3 @@ def _add_squares(jacobians: Array, slots: Array, values: Vector) -> None:
                 for k in range(jacobians.shape[1]):
                     total += jacobians[pair, k, i] * jacobians[pair, k, j]
                 values[slots[pair, i, j]] += total
-
-
-@kernel
-def _factor(pattern: Integers, values: Vector) -> float:
-    return factor(pattern, values)
-
-
-@kernel
-def _solve(pattern: Integers, values: Vector, rows: Matrix, both_ways: bool) -> None:
-    for at in range(len(rows)):
-        if both_ways:
-            solve(pattern, values, rows[at])
-        solve_transposed(pattern, values, rows[at])

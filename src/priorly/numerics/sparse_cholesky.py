@@ -1,12 +1,13 @@
 """The sparse Cholesky factor Q = L Lᵀ, for matrices of one pattern and ever new values.
 
-The matrix is cut in three, in the order given:
+The matrix is cut in three, in the order of elimination:
 
 - the *head*, whose columns stay sparse, and are kept as a unit triangle and a diagonal;
 - the *tail*, a trailing square that fill makes dense, factored by LAPACK when it is large;
 - the *border*, the last rows of the tail, which are dense all the way across the head too.
 
 A matrix and its factor share one flat array of values: diagonal, sparse entries, border, tail.
+Under a fill-reducing order P, "L" stands for Pᵀ L P, so callers' vectors keep their own order.
 """
 
 from __future__ import annotations
@@ -17,13 +18,18 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.numerics.arrays import Array, Indices, Integers, Matrix, Vector, indices
+from priorly.numerics.compile.intrinsics import call_fortran, fortran_address
 from priorly.numerics.compile.jit import inner, kernel
-from priorly.numerics.compile.records import INTEGERS, VECTOR, Layout, Signature, call_fortran
+from priorly.numerics.compile.records import INTEGERS, VECTOR, Layout, Signature
+from priorly.numerics.dense import cholesky_in_place
+from priorly.numerics.ordering import minimum_degree
 from priorly.numerics.vector import add_scaled, dot, log
 
 LAPACK_FROM = 96
 # How many multiplications a dense loop does in the time of one scattered update.
 _DENSE_ADVANTAGE = 8.0
+# Up to this size any order is quick, and looking for a better one is not worth importing SciPy's.
+_LEAST_REORDERED = 64
 
 
 class _Pattern(NamedTuple):
@@ -37,6 +43,8 @@ class _Pattern(NamedTuple):
     starts: Integers  # (head + 1,) into the sparse entries, by column
     rows: Indices
     columns: Indices
+    ranks: Indices  # each row's place in the order of elimination; empty if it is the order given
+    permuted: Vector
     lapack: int
     lapack_arguments: Indices  # "U", the tail's size, and room for a status
 
@@ -48,12 +56,17 @@ _call = _STEP.call
 
 
 class SparseCholesky:
-    """The pattern of a factor, from the places (row >= column) where the matrix is not zero.
+    """The pattern of a factor, from the places where a symmetric matrix is not zero.
 
-    The last `border` rows count as dense without being listed. Kernels take `pack()`.
+    The last `border` rows count as dense without being listed. `ranks` give each row's place in
+    the order of elimination. Kernels take `pack()`.
     """
 
-    def __init__(self, size: int, rows: Array, columns: Array, border: int = 0) -> None:
+    def __init__(
+        self, size: int, rows: Array, columns: Array, border: int = 0, ranks: Array | None = None
+    ) -> None:
+        self.ranks = ranks
+        rows, columns = self._lower(rows, columns)
         below = rows != columns
         # `np.unique` would hash before it sorts, which takes ten times as long.
         keys = np.sort(rows[below] * np.int64(size) + columns[below])
@@ -78,15 +91,31 @@ class SparseCholesky:
         _trace_fill(row_starts, columns, starts[:-1].copy(), self.rows, scratch)
         self._columns = indices(np.repeat(np.arange(self.head), counts[: self.head]))
         self.starts = starts
+        self._packed_ranks = indices([] if ranks is None else ranks)
 
         self._border_start = self.head + self.rows.size
         self._tail_start = self._border_start + self.border * size
         self.length = self._tail_start + (size - self.head) ** 2
         """The length of an array of values."""
 
-    def locate(self, rows: Array, columns: Array) -> Integers:
-        """Where entries (row >= column) stand in an array of values."""
+    @classmethod
+    def reordered(cls, size: int, rows: Array, columns: Array, border: int = 0) -> SparseCholesky:
+        """Under the minimum degree order of all rows but the border, which stays last."""
+        if size - border < _LEAST_REORDERED:
+            return cls(size, rows, columns, border)
+        ranks = minimum_degree(np.column_stack([rows, columns])[rows != columns], size - border)
+        return cls(size, rows, columns, border, np.append(ranks, np.arange(size - border, size)))
+
+    def _lower(self, rows: Array, columns: Array) -> tuple[Integers, Integers]:
+        """Entries as they stand in the lower triangle, in the order of elimination."""
         rows, columns = np.asarray(rows, np.int64), np.asarray(columns, np.int64)
+        if self.ranks is not None:
+            rows, columns = self.ranks[rows], self.ranks[columns]
+        return np.maximum(rows, columns), np.minimum(rows, columns)
+
+    def locate(self, rows: Array, columns: Array) -> Integers:
+        """Where entries of the matrix, or their mirror images, stand in an array of values."""
+        rows, columns = self._lower(rows, columns)
         keys = self._columns * np.int64(self.size) + self.rows
         sparse = self.head + np.searchsorted(keys, columns * self.size + rows)
         border_row = rows - (self.size - self.border)
@@ -110,6 +139,18 @@ class SparseCholesky:
             values[self._tail_start : self.length].reshape(width, width),
         )
 
+    def factor(self, values: Vector) -> float:
+        """Turn a matrix into its factor in place. Gives log det L: NaN unless positive definite."""
+        return _factor_from_python(self.pack(), values)
+
+    def solve(self, factor: Vector, vectors: Matrix) -> None:
+        """Each row x of `vectors` becomes Q⁻¹ x."""
+        _solve_rows(self.pack(), factor, vectors, True)
+
+    def solve_transposed(self, factor: Vector, vectors: Matrix) -> None:
+        """Each row x becomes L⁻ᵀ x, which turns standard normals into draws with precision Q."""
+        _solve_rows(self.pack(), factor, vectors, False)
+
     def pack(self) -> Integers:
         """The pattern for one thread's use."""
         tail = self.size - self.head
@@ -125,16 +166,12 @@ class SparseCholesky:
                 self.starts,
                 self.rows,
                 self._columns,
-                _lapack_cholesky() if tail >= LAPACK_FROM else 0,
+                self._packed_ranks,
+                np.empty(self._packed_ranks.size),
+                fortran_address("lapack", "dpotrf") if tail >= LAPACK_FROM else 0,
                 indices([ord("U"), tail, 0]),
             )
         )
-
-
-def _lapack_cholesky() -> int:
-    from numba.extending import get_cython_function_address
-
-    return get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
 
 
 @kernel
@@ -186,6 +223,19 @@ def multiply_transposed(pattern: Integers, values: Vector, x: Vector) -> None:
     _call(pattern[3], (pattern, values, x))
 
 
+@kernel
+def _factor_from_python(pattern: Integers, values: Vector) -> float:
+    return factor(pattern, values)
+
+
+@kernel
+def _solve_rows(pattern: Integers, values: Vector, rows: Matrix, both_ways: bool) -> None:
+    for at in range(len(rows)):
+        if both_ways:
+            solve(pattern, values, rows[at])
+        solve_transposed(pattern, values, rows[at])
+
+
 @inner
 def _parts(pattern: _Pattern, values: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     border_start = pattern.head + pattern.rows.size
@@ -196,6 +246,21 @@ def _parts(pattern: _Pattern, values: Vector) -> tuple[Vector, Vector, Vector, V
         values[border_start:tail_start],
         values[tail_start:],
     )
+
+
+@inner
+def _permute(packed: Integers, x: Vector) -> None:
+    """Copy x into `permuted`, in the order of elimination, unless that is the order given."""
+    pattern = _unpack(packed)
+    for i in range(pattern.ranks.size):
+        pattern.permuted[pattern.ranks[i]] = x[i]
+
+
+@inner
+def _restore(packed: Integers, x: Vector) -> None:
+    pattern = _unpack(packed)
+    for i in range(pattern.ranks.size):
+        x[i] = pattern.permuted[pattern.ranks[i]]
 
 
 @inner
@@ -232,16 +297,6 @@ def _factor_head(pattern: _Pattern, diagonal: Vector, entries: Vector, tail: Vec
                     tail[np.uint64(line + rows[earlier])] -= entries[entry] * entries[earlier]
                     earlier -= 1
             entries[entry] = unit
-
-
-@inner
-def _factor_dense(tail: Vector, width: int) -> None:
-    for i in range(width):
-        row = tail[i * width :]
-        for j in range(i):
-            other = tail[j * width :]
-            row[j] = (row[j] - dot(row[:j], other)) / other[j]
-        row[i] = math.sqrt(row[i] - dot(row[:i], row))
 
 
 @inner
@@ -289,31 +344,36 @@ def _factor(packed: Integers, values: Vector, unused: Vector) -> float:
         if given[2]:
             return math.nan
     else:
-        _factor_dense(tail, width)
+        cholesky_in_place(tail, width)
     for i in range(width):
         log_determinant += math.log(tail[i * width + i])
     return log_determinant if math.isfinite(log_determinant) else math.nan
 
 
 @_STEP.implement
-def _solve(packed: Integers, values: Vector, x: Vector) -> float:
+def _solve(packed: Integers, values: Vector, given: Vector) -> float:
     pattern = _unpack(packed)
     diagonal, entries, border, tail = _parts(pattern, values)
     size, head = pattern.size, pattern.head
+    _permute(packed, given)
+    x = pattern.permuted if pattern.ranks.size else given
     _eliminate(x, entries, pattern.rows, pattern.columns, diagonal)
     _subtract_products(x[size - pattern.border : size], x[:head], border, size)
     rest = x[head:size]
     for i in range(rest.size):
         row = tail[i * rest.size :]
         rest[i] = (rest[i] - dot(rest[:i], row)) / row[i]
+    _restore(packed, given)
     return 0.0
 
 
 @_STEP.implement
-def _solve_transposed(packed: Integers, values: Vector, x: Vector) -> float:
+def _solve_transposed(packed: Integers, values: Vector, given: Vector) -> float:
     pattern = _unpack(packed)
     diagonal, entries, border, tail = _parts(pattern, values)
     size, head = pattern.size, pattern.head
+    _permute(packed, given)
+    x = pattern.permuted if pattern.ranks.size else given
     rest = x[head:size]
     for i in range(rest.size - 1, -1, -1):
         row = tail[i * rest.size :]
@@ -326,14 +386,17 @@ def _solve_transposed(packed: Integers, values: Vector, x: Vector) -> float:
     rows, columns = pattern.rows, pattern.columns
     for entry in range(entries.size - 1, -1, -1):
         x[columns[entry]] -= entries[entry] * x[rows[entry]]
+    _restore(packed, given)
     return 0.0
 
 
 @_STEP.implement
-def _multiply_transposed(packed: Integers, values: Vector, x: Vector) -> float:
+def _multiply_transposed(packed: Integers, values: Vector, given: Vector) -> float:
     pattern = _unpack(packed)
     diagonal, entries, border, tail = _parts(pattern, values)
     size, head = pattern.size, pattern.head
+    _permute(packed, given)
+    x = pattern.permuted if pattern.ranks.size else given
     for entry in range(entries.size):
         x[pattern.columns[entry]] += entries[entry] * x[pattern.rows[entry]]
     for column in range(head):
@@ -345,4 +408,5 @@ def _multiply_transposed(packed: Integers, values: Vector, x: Vector) -> float:
         row = tail[i * rest.size :]
         add_scaled(rest[:i], rest[i], row)
         rest[i] *= row[i]
+    _restore(packed, given)
     return 0.0

@@ -31,6 +31,7 @@ def inverse_forms(pattern: SparseCholesky, factor: Vector, places: Array, rows: 
     places = np.require(places, np.int64, ["C", "W"])
     if places.shape != rows.shape[::2] or ((places < 0) | (places >= pattern.size)).any():
         raise IndexError("places do not fit the matrix")
+    places = places if pattern.ranks is None else pattern.ranks[places]
     count = rows.shape[1]
     forms, work = np.empty((len(rows), count, count)), np.empty((count, pattern.size))
     _forms(pattern.starts, pattern.rows, *pattern.split(factor), places, floats(rows), work, forms)

@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import numba
 from threadpoolctl import ThreadpoolController
 
+from priorly.numerics.compile.jit import thread_count
 from priorly.progress import Progress
 
 Item = TypeVar("Item")
@@ -24,11 +24,6 @@ Result = TypeVar("Result")
 
 _THREAD_NAME = "priorly"
 _alone = ContextVar("alone", default=False)
-
-
-def thread_count() -> int:
-    """Every core, unless `NUMBA_NUM_THREADS` says otherwise, as joblib does in its workers."""
-    return numba.config.NUMBA_NUM_THREADS
 
 
 @functools.cache

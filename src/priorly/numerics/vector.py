@@ -4,13 +4,9 @@ They are accurate to a few units in the last place. Call them from kernels only.
 """
 
 import math
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from priorly.numerics.arrays import Vector
+from priorly.numerics.compile.intrinsics import bits_to_float, float_to_bits, fma
 from priorly.numerics.compile.jit import inline, inner
 
 LOG_2PI = math.log(2 * math.pi)
@@ -21,36 +17,6 @@ _LOG_2_LOW = 1.9082149292705877e-10
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 # Adding this pushes a float's integer part into the low bits of its mantissa.
 _ROUNDER = 1.5 * 2.0**52
-
-
-@intrinsic
-def _bits(typing_context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], ir.IntType(64))
-
-    return types.int64(types.float64), generate
-
-
-@intrinsic
-def _from_bits(typing_context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], ir.DoubleType())
-
-    return types.float64(types.int64), generate
-
-
-@intrinsic
-def fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, which no caller's permission to reorder arithmetic can take apart."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        double = ir.DoubleType()
-        kind = ir.FunctionType(double, [double] * 3)
-        return builder.call(
-            builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), values
-        )
-
-    return types.float64(types.float64, types.float64, types.float64), generate
 
 
 @inline
@@ -66,7 +32,7 @@ def exp(x: float) -> float:
     odd = fma(fma(fma(1 / 39916800, square, 1 / 362880), square, 1 / 5040), square, 1 / 120)
     odd = fma(odd, square, 1 / 6)
     series = fma(fma(odd, r, even), square, r) + 1.0
-    value = series * _from_bits((_bits(shifted) + 1023) << 52)
+    value = series * bits_to_float((float_to_bits(shifted) + 1023) << 52)
     value = 0.0 if x < -708.0 else value
     return math.inf if x > 709.0 else value
 
@@ -83,10 +49,10 @@ def _log_of_ratio(s: float) -> float:
 @inline
 def log(x: float) -> float:
     tiny = x < 2.0**-1000
-    bits = _bits(x * 2.0**100 if tiny else x)
+    bits = float_to_bits(x * 2.0**100 if tiny else x)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = _from_bits(bits - (exponent << 52))
-    power = _from_bits(_bits(_ROUNDER) + exponent) - _ROUNDER - (100.0 if tiny else 0.0)
+    mantissa = bits_to_float(bits - (exponent << 52))
+    power = bits_to_float(float_to_bits(_ROUNDER) + exponent) - _ROUNDER - (100.0 if tiny else 0.0)
     small = _log_of_ratio((mantissa - 1.0) / (mantissa + 1.0))
     value = fma(power, _LOG_2_HIGH, fma(power, _LOG_2_LOW, small))
     value = value if x < math.inf else x

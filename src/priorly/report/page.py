@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from priorly.inference.results import Diagnostics
 from priorly.io.writing import replacing
+from priorly.protocols import HasPriors, Plottable, Reportable
 from priorly.report.tables import format_number, printable
 
 MOST_ROWS = 200
@@ -29,24 +31,24 @@ class Section(NamedTuple):
     concern: str = ""
 
 
-def standard_sections(model: Any) -> list[Section]:
+def standard_sections(model: Reportable) -> list[Section]:
     """What `priors_`, `summary` and `plot` give."""
     sections = []
-    priors = getattr(model, "priors_", None)
+    priors = model.priors_ if isinstance(model, HasPriors) else None
     if isinstance(priors, dict) and priors:
         table = pd.DataFrame(
             {"prior": map(repr, priors.values())}, pd.Index(priors, name="parameter")
         )
         sections.append(Section("Priors", "What the model assumed before it saw the data.", table))
     text = "Each lies between q05 and q95 with probability 90%, if the model is right."
-    figures = [(model.plot(), "The fit at a glance")] if hasattr(model, "plot") else []
+    figures = [(model.plot(), "The fit at a glance")] if isinstance(model, Plottable) else []
     return [Section("Estimates", text, model.summary(), figures), *sections]
 
 
 def write_page(
     path: str | os.PathLike[str],
     heading: Sequence[str],
-    diagnostics: Any,
+    diagnostics: Diagnostics,
     sections: Sequence[Section],
 ) -> None:
     """The first line of `heading` is the title."""

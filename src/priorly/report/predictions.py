@@ -8,15 +8,16 @@ import pandas as pd
 from priorly.errors import PriorlyError
 from priorly.io.streaming.dask_data import as_partitions, map_tables
 from priorly.io.streaming.partitions import Partitions
+from priorly.protocols import Classifier, HasPredictive, PointPredictor, TableModel, Transformer
 
 
-def prediction_table(model: Any, frame: pd.DataFrame, mass: float) -> pd.DataFrame:
+def prediction_table(model: TableModel, frame: pd.DataFrame, mass: float) -> pd.DataFrame:
     """A row that cannot be predicted stays, empty but for its `problem`."""
-    faults = model._faults(frame)
+    faults = model.row_problems(frame)
     good = faults == ""
     table = pd.DataFrame()
     if good.any():
-        columns = model._predictions(frame if good.all() else frame[good], mass)
+        columns = model.prediction_columns(frame if good.all() else frame[good], mass)
         table = pd.DataFrame(columns, np.flatnonzero(good), copy=False)
     if not good.all():
         exact = {name: object for name, kind in table.dtypes.items() if kind.kind in "biu"}
@@ -24,11 +25,11 @@ def prediction_table(model: Any, frame: pd.DataFrame, mass: float) -> pd.DataFra
     return table.assign(problem=faults).set_axis(frame.index)
 
 
-def prediction_columns(model: Any, parts: Partitions, mass: float) -> pd.DataFrame:
+def empty_prediction_table(model: TableModel, parts: Partitions, mass: float) -> pd.DataFrame:
     """The table without rows, in types that allow gaps. `parts` give tables."""
 
     def columns(frame: pd.DataFrame) -> Any:
-        good = frame[model._faults(frame) == ""].head()
+        good = frame[model.row_problems(frame) == ""].head()
         if good.empty:
             return None
         found = prediction_table(model, good, mass)
@@ -37,13 +38,13 @@ def prediction_columns(model: Any, parts: Partitions, mass: float) -> pd.DataFra
 
     blank = parts.first(columns, "Starting")
     if blank is None:
-        fault = parts.first(lambda frame: model._faults(frame)[0], "Starting")
+        fault = parts.first(lambda frame: model.row_problems(frame)[0], "Starting")
         raise PriorlyError(f"no row can be predicted: {fault or 'there are none'}")
     return blank
 
 
-def lazy_prediction_table(model: Any, table: Any, mass: float) -> Any:
-    blank = prediction_columns(model, as_partitions(table), mass)
+def lazy_prediction_table(model: TableModel, table: Any, mass: float) -> Any:
+    blank = empty_prediction_table(model, as_partitions(table), mass)
 
     def predict(frame: pd.DataFrame) -> pd.DataFrame:
         found = prediction_table(model, frame, mass)
@@ -52,20 +53,22 @@ def lazy_prediction_table(model: Any, table: Any, mass: float) -> Any:
     return map_tables(predict, table, blank)
 
 
-def from_verbs(model: Any, rows: Any, mass: float) -> dict[str, Any]:
+def default_columns(model: object, rows: Any, mass: float) -> dict[str, Any]:
     """Class probabilities, or else a mean and interval, or else whatever the model gives."""
-    if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
+    if isinstance(model, Classifier):
         chances = model.predict_proba(rows)
         columns = {f"p({label})": chances[:, at] for at, label in enumerate(model.classes_)}
         return {"predicted": np.asarray(model.classes_)[chances.argmax(axis=1)], **columns}
-    if hasattr(model, "predictive"):
+    if isinstance(model, HasPredictive):
         predictive = model.predictive(rows)
         low, high = predictive.interval(mass)
         return {"mean": predictive.mean(), "low": low, "high": high}
-    for verb, name in (("predict", "predicted"), ("transform", "component")):
-        if hasattr(model, verb):
-            values = np.asarray(getattr(model, verb)(rows))
-            if values.ndim == 1:
-                return {name: values}
-            return {f"{name} {at + 1}": column for at, column in enumerate(values.T)}
-    raise PriorlyError(f"a {type(model).__name__} makes no predictions for the rows of a table")
+    if isinstance(model, PointPredictor):
+        name, values = "predicted", np.asarray(model.predict(rows))
+    elif isinstance(model, Transformer):
+        name, values = "component", np.asarray(model.transform(rows))
+    else:
+        raise PriorlyError(f"a {type(model).__name__} makes no predictions for the rows of a table")
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name} {at + 1}": column for at, column in enumerate(values.T)}

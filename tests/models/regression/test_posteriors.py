@@ -7,7 +7,7 @@ from scipy import sparse, special, stats
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.models.regression import crossed
+from priorly.models.regression.fit import crossed
 from tests.models.regression.reference import (
     assert_evidence,
     assert_matches,

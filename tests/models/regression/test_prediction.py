@@ -9,7 +9,7 @@ from scipy import sparse, stats
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.models.regression.gauss import gauss_rule
+from priorly.models.regression.predict.gauss_rules import gauss_rule
 
 
 def table(rows, level=0.5):
@@ -60,7 +60,7 @@ def test_the_predictive_matches_the_plain_mixture(response, family, rows, level,
     ).fit(data)
     # Ordinary rows, rows far outside the data, and groups that the fit has not seen.
     new = data[:12].assign(x=[*data.x[:8], 4, -4, 0, 2], g=[*data.g[:10], 98, 99])
-    fast, plain = fit.predictive(new), fit._predictor.plain(*fit._new_rows(new))
+    fast, plain = fit.predictive(new), fit._predictions.full_mixture(*fit._new_rows(new))
     np.testing.assert_allclose(fast.mean(), plain.mean(), 5e-3, 1e-9)
     np.testing.assert_allclose(fast.std(), plain.std(), 0.05)
     levels = np.array([0.005, 0.05, 0.25, 0.5, 0.75, 0.95, 0.995])[:, None]

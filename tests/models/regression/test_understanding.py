@@ -7,8 +7,7 @@ from scipy.special import expit
 
 import priorly as pr
 from priorly import distributions as dist
-from priorly.models.regression.prior_draws import prior_draws
-from priorly.models.regression.problem import Grouping, Structure
+from priorly.models.regression.terms.random import RandomTerm
 
 
 @pytest.fixture(scope="module")
@@ -111,8 +110,8 @@ def test_prior_simulations_have_the_priors_spread(data):
 
 
 def test_prior_correlations_follow_lkj(rng):
-    grouping = Grouping("g", ["a", "b", "c"], [0])
+    grouping = RandomTerm("g", ["a", "b", "c"], [0])
     priors = dict.fromkeys(grouping.sd_names, dist.PointMass(2)) | {"cor(a,b,c|g)": dist.LKJ(2)}
-    draws = prior_draws(Structure([], False, [grouping]), priors, 20_000, rng)
-    np.testing.assert_allclose([draws[n].var() for n in grouping.cor_names], 1 / 6, 0.05)
+    draws = grouping.draw_prior(priors, 20_000, rng)
+    np.testing.assert_allclose([draws[n].var() for n in grouping.correlation_names], 1 / 6, 0.05)
     assert draws["c|g"].std() == pytest.approx(2, 0.03)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,11 @@ from priorly.applications.mapping.solver import Edges, Mode
 from priorly.errors import PriorlyError
 from priorly.inference.results import Diagnostics, Draws
 from priorly.io.formats.g2o import INFORMATION, MEASURED, GraphFile, write_pose_graph
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, SavedState, require
 from priorly.io.tables.columns import as_frame
 from priorly.io.writing import replacing
 from priorly.models.base import Estimator, check_count
+from priorly.models.lazy import in_memory
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.least_squares import PairedSystem
 from priorly.numerics.random import generator
@@ -57,25 +58,6 @@ class PoseGraph(Estimator):
         max_iter: A cap on the Gauss-Newton steps.
     """
 
-    _parts: ClassVar = {
-        "Graph": Part(
-            Graph,
-            shapes={
-                "ids": "n",
-                "landmark": "n",
-                "fixed": "n",
-                "pairs": "m 2 < n",
-                "measured": "m 3",
-                "information": "m 3 3",
-            },
-        )
-    }
-    _shapes: ClassVar = {
-        "mode_": "n 3",
-        "covariances_": "n 3 3",
-        "believed_": "m",
-        "log_odds_false_": "m",
-    }
     graph_: Graph
     mode_: Matrix
     covariances_: Array
@@ -89,6 +71,36 @@ class PoseGraph(Estimator):
         self.robust = robust
         self.max_iter = max_iter
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                graph_="",
+                mode_="n 3",
+                covariances_="n 3 3",
+                believed_="m",
+                log_odds_false_="m",
+                chi_square_="",
+                freedom_="",
+                n_rows_="",
+            ),
+            [
+                Record(
+                    "Graph",
+                    Graph,
+                    dict(
+                        ids="n",
+                        landmark="n",
+                        fixed="n",
+                        pairs="m 2 < n",
+                        measured="m 3",
+                        information="m 3 3",
+                    ),
+                )
+            ],
+        )
+
+    @in_memory
     def fit(self, edges: Any, start: Any = None, fixed: Iterable[int] | None = None) -> Self:
         """From a g2o or Victoria Park file, or a table of edges as docs/mapping.md describes.
 
@@ -97,6 +109,7 @@ class PoseGraph(Estimator):
         """
         return self._add(gather(edges, start, fixed), None)
 
+    @in_memory
     def partial_fit(
         self, edges: Any, start: Any = None, fixed: Iterable[int] | None = None
     ) -> Self:
@@ -215,6 +228,7 @@ class PoseGraph(Estimator):
         draws = self.mode_ + mode.system.draw(mode.factored, check_count(n, "n"), rng)
         return np.where(self._coordinates(), draws, np.nan)
 
+    @in_memory
     def predict(self, pairs: Any) -> Matrix:
         """Each row's `target` as its `source` would measure it: dx, dy and dtheta."""
         nodes = self._pairs(pairs)
@@ -222,6 +236,7 @@ class PoseGraph(Estimator):
         seen[:, 2] = wrap(seen[:, 2])
         return np.where(self._coordinates()[nodes[:, 1]], seen, np.nan)
 
+    @in_memory
     def predictive(self, pairs: Any) -> dist.MultivariateNormal:
         """The same as Gaussians, without a sensor's noise; only dx and dy if a target is a landmark."""
         nodes, mode = self._pairs(pairs), self._laplace()
@@ -267,12 +282,12 @@ class PoseGraph(Estimator):
         with replacing(path) as file:
             write_pose_graph(GraphFile(self.edges_[self.believed_], self.vertices_, fixed), file)
 
-    def _draws(self) -> Draws:
+    def named_draws(self) -> Draws:
         draws, ids = self.sample(1000, 0), self.graph_.ids.tolist()
         arrays = {name: draws[:, :, at] for at, name in enumerate(COORDINATES)}
         return Draws(arrays, labels=dict.fromkeys(COORDINATES, ids))
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         graph = self.graph_
         require(isinstance(graph, Graph), "it holds no graph")
         require(len(self.mode_) == graph.ids.size > 1, "mode_ has the wrong shape")
@@ -280,8 +295,8 @@ class PoseGraph(Estimator):
         flags = self.believed_, graph.landmark, graph.fixed
         require(all(flag.dtype == bool for flag in flags), "a flag is not true or false")
 
-    def _heading(self) -> list[str]:
-        facts = self._facts()
+    def heading(self) -> list[str]:
+        facts = self.facts()
         return [
             self._call(),
             f"{facts['poses']:,} poses, {facts['landmarks']:,} landmarks and {self.n_rows_:,} "
@@ -289,7 +304,7 @@ class PoseGraph(Estimator):
             f"chi-square {self.chi_square_:.7g} on {self.freedom_:,} degrees of freedom",
         ]
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         graph = self._graph
         return {
             "rows": self.n_rows_,
@@ -300,10 +315,10 @@ class PoseGraph(Estimator):
             "false_edges": graph.ids[graph.pairs[~self.believed_]].tolist(),
         }
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         return dict(zip(MEASURED, self.predict(frame).T, strict=True))
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         if weights is not None:
             raise PriorlyError("a measurement is weighted by its information matrix")
         self.partial_fit(frame)

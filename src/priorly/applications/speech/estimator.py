@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ from priorly.applications.speech.inputs import hear, listed, words_of
 from priorly.applications.speech.network import Network, one_word, word_pairs
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.optimise.ascent import judge_ascent
-from priorly.io.saving.schema import require
+from priorly.io.saving.schema import SavedState, require
 from priorly.models.base import Estimator, check_count
 from priorly.models.hidden_markov.estimator import HiddenMarkovModel
+from priorly.models.lazy import in_memory
 from priorly.numerics.arrays import Array, Integers, Matrix
 from priorly.numerics.random import generator
 from priorly.numerics.threads import map_threads, slices
@@ -48,7 +49,6 @@ class SpeechRecogniser(Estimator):
         max_iter: A cap on each word's steps.
     """
 
-    _shapes: ClassVar = {"classes_": "w", "models_": "w", "counts_": "w"}
     classes_: Array
     models_: list[HiddenMarkovModel]
     pause_: HiddenMarkovModel
@@ -71,10 +71,18 @@ class SpeechRecogniser(Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(classes_="w", models_="w", counts_="w", pause_="", n_rows_="")
+        )
+
+    @in_memory
     def fit(self, recordings: Any, labels: Any = None) -> Self:
         """`labels` has each recording's word, or says that a file's `"folder"` or `"name"` gives it."""
         return self._learn(recordings, labels, {}, None)
 
+    @in_memory
     def partial_fit(self, recordings: Any, labels: Any = None) -> Self:
         """Learn from more recordings, of known words or new ones. Earlier ones keep their paths."""
         if not self.__sklearn_is_fitted__():
@@ -183,16 +191,19 @@ class SpeechRecogniser(Estimator):
             "stay": dist.Beta(stays + 1, np.broadcast_to(self.counts_[:, None] + 1.0, stays.shape))
         }
 
+    @in_memory
     def predict_proba(self, recordings: Any) -> Matrix:
         """For recordings of one word each, the posterior over `classes_`, all alike beforehand."""
         network = Network.join(self.posterior_["stay"].mean(), one_word(self.classes_.size))
         chances = np.array([network.last_word(logs) for _, logs in self._evidence(recordings)])
         return chances**_CAUTION / (chances**_CAUTION).sum(axis=1, keepdims=True)
 
+    @in_memory
     def predict(self, recordings: Any) -> Array:
         best = self.predict_proba(recordings).argmax(axis=1)
         return self.classes_[best]
 
+    @in_memory
     def score(self, recordings: Any, labels: Any = None) -> float:
         """The share of recordings whose likeliest word is right."""
         items = listed(recordings)
@@ -255,20 +266,20 @@ class SpeechRecogniser(Estimator):
             pictures.append(spectra((means.reshape(-1, *shares.shape) * shares).sum(axis=2).T))
         return plot_spectra(self.classes_.tolist(), lengths, pictures)
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         require(all(isinstance(m, HiddenMarkovModel) for m in self.models_), "a word has no model")
         require(len({model.n_states_ for model in self.models_}) == 1, "words differ in size")
         require(self.pause_.n_states_ == 1, "a pause has several states")
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         words = f"{self.classes_.size} words: {listing(self.classes_.tolist(), 12)}"
         return [self._call(), f"{self.n_rows_:,} recordings of {words}"]
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {
             "rows": self.n_rows_,
             "words": dict(zip(self.classes_.tolist(), self.counts_, strict=True)),
         }
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         raise PriorlyError("a SpeechRecogniser takes recordings: use priorly speech recognise")

@@ -17,7 +17,7 @@ from priorly.applications.translation.text import Corpus, Vocabulary
 from priorly.errors import PriorlyError
 from priorly.inference.forward_backward import scaled_passes
 from priorly.inference.optimise.ascent import ascend
-from priorly.io.saving.schema import Part
+from priorly.io.saving.schema import Record
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.compile.jit import kernel
 from priorly.numerics.threads import map_threads
@@ -102,15 +102,10 @@ class Lexicon:
         return counts / counts.sum()
 
 
-PART = Part(
+LEXICON = Record(
+    "Lexicon",
     Lexicon,
-    shapes={
-        "pairs": "2 n",
-        "counts": "n",
-        "loose_source": "s",
-        "loose_target": "t",
-        "jumps": f"2 {2 * _FAR + 1}",
-    },
+    dict(pairs="2 n", counts="n", loose_source="s", loose_target="t", jumps=f"2 {2 * _FAR + 1}"),
 )
 
 

@@ -1,14 +1,14 @@
 """`Translator`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.applications.translation import alignment, phrases
 from priorly.applications.translation.alignment import (
+    LEXICON,
     LONGEST,
     PRIOR,
     Cells,
@@ -17,13 +17,21 @@ from priorly.applications.translation.alignment import (
     learn_lexicon,
 )
 from priorly.applications.translation.decoder import Decoder, check_weights
-from priorly.applications.translation.phrases import MOST_WORDS, SCORES, Phrases, extract_phrases
+from priorly.applications.translation.phrases import (
+    MOST_WORDS,
+    PHRASES,
+    SCORES,
+    Phrases,
+    extract_phrases,
+)
 from priorly.applications.translation.text import Tokens, Vocabulary, as_lines
 from priorly.errors import PriorlyError
 from priorly.inference.optimise.ascent import judge_ascent
-from priorly.io.saving.schema import Part, check_shapes, require
+from priorly.io.saving.schema import Record, SavedState, check_shapes, require
 from priorly.models.base import Estimator, check_count
+from priorly.models.lazy import in_memory
 from priorly.models.ngrams import model as ngrams
+from priorly.models.ngrams.model import NGRAMS
 from priorly.numerics.arrays import Integers
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads
@@ -54,14 +62,6 @@ class Translator(Estimator):
         max_iter: A cap on the steps of word alignment.
     """
 
-    _parts: ClassVar = {
-        "Vocabulary": Part(
-            Vocabulary, shapes={"spellings": "n", "joins_left": "n", "joins_right": "n"}
-        ),
-        "Lexicon": alignment.PART,
-        "Phrases": phrases.PART,
-        "NGrams": ngrams.PART,
-    }
     source_words_: Vocabulary
     target_words_: Vocabulary
     lexicon_: Lexicon
@@ -86,6 +86,31 @@ class Translator(Estimator):
         self.weights = weights
         self.max_iter = max_iter
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                source_words_="",
+                target_words_="",
+                lexicon_="",
+                phrases_="",
+                language_="",
+                n_rows_="",
+                n_left_out_="",
+            ),
+            [
+                Record(
+                    "Vocabulary",
+                    Vocabulary,
+                    dict(spellings="n", joins_left="n", joins_right="n", capitals=""),
+                ),
+                LEXICON,
+                PHRASES,
+                NGRAMS,
+            ],
+        )
+
+    @in_memory
     def fit(self, source: Any, target: Any) -> Self:
         """Each is a file with a sentence on each line, or a list of sentences."""
         longest = check_count(self.longest_phrase, "longest_phrase", 1, MOST_WORDS)
@@ -144,6 +169,7 @@ class Translator(Estimator):
             lines[at].append(f"{i}-{j}")
         return [" ".join(line) for line in lines]
 
+    @in_memory
     def predict(self, sentences: Any) -> list[str]:
         """The best translation of each of a list of sentences, or of each line of a file."""
         return [next(iter(found)) for found in self._translate(sentences, 1)]
@@ -251,7 +277,7 @@ class Translator(Estimator):
         )
         return plot_links(*names, chances, "probability of the translation")
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         fields = {
             "source": self.source_words_.spellings,
             "target": self.target_words_.spellings,
@@ -271,8 +297,8 @@ class Translator(Estimator):
             "a part is of the wrong kind",
         )
 
-    def _heading(self) -> list[str]:
-        facts = self._facts()
+    def heading(self) -> list[str]:
+        facts = self.facts()
         left = f" ({self.n_left_out_:,} left out as empty or over {LONGEST} words)" * bool(
             self.n_left_out_
         )
@@ -282,7 +308,7 @@ class Translator(Estimator):
             f"{self.n_rows_:,} sentence pairs{left}; {sizes}; {facts['phrase_pairs']:,} phrase pairs",
         ]
 
-    def _facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {
             "rows": self.n_rows_,
             "left_out": self.n_left_out_,
@@ -291,7 +317,7 @@ class Translator(Estimator):
             "phrase_pairs": self.phrases_.counts.size,
         }
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         raise PriorlyError("a Translator takes lines of text: use priorly translate run")
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from priorly.applications.translation.alignment import Lexicon, Links
 from priorly.applications.translation.text import Corpus, ranges
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, require
 from priorly.numerics.arrays import Array, Integers, Vector
 from priorly.numerics.compile.jit import kernel
 
@@ -62,8 +62,8 @@ class Phrases:
         return np.column_stack(columns[::-1])
 
 
-PART = Part(
-    Phrases, shapes={"keys": "k", "sources": "n", "targets": "n w", "scores": "n 4", "counts": "n"}
+PHRASES = Record(
+    "Phrases", Phrases, dict(keys="k", sources="n", targets="n w", scores="n 4", counts="n")
 )
 
 

@@ -1,16 +1,14 @@
-"""Gaussian approximations to a target: variational Bayes, and the importance check of any such."""
+"""Variational Bayes with a mean-field or full-rank Gaussian, checked by importance sampling."""
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from priorly.inference.approximate.importance import weigh
+from priorly.inference.approximate.laplace import Approximated, Gaussian, correct_gaussian
 from priorly.inference.mcmc.metric import fit_metric
-from priorly.inference.results import Diagnostics, judge_weights
 from priorly.inference.target import Target
-from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.numerics.arrays import Array, Matrix
 from priorly.progress import Progress
 
 METHODS = ("variational", "mean-field", "full-rank")
@@ -18,39 +16,6 @@ MOST_FULL_RANK = 500
 """Past this many dimensions, "variational" means mean-field."""
 _MOST_ITERATIONS = 500
 _TOLERANCE = 1e-3
-
-
-class Gaussian(NamedTuple):
-    """`root` is a square root of the covariance, or the SDs of independent entries."""
-
-    mean: Vector
-    root: Array
-
-    def place(self, scores: Matrix) -> Matrix:
-        return self.mean + (scores @ self.root.T if self.root.ndim == 2 else scores * self.root)
-
-    @property
-    def log_volume(self) -> float:
-        return np.linalg.slogdet(self.root)[1] if self.root.ndim == 2 else np.log(self.root).sum()
-
-
-class Approximated(NamedTuple):
-    positions: Matrix
-    diagnostics: Diagnostics
-    iterations: int = 0
-
-
-def correct(
-    target: Target, gaussian: Gaussian, method: str, draws: int, rng: np.random.Generator
-) -> Approximated:
-    """Draws resampled by importance, or the Gaussian's own if the weights fail their check."""
-    scores = rng.standard_normal((max(draws, 2000), target.dimension))
-    # A little wider, a Gaussian that is all but exact gives bounded weights, with no tail to misjudge.
-    positions = gaussian.place(scores * (1 + 0.3 / target.dimension))
-    weights = weigh(target.values(positions) + 0.5 * np.square(scores).sum(axis=1))
-    chosen, ess = weights.resample(rng)
-    verdict = judge_weights(method, ess, weights.pareto_k)
-    return Approximated(positions[chosen] if verdict.ok else gaussian.place(scores), verdict)
 
 
 def fit_variational(
@@ -115,7 +80,9 @@ def fit_variational(
             else:
                 length /= 2
     name = f"variational Bayes ({'full-rank' if full else 'mean-field'})"
-    positions, verdict, _ = correct(target, q, name, draws, rng)
+    corrected = correct_gaussian(target, q, draws, rng)
+    assert corrected is not None
+    positions, verdict = corrected.positions, replace(corrected.diagnostics, method=name)
     if not converged:
         advice = "The approximation did not converge: raise max_iter, or use inference='auto'."
         verdict = replace(verdict, ok=False, advice=advice)

@@ -62,10 +62,6 @@ class Sampled(NamedTuple):
     diagnostics: Diagnostics
     iterations: int
 
-    def badness(self) -> tuple[bool, int, float]:
-        verdict = self.diagnostics
-        return not verdict.ok, verdict.divergences or 0, verdict.rhat or 0.0
-
 
 def advance_all(
     chains: Sequence[Chain],

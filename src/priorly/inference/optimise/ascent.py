@@ -1,10 +1,8 @@
 """Coordinate ascent on a bound, with the stopping rule that every latent-variable model shares."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
-
-import numpy as np
 
 from priorly.inference.results import Diagnostics
 from priorly.progress import Progress
@@ -55,11 +53,3 @@ def judge_ascent(method: str, converged: bool, crowded: str = "") -> Diagnostics
     faults = [] if converged else ["The fit stopped before it converged: raise max_iter."]
     faults += [f"{crowded}: the data hold more structure than the model has."] if crowded else []
     return Diagnostics(not faults, method, advice=" ".join(faults))
-
-
-def size_probabilities(bounds: Mapping[int, float]) -> dict[int, float]:
-    """How sure the choice of a model's size is, with each size's best bound as its log evidence."""
-    sizes = sorted(size for size, bound in bounds.items() if bound > -math.inf)
-    values = np.array([bounds[size] for size in sizes])
-    weights = np.exp(values - values.max())
-    return dict(zip(sizes, (weights / weights.sum()).tolist(), strict=True))

@@ -16,7 +16,7 @@ from priorly.errors import PriorlyError
 from priorly.io.writing import replacing
 from priorly.numerics.arrays import Array
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2**32
 MOST_DOCUMENT_BYTES = 2**28
 MOST_ARRAYS = 200_000
@@ -50,8 +50,8 @@ def write_archive(path: str | os.PathLike[str], model: Any, arrays: list[Array])
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.hexdigest())
 
 
-def read_archive(path: str | os.PathLike[str]) -> tuple[Any, list[Array]]:
-    """The document's model, and the arrays that it refers to by position."""
+def read_archive(path: str | os.PathLike[str]) -> tuple[int, Any, list[Array]]:
+    """The format's version, the document's model, and the arrays that it refers to by position."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _read_members(archive)
@@ -65,7 +65,7 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[Any, list[Array]]:
         raise PriorlyError(f"it is not a saved model, or it is damaged ({error})") from None
 
 
-def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[Array]]:
+def _read_members(archive: zipfile.ZipFile) -> tuple[int, Any, list[Array]]:
     members = archive.infolist()
     sizes = sum(member.file_size for member in members)
     _check_sizes(archive.getinfo(_DOCUMENT).file_size, sizes, len(members) - 2)
@@ -92,7 +92,7 @@ def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[Array]]:
         arrays.append(_parse_array(data))
     if read(_CHECKSUM) != digest.hexdigest().encode():
         raise PriorlyError("it was altered after it was saved: its checksum does not match")
-    return document["model"], arrays
+    return int(document["format"]), document["model"], arrays
 
 
 def _parse_array(data: bytes) -> Array:

@@ -14,20 +14,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from priorly.distributions.statistics import Statistics
 from priorly.errors import PriorlyError
 from priorly.io.saving.codec import load_value, save_value
+from priorly.io.saving.records import STATISTICS
+from priorly.io.saving.schema import Fields, Record
+from priorly.protocols import Saveable
 
 Kind = TypeVar("Kind", bound=type)
 
-_STATISTICS: dict[str, type] = {"Statistics": Statistics}
+STATISTIC_RECORDS = [STATISTICS]
 _OPEN: ContextVar[tuple[Path, list["Journal"]] | None] = ContextVar("checkpoint", default=None)
 
 
-def statistic(kind: Kind) -> Kind:
-    """Marks a class that a pass may answer with, beside those that the model saves."""
-    _STATISTICS[kind.__name__] = kind
-    return kind
+def statistic(name: str, fields: Fields) -> Callable[[Kind], Kind]:
+    """Declare how a class that a pass may answer with is saved, as `Record` does."""
+
+    def declare(kind: Kind) -> Kind:
+        STATISTIC_RECORDS.append(Record(f"statistic {name}", kind, fields))
+        return kind
+
+    return declare
 
 
 @contextlib.contextmanager
@@ -57,16 +63,16 @@ def checkpoint(folder: str | os.PathLike[str]) -> Iterator[None]:
 class Journal:
     """Of one fit. Outside `checkpoint`, or without a model, it keeps nothing."""
 
-    def __init__(self, model: Any = None, data_token: str = "") -> None:
-        self._passes, self._kind = 0, type(model)
+    def __init__(self, model: Saveable | None = None, data_token: str = "") -> None:
+        self._passes = 0
         opened = None if model is None else _OPEN.get()
         self.active = opened is not None
-        if opened is not None:
+        if opened is not None and model is not None:
             from dask.base import tokenize
 
             from priorly import __version__
 
-            self._folder = opened[0]
+            self._folder, self._kind = opened[0], type(model)
             self._fit = tokenize(__version__, self._kind.__name__, model.get_params(), data_token)
             opened[1].append(self)
 
@@ -85,11 +91,11 @@ class Journal:
         return self.active and self._path(key).exists()
 
     def get(self, key: str) -> Any:
-        return load_value(self._path(key), self._kind, _STATISTICS)
+        return load_value(self._path(key), self._kind, STATISTIC_RECORDS)
 
     def put(self, key: str, value: Any) -> Any:
         if self.active:
-            save_value(value, self._path(key), self._kind, _STATISTICS)
+            save_value(value, self._path(key), self._kind, STATISTIC_RECORDS)
         return value
 
     def once(self, key: str, compute: Callable[[], Any]) -> Any:

@@ -14,8 +14,9 @@ import numpy as np
 
 from priorly.errors import PriorlyError, unknown
 from priorly.io.streaming.checkpoints import Journal
+from priorly.numerics.compile.jit import thread_count
 from priorly.numerics.random import generator
-from priorly.numerics.threads import on_one_thread, slices, thread_count
+from priorly.numerics.threads import on_one_thread, slices
 from priorly.progress import Progress
 
 _FAN_IN = 8

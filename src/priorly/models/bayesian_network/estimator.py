@@ -1,9 +1,10 @@
 """`BayesianNetwork`: built, read or learned."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,22 +15,29 @@ from priorly.errors import PriorlyError, unknown
 from priorly.inference.approximate.missing_information import tempered
 from priorly.inference.optimise.ascent import judge_ascent
 from priorly.inference.results import Diagnostics, Evidence
-from priorly.io.formats.bif import read_bif
+from priorly.io.formats.bif import read_bif, write_bif
+from priorly.io.saving.schema import OPTIONAL, Record, SavedState
 from priorly.io.tables.columns import as_frame
-from priorly.models.base import Inputs, check_count, check_weights, digest_rows
+from priorly.models.base import Estimator, check_count, check_weights, digest_rows
 from priorly.models.bayesian_network import learning
 from priorly.models.bayesian_network.missing_information import lost_counts
 from priorly.models.bayesian_network.network import Network, find, listed, parents_first
-from priorly.models.bayesian_network.queries import Oracle
-from priorly.models.bayesian_network.verbs import NetworkVerbs
+from priorly.models.bayesian_network.queries import Answer, Given, Oracle
+from priorly.models.lazy import in_memory
 from priorly.numerics.arrays import Array, Vector, floats
 from priorly.numerics.random import generator
+from priorly.numerics.special import special
+from priorly.protocols import InputColumns
 from priorly.report.tables import describe, summary_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 MOST_STATES = 200
 
 
-class BayesianNetwork(NetworkVerbs):
+class BayesianNetwork(Estimator):
     """A network of discrete variables. Make one with `from_tables`, `read` or `fit`.
 
     Args:
@@ -46,6 +54,10 @@ class BayesianNetwork(NetworkVerbs):
     entropy_: float
     n_rows_: int
     data_digest_: str
+
+    network_: Network
+    seed_: int
+    oracle_: Oracle | None = None
 
     def __init__(
         self,
@@ -80,6 +92,7 @@ class BayesianNetwork(NetworkVerbs):
     def _seed(self) -> int:
         return int(generator(self.random_state).integers(2**63))
 
+    @in_memory
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
         frame, prior = _frame(table), float(POSITIVE.check(self.concentration, "concentration"))
         names = list(frame.columns)
@@ -106,6 +119,7 @@ class BayesianNetwork(NetworkVerbs):
         state |= {"data_digest_": "", "lost_": [0.0] * len(names)}
         return self._learn(network, none, codes, weights, state)
 
+    @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Add rows to the tables' counts. The graph stays. Exact unless rows have gaps."""
         if not self.__sklearn_is_fitted__():
@@ -153,10 +167,12 @@ class BayesianNetwork(NetworkVerbs):
         frame = frame if hidden is None else frame.assign(**{hidden: None})
         return _encode(frame, network.names, network.states)
 
+    @in_memory
     def score_samples(self, table: Any) -> Vector:
         """The log probability of each row's known values."""
         return self._oracle.rows(self._codes(table)).log_probability
 
+    @in_memory
     def predict_proba(self, table: Any, column: str) -> pd.DataFrame:
         """The distribution of one variable in each row, given the row's other known values."""
         (at,), network = self._places([column]), self.network_
@@ -166,6 +182,7 @@ class BayesianNetwork(NetworkVerbs):
         chances = found.marginals[:, network.sizes[:at].sum() :][:, : network.sizes[at]]
         return pd.DataFrame(chances, as_frame(table).index, network.indexes[at])
 
+    @in_memory
     def predict(self, table: Any, column: str) -> pd.Series:
         """The likeliest state of one variable in each row."""
         return self.predict_proba(table, column).idxmax(axis=1).rename(column)
@@ -198,20 +215,141 @@ class BayesianNetwork(NetworkVerbs):
         rest = np.concatenate([(t.sum(axis=-1, keepdims=True) - t).ravel() for t in masses])
         return summary_table(names, describe(dist.Beta(own, np.maximum(rest, 1e-12))))
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         arcs = sum(map(len, self.network_.parents))
         source = "" if self.counts_ is None else f", learned from {self.n_rows_:,} rows"
         return [self._call(), f"{len(self.network_.names):,} variables and {arcs:,} arcs{source}"]
 
-    def _inputs(self, learning: bool) -> Inputs:
+    def input_columns(self, learning: bool) -> InputColumns:
         names = self.network_.names
-        return Inputs(names, (), dict(zip(names, self.network_.states, strict=True)))
+        return InputColumns(names, (), dict(zip(names, self.network_.states, strict=True)))
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         return {"log_probability": self.score_samples(frame)}
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         self.partial_fit(frame, None if weights is None else frame[weights])
+
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                network_="",
+                counts_="",
+                seed_="",
+                data_digest_=OPTIONAL,
+                entropy_=OPTIONAL,
+                lost_=OPTIONAL,
+                n_rows_=OPTIONAL,
+            ),
+            [Record("Network", Network, dict(names="", states="", parents="", tables=""))],
+            transient=["oracle_"],
+        )
+
+    @property
+    def _oracle(self) -> Oracle:
+        self._require_fit()
+        if self.oracle_ is None or self.oracle_.limit != self.memory_limit:
+            limit = float(POSITIVE.check(self.memory_limit, "memory_limit"))
+            self.oracle_ = Oracle(self.network_, limit, self.seed_)
+        return self.oracle_
+
+    def _places(self, names: Any) -> list[int]:
+        return [find("variable", name, self._oracle.network.names) for name in listed(names)]
+
+    def _given(self, given: Any) -> Given:
+        return Given.read(self._oracle.network, given)
+
+    @property
+    def variables_(self) -> dict[str, dict[str, Any]]:
+        """Each variable's `states`, `parents` and `table`, as `from_tables` takes them."""
+        net = self._oracle.network
+        return {
+            name: {"states": [*states], "parents": [net.names[p] for p in own], "table": +table}
+            for name, states, own, table in zip(
+                net.names, net.states, net.parents, net.tables, strict=True
+            )
+        }
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """As BIF. Of a learned network this keeps the mean tables; `save` keeps the posterior."""
+        write_bif(self.variables_, path)
+
+    def query(self, variables: Any, given: Any = None) -> pd.Series:
+        """The joint distribution of some variables. `attrs` has the `method` and `std_error`."""
+        wanted = self._places(variables)
+        if not wanted or len(set(wanted)) < len(wanted):
+            raise PriorlyError("a query needs one or more variables, each named once")
+        found = self._oracle.joint(self._given(given), wanted)
+        axes = [self.network_.indexes[at] for at in wanted]
+        index = pd.MultiIndex.from_product(axes) if len(axes) > 1 else axes[0]
+        return _series(found.tables[0].ravel(), index, found)
+
+    def marginals(self, given: Any = None) -> dict[str, pd.Series]:
+        """The distribution of every variable."""
+        found = self._oracle.marginals(self._given(given))
+        parts = zip(self.network_.names, found.tables, self.network_.indexes, strict=True)
+        return {name: _series(table, index, found) for name, table, index in parts}
+
+    def log_probability(self, given: Any) -> float:
+        """The log of the probability of the evidence."""
+        return self._oracle.log_probability(self._given(given))
+
+    def probability(self, statement: Any, given: Any = None) -> float:
+        """Of the states in a dict, such as `{"rain": "yes"}`."""
+        event, known = self._given(statement), self._given(given)
+        if event.soft and (given or event.soft.keys() & known.soft.keys()):
+            raise PriorlyError("soft evidence belongs in given")
+        base = self._oracle.joint(known, [0]).log_probability if given else 0.0
+        if any(known.hard.get(at, state) != state for at, state in event.hard.items()):
+            return 0.0
+        both = Given(known.hard | event.hard, known.soft | event.soft)
+        return math.exp(self._oracle.log_probability(both) - base)
+
+    def explain(self, given: Any = None) -> dict[str, Any]:
+        """The most probable explanation: the likeliest states of all variables together."""
+        best = self._oracle.explain(self._given(given))
+        parts = zip(self.network_.names, self.network_.states, best, strict=True)
+        return {name: states[at] for name, states, at in parts}
+
+    def independent(self, first: Any, second: Any, given: Any = None) -> bool:
+        """Whether the graph makes two sets of variables independent, by d-separation."""
+        a, b, known = (set(self._places(names)) for names in (first, second, given))
+        return self.network_.separated(a, b, known) if a and b else True
+
+    def informative(self, variable: str, given: Any = None) -> pd.Series:
+        """The bits that observing each other variable is expected to tell about this one."""
+        (target,), known, oracle = self._places([variable]), self._given(given), self._oracle
+        before = oracle.marginals(known).tables
+        bits = np.zeros(len(before))
+        for state in np.flatnonzero(before[target]):
+            after = oracle.marginals(known._replace(hard=known.hard | {target: int(state)})).tables
+            pairs = zip(after, before, strict=True)
+            change = [special.rel_entr(a, np.maximum(b, 1e-300)).sum() for a, b in pairs]
+            bits += before[target][state] * np.maximum(change, 0) / math.log(2)
+        found = pd.Series(bits, pd.Index(oracle.network.names, name="variable"), name="bits")
+        found = found.drop(found.index[[target, *known.hard]])
+        return found.sort_values(ascending=False, kind="stable")
+
+    def sample(self, n: int = 1, given: Any = None, random_state: Any = None) -> pd.DataFrame:
+        """Independent rows from the network, given any evidence."""
+        known, count = self._given(given), check_count(n, "the number of rows")
+        rng = generator(self.seed_ if random_state is None else random_state)
+        parts = zip(self.network_.indexes, self._oracle.draw(known, count, rng), strict=True)
+        return pd.DataFrame({index.name: index[codes] for index, codes in parts})
+
+    def plot(self) -> "Figure":
+        """The graph, with causes to the left."""
+        from priorly.report.graphs import plot_layers
+
+        network = self._oracle.network
+        return plot_layers(network.names, network.parents, network.order)
+
+
+def _series(table: Array, index: pd.Index, found: Answer) -> pd.Series:
+    series = pd.Series(table, index.view(), name="probability", copy=False)
+    series.attrs.update(method=found.method, std_error=found.std_error)
+    return series
 
 
 def _dict(value: Any, name: str) -> Mapping[str, Any]:

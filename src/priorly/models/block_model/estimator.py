@@ -1,20 +1,20 @@
 """`BlockModel`."""
 
 import functools
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.inference.optimise.ascent import judge_ascent, size_probabilities
 from priorly.inference.results import Evidence
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, SavedState, require
 from priorly.io.tables.labels import Lookup
 from priorly.models.base import digest_rows
 from priorly.models.block_model.edges import Graph, pair_labels, read_graph
 from priorly.models.block_model.engine import Network, Tally
 from priorly.models.block_model.search import MOST_GROUPS, Search
+from priorly.models.lazy import in_memory
 from priorly.models.sizing import SelfSizing
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
@@ -42,7 +42,6 @@ class BlockModel(SelfSizing):
     """
 
     _noun = "group"
-    _parts: ClassVar = {"Graph": Part(Graph, shapes={"nodes": "n", "edges": "m 2 < n"})}
     graph_: Graph
     memberships_: Matrix
     bound_: float
@@ -60,10 +59,19 @@ class BlockModel(SelfSizing):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(graph_="", memberships_="", bound_="", seed_="", data_digest_=""),
+            [Record("Graph", Graph, dict(nodes="n", edges="m 2 < n", directed="", dropped=""))],
+        )
+
+    @in_memory
     def fit(self, graph: Any) -> Self:
         """To an edge list of labels, a SciPy sparse adjacency matrix, or a NetworkX graph."""
         return self._learn(Graph.of(*read_graph(graph, self.directed)), self.random_state)
 
+    @in_memory
     def partial_fit(self, graph: Any) -> Self:
         """Add edges, and any new nodes, to the graph that the model keeps, and fit again."""
         if not self.__sklearn_is_fitted__():
@@ -84,32 +92,26 @@ class BlockModel(SelfSizing):
     def _learn(self, graph: Graph, seed: Any, earlier: Matrix | None = None) -> Self:
         wanted, rng = self._wanted(min(MOST_GROUPS, len(graph.nodes))), generator(seed)
         with single_threaded_blas(), Progress("Finding groups") as progress:
-            search = Search(Network(graph.matrix(), graph.directed), self.max_iter, rng, progress)
-            found = search.run(wanted, earlier)
+            search = Search(
+                Network(graph.matrix(), graph.directed), wanted, self.max_iter, rng, progress
+            )
+            found = search.run(earlier)
         size = found.state.size
-        crowded = f"There are {MOST_GROUPS} groups, the most allowed" * (
-            not wanted and size == MOST_GROUPS
-        )
-        bounds = {
-            k: min(bound, found.bound)
-            for k, bound in search.bounds.items()
-            if not wanted or k == size
-        }
         return self._accept(
-            judge_ascent("variational Bayes", found.converged, crowded),
+            search.scores.judge("variational Bayes", found.converged, size),
             graph_=graph,
             memberships_=found.state.members[
                 :, np.argsort(-found.state.tally.sizes, kind="stable")
             ],
             bound_=found.bound,
             n_components_=size,
-            size_chances_=size_probabilities(bounds),
+            size_chances_=search.scores.probabilities(size, found.bound),
             n_rows_=len(graph.edges),
             data_digest_=digest_rows(graph.edges),
             seed_=int(rng.integers(2**63)),
         )
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         require(
             self.memberships_.shape == (len(self.graph_.nodes), self.n_components_),
             "its arrays disagree",
@@ -148,11 +150,13 @@ class BlockModel(SelfSizing):
             labels.shape
         )
 
+    @in_memory
     def predict_proba(self, nodes: Any) -> Matrix:
         """The probability that each node is in each group; for a new node, the groups' shares."""
         codes = self._codes(np.fromiter(nodes, object))
         return np.vstack([self.memberships_, self._shares])[codes]
 
+    @in_memory
     def predict(self, nodes: Any) -> Array:
         return self.predict_proba(nodes).argmax(axis=1)
 
@@ -218,7 +222,7 @@ class BlockModel(SelfSizing):
         )
         return figure
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         graph = self.graph_
         sizes = (
             f"{len(graph.nodes):,} nodes, {len(graph.edges):,} {'directed ' * graph.directed}edges"

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.block_model.engine import Groups, Network, merge_gains, step
 from priorly.numerics.arrays import Matrix
 from priorly.numerics.kmeans import k_means
@@ -18,18 +19,24 @@ _TRIAL_STEPS = 4
 
 
 class Search:
-    """`bounds` collects the best bound at each number of groups."""
+    """`scores` collects the best bound at each number of groups."""
 
     def __init__(
-        self, network: Network, max_iter: int, rng: np.random.Generator, progress: Progress
+        self,
+        network: Network,
+        wanted: int | None,
+        max_iter: int,
+        rng: np.random.Generator,
+        progress: Progress,
     ) -> None:
         self._network, self._max_iter, self._rng, self._progress = network, max_iter, rng, progress
         self._nodes = network.matrix.shape[0]
         self._tolerance = 1e-5 * network.matrix.nnz + 1e-3
-        self.bounds: dict[int, float] = {}
+        self.scores = SizeScores(wanted, MOST_GROUPS, "groups")
 
-    def run(self, wanted: int | None, earlier: Matrix | None = None) -> Climb[Groups]:
+    def run(self, earlier: Matrix | None = None) -> Climb[Groups]:
         """`earlier` are memberships to try as a start."""
+        wanted = self.scores.wanted
         starts = [] if earlier is None else [self._climb(earlier, 20).state]
         if wanted:
             starts += [self._climb(self._spectral(wanted), 20).state]
@@ -57,9 +64,7 @@ class Search:
             self._progress,
             slack=0.5,
         )
-        self.bounds[found.state.size] = max(
-            found.bound, self.bounds.get(found.state.size, -math.inf)
-        )
+        self.scores.note(found.state.size, found.bound)
         return found
 
     def _descend(self, members: Matrix, wanted: int | None) -> Groups:

@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ import pandas as pd
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.mcmc.chains import Plan
 from priorly.inference.results import Draws, Evidence, Loo
+from priorly.io.saving.schema import SavedState
 from priorly.language.replay import Replay, pool
 from priorly.language.tracer import Trace
 from priorly.models.base import Estimator, check_count, digest_rows
 from priorly.models.custom import fitting, scoring
+from priorly.models.lazy import in_memory
 from priorly.numerics.arrays import Array, Matrix
 from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
@@ -49,7 +51,6 @@ class Model(Estimator):
     seed_: int
     title_: str
     training_: tuple[Callable[..., Any], dict[str, Any], frozenset[str], Matrix] | None
-    _unsaved: ClassVar = ("training_",)
 
     def __init__(
         self,
@@ -65,6 +66,23 @@ class Model(Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                posterior_="",
+                errors_="",
+                limits_="",
+                title_="",
+                seed_="",
+                n_iter_="",
+                n_rows_="",
+                data_digest_="",
+            ),
+            transient=["training_"],
+        )
+
+    @in_memory
     def fit(self, /, *data: Any, **named: Any) -> Self:
         """The data are the function's arguments after `m`."""
         function, arguments = self._bind(data, named, partial=False)
@@ -133,6 +151,7 @@ class Model(Estimator):
         values = [run.values for run in runs]
         return Draws({name: np.array([run[name] for run in values]) for name in values[0]})
 
+    @in_memory
     def predictive(self, /, *data: Any, **named: Any) -> Any:
         """The distribution of an observation under new arguments, with the unknowns integrated out.
 
@@ -167,7 +186,7 @@ class Model(Estimator):
         """The posterior of each parameter, with its central 90% shaded."""
         from priorly.report.plots import MOST_PANELS, plot_marginals
 
-        summary, posterior, title = self.summary(), self.posterior_, self._heading()[0]
+        summary, posterior, title = self.summary(), self.posterior_, self.heading()[0]
         if len(summary) > MOST_PANELS:
             # The small variables are the ones that people read; the large are group effects.
             names = sorted(posterior, key=lambda name: posterior[name].size)
@@ -195,20 +214,20 @@ class Model(Estimator):
         """Write the draws for `priorly.load`, with neither the function nor the data."""
         Estimator.save(copy.copy(self).set_params(function=None), path)
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         return [f"Model {self.title_}" + f", {self.n_rows_:,} observations" * bool(self.n_rows_)]
 
-    def _draws(self) -> Draws:
+    def named_draws(self) -> Draws:
         self._require_fit()
         if self.errors_ is not None:
             raise PriorlyError("a point estimate has no posterior draws: use inference='auto'")
         return self.posterior_
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         raise PriorlyError("a Model predicts from Python, where it can be given its function")
 
     def _training(self, subject: str) -> tuple[Trace, Matrix]:
-        self._draws()
+        self.named_draws()
         if self.training_ is None:
             raise PriorlyError(
                 f"{subject} needs the data, which a saved fit does not hold: fit again"

@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.inference.approximate import variational
+from priorly.inference.approximate.laplace import Gaussian, correct_gaussian
 from priorly.inference.mcmc.chains import Plan
 from priorly.inference.mcmc.nuts import Parameterisation, try_nuts
+from priorly.inference.methods import Engines, infer
 from priorly.inference.optimise.modes import MOST_DENSE, ascend, distinct_modes
 from priorly.inference.optimise.newton import Mode
 from priorly.inference.results import CHAINS, Diagnostics
@@ -92,20 +94,7 @@ def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fi
     peaks = _Peaks(trace, target, ends, values, modes)
     other = (plain if trace is first else first) if movable else None
 
-    if method == "map":
-        return _point(peaks, rng)
-    if method in variational.METHODS:
-        guesses = _guesses(peaks, rng)
-        found = variational.fit_variational(
-            target, guesses, method, plan.draws, plan.max_iter, rng, plan.progress
-        )
-        return Fitted(trace, found.positions, _alone(found.diagnostics, peaks), found.iterations)
-    promising = len(modes) == 1 and modes[0].converged and target.cost > _CHEAP_NANOSECONDS
-    if method == "laplace" or (method == "auto" and promising):
-        found_by_laplace = _laplace(peaks, plan, rng, insist=method == "laplace")
-        if found_by_laplace is not None:
-            return found_by_laplace
-    return _sample(peaks, other, plan, rng)
+    return infer(_Engines(peaks, other, plan, rng), method, bool(plan.max_iter))
 
 
 def _possible_starts(trace: Trace, target: Target, rng: np.random.Generator) -> Matrix:
@@ -186,52 +175,75 @@ def _alone(verdict: Diagnostics, peaks: _Peaks) -> Diagnostics:
     return replace(verdict, ok=False, advice=_SEVERAL_MODES) if len(peaks.modes) > 1 else verdict
 
 
-def _point(peaks: _Peaks, rng: np.random.Generator) -> Fitted:
-    mode = max(peaks.modes, key=lambda mode: mode.value)
-    verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
-    # Small steps along the axes of the spread carry the errors to whatever is reported.
-    around = mode.position + NUDGE * mode.spread.T
-    return Fitted(
-        peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around
-    )
+@dataclass(frozen=True)
+class _Engines(Engines[Fitted]):
+    """`other` is the model in the other parameterisation, centred or not, if it has one."""
 
+    peaks: _Peaks
+    other: Trace | None
+    plan: Plan
+    rng: np.random.Generator
 
-def _laplace(peaks: _Peaks, plan: Plan, rng: np.random.Generator, insist: bool) -> Fitted | None:
-    mode = peaks.modes[0]
-    plan.progress.restart("Weighing the Laplace approximation")
-    gaussian = variational.Gaussian(mode.position, mode.spread)
-    positions, verdict, _ = variational.correct(
-        peaks.target, gaussian, "Laplace with importance sampling", plan.draws, rng
-    )
-    close = (verdict.pareto_k or 0) < 0.5 and (verdict.ess or 0) > len(positions) / 3
-    if not (insist or (verdict.ok and close)):
-        return None
-    verdict = verdict if mode.converged else replace(verdict, ok=False, advice=_NO_MODE)
-    return Fitted(peaks.trace, positions, _alone(verdict, peaks), mode.iterations)
+    def point_estimate(self) -> Fitted:
+        peaks = self.peaks
+        mode = max(peaks.modes, key=lambda mode: mode.value)
+        verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
+        # Small steps along the axes of the spread carry the errors to whatever is reported.
+        around = mode.position + NUDGE * mode.spread.T
+        return Fitted(
+            peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around
+        )
 
+    def variational(self, method: str) -> Fitted:
+        peaks, plan = self.peaks, self.plan
+        guesses = _guesses(peaks, self.rng)
+        found = variational.fit_variational(
+            peaks.target, guesses, method, plan.draws, plan.max_iter, self.rng, plan.progress
+        )
+        verdict = _alone(found.diagnostics, peaks)
+        return Fitted(peaks.trace, found.positions, verdict, found.iterations)
 
-def _sample(peaks: _Peaks, other: Trace | None, plan: Plan, rng: np.random.Generator) -> Fitted:
-    """Chains start in every mode found, so R-hat fails unless they can cross between them."""
-    starts = None
-    if len(peaks.modes) > 1:
-        starts = np.array([mode.position for mode in peaks.modes])
-    elif not peaks.modes:
-        good = peaks.ends[peaks.values > peaks.values[0] - 20]
-        farthest = np.argsort(-np.abs(good - good[0]).max(axis=1), kind="stable")
-        starts = good[np.r_[0, farthest]]
-    traces, guesses = [peaks.trace], _guesses(peaks, rng)
-    choices = [Parameterisation(peaks.target, guesses, _judged(peaks.trace), starts)]
-    if other is not None:
-        convert = functools.partial(_convert, peaks.trace, other)
-        moved = None if starts is None else convert(starts)
-        traces.append(other)
-        choices.append(Parameterisation(other.target(), convert(guesses), _judged(other), moved))
-    sampled, index = try_nuts(choices, plan, rng)
-    verdict = sampled.diagnostics
-    if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:
-        verdict = replace(verdict, advice=_SEVERAL_MODES)
-    positions = sampled.draws[..., : peaks.trace.dimension].reshape(-1, peaks.trace.dimension)
-    return Fitted(traces[index], positions, verdict, sampled.iterations, CHAINS)
+    def laplace(self, has_sampler: bool) -> Fitted | None:
+        peaks, modes = self.peaks, self.peaks.modes
+        promising = (
+            len(modes) == 1 and modes[0].converged and peaks.target.cost > _CHEAP_NANOSECONDS
+        )
+        if has_sampler and not promising:
+            return None
+        self.plan.progress.restart("Weighing the Laplace approximation")
+        gaussian = Gaussian(modes[0].position, modes[0].spread)
+        found = correct_gaussian(peaks.target, gaussian, self.plan.draws, self.rng, has_sampler)
+        if found is None:
+            return None
+        verdict = found.diagnostics
+        if not modes[0].converged:
+            verdict = replace(verdict, ok=False, advice=_NO_MODE)
+        return Fitted(peaks.trace, found.positions, _alone(verdict, peaks), modes[0].iterations)
+
+    def nuts(self) -> Fitted:
+        """Chains start in every mode found, so R-hat fails unless they can cross between them."""
+        peaks, other, starts = self.peaks, self.other, None
+        if len(peaks.modes) > 1:
+            starts = np.array([mode.position for mode in peaks.modes])
+        elif not peaks.modes:
+            good = peaks.ends[peaks.values > peaks.values[0] - 20]
+            farthest = np.argsort(-np.abs(good - good[0]).max(axis=1), kind="stable")
+            starts = good[np.r_[0, farthest]]
+        traces, guesses = [peaks.trace], _guesses(peaks, self.rng)
+        choices = [Parameterisation(peaks.target, guesses, _judged(peaks.trace), starts)]
+        if other is not None:
+            convert = functools.partial(_convert, peaks.trace, other)
+            moved = None if starts is None else convert(starts)
+            traces.append(other)
+            choices.append(
+                Parameterisation(other.target(), convert(guesses), _judged(other), moved)
+            )
+        sampled, index = try_nuts(choices, self.plan, self.rng)
+        verdict = sampled.diagnostics
+        if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:
+            verdict = replace(verdict, advice=_SEVERAL_MODES)
+        positions = sampled.draws[..., : peaks.trace.dimension].reshape(-1, peaks.trace.dimension)
+        return Fitted(traces[index], positions, verdict, sampled.iterations, CHAINS)
 
 
 def _judged(trace: Trace) -> Callable[[Matrix], Matrix]:

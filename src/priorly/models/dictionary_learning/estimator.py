@@ -1,13 +1,12 @@
 """`DictionaryLearning`."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly import distributions as dist
-from priorly.inference.optimise.ascent import judge_ascent, size_probabilities
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, SavedState, require
 from priorly.models.codes import LinearCodes
 from priorly.models.dictionary_learning.learning import (
     MOST_ATOMS,
@@ -24,6 +23,7 @@ from priorly.models.dictionary_learning.sampling import (
     sample_rates,
     squared_errors,
 )
+from priorly.models.lazy import in_memory
 from priorly.models.sizing import column_names
 from priorly.numerics.arrays import Matrix
 from priorly.numerics.random import generator
@@ -48,11 +48,6 @@ class DictionaryLearning(LinearCodes):
     """
 
     _noun = "atom"
-    _parts: ClassVar = {
-        "Dictionary": Part(Dictionary, shapes={"atoms": "k p", "uses": "k", "slabs": "k"}),
-        "Moments": Part(Moments, shapes={"counts": "k", "second": "sets k k", "cross": "k p"}),
-        "Rates": Part(Rates, shapes={"means": "n", "sds": "n", "slabs": "k"}),
-    }
     dictionary_: Dictionary
     rates_: Rates
     moments_: Moments
@@ -67,6 +62,22 @@ class DictionaryLearning(LinearCodes):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(dictionary_="", moments_="", rates_="", unit_="", seed_="", n_iter_=""),
+            [
+                Record("Dictionary", Dictionary, dict(atoms="k p", uses="k", slabs="k", noise="")),
+                Record(
+                    "Moments",
+                    Moments,
+                    dict(rows="", cells="", squares="", counts="k", second="sets k k", cross="k p"),
+                ),
+                Record("Rates", Rates, dict(means="n", sds="n", slabs="k", rows="")),
+            ],
+        )
+
+    @in_memory
     def fit(self, X: Any, y: Any = None) -> Self:
         X, state = self._validate_for_fit(X)
         known = X[~np.isnan(X)]
@@ -75,6 +86,7 @@ class DictionaryLearning(LinearCodes):
             X, blank(X.shape[1]), self.random_state, state | {"unit_": unit, "n_rows_": len(X)}
         )
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from more rows, which may bring new atoms. Earlier rows keep their codes."""
         if not self.__sklearn_is_fitted__():
@@ -91,9 +103,6 @@ class DictionaryLearning(LinearCodes):
             found = learner.run(start, self.max_iter)
         uses, first = found.state.dictionary.uses, not start.memory.rows
         dictionary, moments, _ = found.state.keep(np.argsort(-uses * first, kind="stable"))
-        crowded = f"There are {MOST_ATOMS} atoms, the most allowed" * (
-            not wanted and uses.size >= MOST_ATOMS
-        )
         state |= {"dictionary_": dictionary, "moments_": moments, "n_components_": uses.size}
         old = state.get("rates_")
         if old is None or old.slabs.size != uses.size or old.rows <= len(X):
@@ -101,11 +110,14 @@ class DictionaryLearning(LinearCodes):
             with single_threaded_blas():
                 weights = _codes(dictionary, some).dense(uses.size)
                 state["rates_"] = sample_rates(dictionary, some, weights, rng)
-        state |= {"size_chances_": size_probabilities(learner.bounds), "n_iter_": found.iterations}
-        verdict = judge_ascent("EM on greedily chosen atoms", found.converged, crowded)
+        state |= {
+            "size_chances_": learner.scores.probabilities(uses.size),
+            "n_iter_": found.iterations,
+        }
+        verdict = learner.scores.judge("EM on greedily chosen atoms", found.converged, uses.size)
         return self._accept(verdict, **state | {"seed_": int(rng.integers(2**63))})
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         atoms = self.dictionary_.atoms
         require(
             atoms.shape == self.moments_.cross.shape == (self.n_components_, self.n_features_in_),
@@ -128,6 +140,7 @@ class DictionaryLearning(LinearCodes):
     def _codes(self, X: Matrix) -> Codes:
         return _codes(self.dictionary_, X / self.unit_)
 
+    @in_memory
     def transform(self, X: Any) -> Matrix:
         """Each row's weight on each atom; most are zero."""
         X = self._validate(X)
@@ -136,6 +149,7 @@ class DictionaryLearning(LinearCodes):
         ]
         return self.unit_ * np.vstack(parts)
 
+    @in_memory
     def predictive(self, X: Any) -> dist.Normal:
         """Each cell's distribution given its row's known cells, centred on the row's likeliest code."""
         X = self._validate(X)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.dictionary_learning.pursuit import (
     MOST_ATOMS_IN_A_ROW,
     Codes,
@@ -88,7 +89,7 @@ class Learner:
         self._cells, self._squares = float((~gaps).sum()), float(np.vdot(self._x, self._x))
         self._wanted, self._rng, self._progress = wanted, rng, progress
         self._depth = min(8, depth_for(x.shape[1]))
-        self.bounds: dict[int, float] = {}
+        self.scores = SizeScores(wanted, MOST_ATOMS, "atoms")
 
     def run(self, state: State, max_iter: int) -> Climb[State]:
         """Greedy coding makes the objective jitter, so it ends when several rounds gain nothing."""
@@ -102,7 +103,7 @@ class Learner:
             for _ in range(_PATIENCE):
                 state, codes, value = self._round(state, codes)
                 size, rounds = len(state.dictionary.atoms), rounds - 1
-                self.bounds[size] = max(value, self.bounds.get(size, -math.inf))
+                self.scores.note(size, value)
                 best = max(best, (state, value), key=lambda pair: pair[1])
                 if value > rival or rounds <= 0:
                     break

@@ -69,7 +69,12 @@ class Factors:
         return replace(self, doubts=0 * self.doubts, rates=self.shapes * variances, point=True)
 
 
-@statistic
+@statistic(
+    "Sums",
+    dict(
+        counts="", squares="", products="", moments="", rows="", all_moments="", log_likelihood=""
+    ),
+)
 class Sums(NamedTuple):
     """For each column over the rows that have it, then over all rows."""
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,8 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter, centre_and_unit, varies
 from priorly.errors import PriorlyError, unknown
-from priorly.inference.optimise.ascent import judge_ascent, size_probabilities
 from priorly.inference.results import Evidence
-from priorly.io.saving.schema import Part
+from priorly.io.saving.schema import Record, SavedState
 from priorly.io.streaming.partitions import Held, Source, add
 from priorly.models.base import check_weights, digest_rows
 from priorly.models.codes import LinearCodes
@@ -28,6 +27,7 @@ from priorly.models.factor_analysis.engine import (
 from priorly.models.factor_analysis.fisher_information import spread
 from priorly.models.factor_analysis.rows import standard_gappy_rows, summarise
 from priorly.models.factor_analysis.search import MOST_RANK, Search
+from priorly.models.lazy import by_partition, in_memory, streams
 from priorly.models.sizing import column_names
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, single_threaded_blas
@@ -50,11 +50,6 @@ class LinearFactors(LinearCodes):
     """
 
     _noun, _shared = "factor", False
-    _parts: ClassVar = {
-        "Factors": Part(
-            Factors, shapes={"loadings": "p k", "doubts": "p k k", "shapes": "p", "rates": "p"}
-        )
-    }
     factors_: Factors
     scatter_: Scatter
     centre_: Vector
@@ -69,11 +64,42 @@ class LinearFactors(LinearCodes):
         self.inference = inference
         self.max_iter = max_iter
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                factors_="",
+                scatter_="",
+                centre_="",
+                unit_="",
+                bound_="",
+                had_gaps_="",
+                n_iter_="",
+                data_digest_="",
+            ),
+            [
+                Record(
+                    "Factors",
+                    Factors,
+                    dict(
+                        loadings="p k",
+                        doubts="p k k",
+                        shapes="p",
+                        rates="p",
+                        shared="",
+                        point="",
+                        least="",
+                    ),
+                )
+            ],
+        )
+
+    @streams
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X, state = self._validate_for_fit(X)
         return self._learn(Held(X, check_weights(sample_weight, len(X))), state)
 
-    def _fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         parts, stand_in = self._partitions(X, sample_weight), self._unfitted()
 
         def arrays(X: Any, sample_weight: Any) -> tuple[Matrix, Vector | None]:
@@ -82,6 +108,7 @@ class LinearFactors(LinearCodes):
 
         return self._learn(parts.map(arrays), self._columns_of(parts))
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Refit on all the rows so far, through their scatter; the rank may change.
 
@@ -130,16 +157,12 @@ class LinearFactors(LinearCodes):
         point, size = self.inference == "mle", state["n_features_in_"]
         wanted = self._wanted(min(size, MOST_RANK))
         with single_threaded_blas(), Progress("Finding factors") as progress:
-            search = Search(data, self._shared, point, self.max_iter, progress)
-            found = search.run(wanted)
+            search = Search(data, wanted, self._shared, point, self.max_iter, progress)
+            found = search.run()
             factors = _with_signs_fixed(found.state)
             scatter = expected_scatter(factors, data)
-        crowded = f"The rank is {MOST_RANK}, the most allowed" * (
-            not wanted and factors.rank == MOST_RANK
-        )
-        verdict = judge_ascent(
-            "maximum likelihood by EM" if point else "variational Bayes", found.converged, crowded
-        )
+        method = "maximum likelihood by EM" if point else "variational Bayes"
+        verdict = search.scores.judge(method, found.converged, factors.rank)
         if not exact and verdict.ok:
             verdict = replace(
                 verdict, advice="Approximate: earlier gaps entered as their expectations."
@@ -152,7 +175,7 @@ class LinearFactors(LinearCodes):
             if exact and not point
             else None,
             "n_components_": factors.rank,
-            "size_chances_": size_probabilities(search.bounds),
+            "size_chances_": search.scores.probabilities(factors.rank),
             "n_iter_": found.iterations,
         }
         return self._accept(verdict, **state)
@@ -188,12 +211,14 @@ class LinearFactors(LinearCodes):
 
         return np.concatenate(list(map_threads(work, chunks(state, len(X)))))
 
+    @by_partition
     def transform(self, X: Any) -> Matrix:
         """The posterior mean of each row's scores."""
         return self._by_chunks(
             self._validate(X), self.factors_, lambda scores, _: scores.means[:, :-1]
         )
 
+    @in_memory
     def predictive(self, X: Any) -> dist.Normal:
         """Each cell's distribution given the known cells of its row, (n_rows, n_features)."""
         X, state = self._validate(X), self.factors_
@@ -209,6 +234,7 @@ class LinearFactors(LinearCodes):
         found = self._by_chunks(X, state, moments)
         return dist.Normal(self.centre_ + self.unit_ * found[..., 0], self.unit_ * found[..., 1])
 
+    @by_partition
     def score_samples(self, X: Any) -> Vector:
         """The log density of each row's known values."""
 
@@ -217,6 +243,7 @@ class LinearFactors(LinearCodes):
 
         return self._by_chunks(self._validate(X), self.factors_.plug_in(), density)
 
+    @in_memory
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
 

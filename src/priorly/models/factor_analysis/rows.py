@@ -14,7 +14,7 @@ MOST_PATTERNS = 1000
 _MOST_ENTRIES = 2e7
 
 
-@statistic
+@statistic("Patterns", dict(scatters=""))
 @dataclass(frozen=True, eq=False)
 class Patterns:
     """The scatter of the rows with each pattern of gaps, or None if there are too many patterns.

@@ -7,6 +7,7 @@ import numpy as np
 
 from priorly.distributions.scatter import Scatter
 from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.factor_analysis.engine import Data, Factors, expect, step
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.progress import Progress
@@ -15,30 +16,34 @@ MOST_RANK = 100
 
 
 class Search:
-    """`bounds` collects the bound at each rank that was tried; for a point fit, less BIC's penalty."""
+    """`scores` collects the bound at each rank that was tried; for a point fit, less BIC's penalty."""
 
     def __init__(
-        self, data: Data, shared: bool, point: bool, max_iter: int, progress: Progress
+        self,
+        data: Data,
+        wanted: int | None,
+        shared: bool,
+        point: bool,
+        max_iter: int,
+        progress: Progress,
     ) -> None:
         self._data, self._shared, self._point = data, shared, point
         self._max_iter, self._progress = max_iter, progress
         self._rough = _rough_scatter(data)
         self._size, self._count = self._rough.mean.size, self._rough.count
         self.most = int(max(min(self._size - 1, self._count - 2, MOST_RANK), 0))
-        self.bounds: dict[int, float] = {}
+        self.scores = SizeScores(wanted, MOST_RANK, "factors")
 
-    def run(self, wanted: int | None) -> Climb[Factors]:
-        if wanted:
-            found = self._fit(wanted)
-            self.bounds = {wanted: 0.0}
-            return found
+    def run(self) -> Climb[Factors]:
+        if self.scores.wanted:
+            return self._fit(self.scores.wanted)
         rank = self._guess()
         while (alive := _alive((best := self._fit(rank)).state)) < rank:
             rank = alive
         for direction in (1, -1):
-            while 0 <= rank + direction <= self.most and rank + direction not in self.bounds:
-                found = self._fit(rank + direction, self.bounds[rank])
-                if self.bounds[rank + direction] <= self.bounds[rank]:
+            while 0 <= rank + direction <= self.most and rank + direction not in self.scores:
+                found = self._fit(rank + direction, self.scores[rank])
+                if self.scores[rank + direction] <= self.scores[rank]:
                     break
                 rank, best = rank + direction, found
         return best
@@ -106,7 +111,7 @@ class Search:
         if not found.converged and rival > -math.inf and found.bound > rival + penalty:
             found = ascend(advance, found.state, *limits)
         state = found.state[0]
-        self.bounds[rank] = found.bound - penalty if _alive(state) == rank else -math.inf
+        self.scores.note(rank, found.bound - penalty if _alive(state) == rank else -math.inf)
         return Climb(state, *found[1:])
 
 

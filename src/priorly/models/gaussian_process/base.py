@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,16 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Draws, Evidence
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import SavedState, require
 from priorly.models.base import check_count
 from priorly.models.gaussian_process import kernels, process
-from priorly.models.gaussian_process.conditioning import Conditioned, Sites
 from priorly.models.gaussian_process.covariance import Covariance
 from priorly.models.gaussian_process.kernels import Parameter, Survey
 from priorly.models.gaussian_process.learning import Prior
 from priorly.models.gaussian_process.likelihoods import Labels, Measurements
 from priorly.models.gaussian_process.process import Process, Settings
-from priorly.models.gaussian_process.warping import Warped, default_kernel
+from priorly.models.gaussian_process.records import RECORDS
+from priorly.models.gaussian_process.warping import default_kernel
 from priorly.models.sklearn_base import ArrayEstimator
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.random import generator
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 
 _JITTER = 1e-9
 _HYPERPARAMETERS = ("auto", "average", "mode")
-_KERNELS = ("RBF", "Linear", "Matern", "Periodic", "Product", "RationalQuadratic", "Sum")
-_BY_POINT = dict.fromkeys(("means", "variances", "counts", "scatter", "freedom", "signs"), "n")
 
 
 def standardise(values: Matrix, weights: Vector) -> tuple[Vector, Vector]:
@@ -60,20 +58,6 @@ class GaussianProcess(ArrayEstimator):
     _most_inducing: int
     _exact_points: int
 
-    _parts: ClassVar = {name: getattr(kernels, name) for name in _KERNELS} | {
-        "Conditioned": Part(
-            Conditioned, shapes={"basis": "m d", "weights": "m", "variances": "m", "inner": "m m"}
-        ),
-        "Covariance": Covariance,
-        "Labels": Part(Labels, shapes=_BY_POINT | {"points": "n d"}),
-        "Measurements": Part(Measurements, shapes=_BY_POINT | {"points": "n d"}),
-        "Prior": Part(Prior, shapes={"names": "p", "centres": "p", "spreads": "p"}),
-        "Process": Part(Process, shapes={"peak": "p", "spread": "p p"}),
-        "Sites": Part(Sites, shapes=_BY_POINT),
-        "Warped": Warped,
-    }
-    _shapes: ClassVar = {"centres_": "d", "scales_": "d", "n_features_in_": "d"}
-
     def __init__(
         self,
         kernel: kernels.Kernel | None = None,
@@ -91,6 +75,24 @@ class GaussianProcess(ArrayEstimator):
         self.hyperparameters = hyperparameters
         self.max_iter = max_iter
         self.random_state = random_state
+
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                processes_="",
+                posterior_="",
+                centres_="d",
+                scales_="d",
+                jitter_="",
+                owners_="n",
+                weights_="n",
+                n_iter_="",
+                n_rows_="",
+                data_digest_="",
+            ),
+            RECORDS,
+        )
 
     def _settings(self, count: int) -> Settings:
         if self.hyperparameters not in _HYPERPARAMETERS:
@@ -190,7 +192,7 @@ class GaussianProcess(ArrayEstimator):
 
     def to_arviz(self) -> Any:
         """The draws of the hyperparameters, as ArviZ holds them."""
-        return export.to_arviz(self._draws())
+        return export.to_arviz(self.named_draws())
 
     def _evidence(self, one: Process, shift: float = 0.0) -> Evidence:
         value, error = one.evidence()
@@ -213,7 +215,7 @@ class GaussianProcess(ArrayEstimator):
         self._require_fit()
         return plot_slices(self._curves, self._observed(), self._names(vars(self)))
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         width = self.n_features_in_ + 1
         for one in self.processes_:
             shapes = [one.data.points.shape, *(found.basis.shape for found in one.components)]
@@ -221,13 +223,13 @@ class GaussianProcess(ArrayEstimator):
             sizes = {one.prior.centres.size, *(found.theta.size for found in one.components)}
             require(len(sizes) == 1 and sizes.pop() >= one.covariance.size, "its sizes disagree")
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         raise PriorlyError("a Gaussian process cannot be updated: fit it again to all the rows")
 
-    def _facts(self) -> dict[str, Any]:
-        return super()._facts() | {"jitter": self.processes_[0].covariance.jitter}
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"jitter": self.processes_[0].covariance.jitter}
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         covariance = self.processes_[0].covariance
         return [
             self._call(),

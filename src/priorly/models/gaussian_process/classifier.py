@@ -1,22 +1,24 @@
 """`GaussianProcessClassifier`."""
 
 from statistics import NormalDist
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from priorly import distributions as dist
-from priorly.decisions.beliefs import Belief
+from priorly.decisions.beliefs import ResponseMoments
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError
 from priorly.inference.results import Evidence, Loo
+from priorly.io.saving.schema import SavedState
 from priorly.models.base import check_count, check_weights, digest_rows
 from priorly.models.gaussian_process.base import GaussianProcess, merge, standardise
 from priorly.models.gaussian_process.conditioning import Sites
 from priorly.models.gaussian_process.kernels import Survey
 from priorly.models.gaussian_process.likelihoods import Labels
+from priorly.models.lazy import in_memory
 from priorly.models.sklearn_base import own_errors
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
@@ -34,12 +36,16 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     """
 
     _most_inducing, _exact_points = 1000, 2000
-    _shapes: ClassVar = {"owners_": "n", "weights_": "n", "codes_": "m"}
     classes_: Array
     codes_: Array
     owners_: Array
     weights_: Vector
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(dict(classes_="", codes_="m"))
+
+    @in_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         (X, y), state = self._validate_for_fit(X, y, dtype=np.float64)
         with own_errors():
@@ -77,10 +83,12 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
             [_chance(one.marginals(points)).mean(axis=1) for one in self.processes_]
         )
 
+    @in_memory
     def predict_proba(self, X: Any) -> Matrix:
         """The predictive probability of each class."""
         return self._probabilities(self._points(X))
 
+    @in_memory
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -94,6 +102,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         """`n` joint draws of the class probabilities, (n, n_rows, n_classes)."""
         return self._draw(self._points(X), check_count(n, "n"), generator(random_state))
 
+    @in_memory
     def predictive(self, X: Any) -> Predictive:
         """The distribution of each row's class, as its position in `classes_`."""
         points = self._points(X)
@@ -128,7 +137,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         method = "expectation propagation, given the hyperparameters"
         return Loo(scores[self.owners_], np.zeros(self.owners_.size), method, self.weights_)
 
-    def _belief(self, candidates: Any) -> Belief:
+    def response_moments(self, candidates: Any) -> ResponseMoments:
         points = self._points(candidates)
         beliefs = [one.marginals(points) for one in self.processes_]
         means, variances = (
@@ -148,7 +157,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
             )
             return latent * slopes * slopes[row]
 
-        return Belief(chances, spread, np.maximum(noise, 1e-12), covariance)
+        return ResponseMoments(chances, spread, np.maximum(noise, 1e-12), covariance)
 
     def _curves(self, inputs: Matrix) -> dict[str, tuple[Vector, Vector, Vector]]:
         curves = {}

@@ -5,15 +5,15 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba.extending import get_cython_function_address
 from scipy.linalg.lapack import dpotrs, dpstrf, dtrtrs
 
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
+from priorly.numerics.compile.intrinsics import fortran_address
 
 
 @functools.cache
 def _routine(library: str, name: str, count: int) -> Any:
-    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    address = fortran_address(library, name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(address)
 
 

@@ -1,24 +1,26 @@
 """`GaussianProcessRegressor`."""
 
 import functools
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from priorly import distributions as dist
-from priorly.decisions.beliefs import Belief
+from priorly.decisions.beliefs import ResponseMoments
 from priorly.distributions.mixtures import Averaged
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError
 from priorly.inference.approximate.importance import leave_out
 from priorly.inference.results import Evidence, Loo
+from priorly.io.saving.schema import SavedState
 from priorly.models.base import check_count, check_weights, digest_rows
 from priorly.models.gaussian_process.base import GaussianProcess, merge, standardise
 from priorly.models.gaussian_process.covariance import outputs_of
 from priorly.models.gaussian_process.kernels import Survey
 from priorly.models.gaussian_process.likelihoods import Measurements
 from priorly.models.gaussian_process.process import EXACT_POINTS, Process
+from priorly.models.lazy import in_memory
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.random import generator
 
@@ -59,14 +61,6 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     """
 
     _most_inducing, _exact_points = 3000, EXACT_POINTS
-    _shapes: ClassVar = {
-        "levels_": "t",
-        "units_": "t",
-        "outputs_": "t",
-        "owners_": "n",
-        "responses_": "n",
-        "weights_": "n",
-    }
     levels_: Vector
     units_: Vector
     outputs_: list[str]
@@ -75,11 +69,18 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     weights_: Vector
     tabular_: bool
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(levels_="t", units_="t", outputs_="t", responses_="n", tabular_="")
+        )
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
+    @in_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         labels = getattr(y, "columns", None)
         rules = {"dtype": np.float64}
@@ -144,6 +145,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             draws += np.sqrt(self._process.noise(points).T[chosen]) * rng.normal(size=draws.shape)
         return self.levels_[outputs_of(points)] + self.units_[outputs_of(points)] * draws
 
+    @in_memory
     def predictive(self, X: Any, noise: bool = True) -> Any:
         """The distribution of a new response in each row, or without `noise` of the function.
 
@@ -159,6 +161,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             len(points), means.shape[1], lambda k: Averaged(dist.Normal(means[k], sds[k])), draw
         )
 
+    @in_memory
     def predict(self, X: Any) -> Array:
         """The predictive mean of each row."""
         points = self._rows(X)
@@ -198,7 +201,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         found = leave_out(np.column_stack([scores(theta) for theta in one.thetas]))
         return Loo(*found, "closed form, with the hyperparameters reweighted", self.weights_)
 
-    def _belief(self, candidates: Any) -> Belief:
+    def response_moments(self, candidates: Any) -> ResponseMoments:
         one, points, count = self._process, self._rows(candidates), self.units_.size
         means, variances = one.marginals(points)
 
@@ -209,7 +212,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             own = [(points[at::count], means[at::count]) for at in range(count)]
             return table(np.column_stack([one.covariance_with(*each, row) for each in own]), 2)
 
-        return Belief(
+        return ResponseMoments(
             self.levels_ + table(means.mean(axis=1), 1),
             table(variances.mean(axis=1) + means.var(axis=1), 2),
             table(one.noise(points).mean(axis=1), 2),
@@ -217,10 +220,10 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             lambda: self.levels_[0] + self.units_[0] * one.mean(one.data.points),
         )
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         if not self.tabular_:
-            return super()._predictions(frame, mass)
-        predictive = self.predictive(self._as_fitted(frame))
+            return super().prediction_columns(frame, mass)
+        predictive = self.predictive(self.as_input(frame))
         figures = predictive.mean(), *predictive.interval(mass)
         return {
             f"{title}({name})": values[:, at]

@@ -1,7 +1,7 @@
 """`HiddenMarkovModel`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,12 @@ from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.approximate.missing_information import widened
 from priorly.inference.forward_backward import best_path, draw_paths, forward_backward
-from priorly.inference.optimise.ascent import judge_ascent, size_probabilities
+from priorly.inference.optimise.ascent import judge_ascent
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.inference.results import Evidence
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, SavedState, require
 from priorly.io.tables.columns import select
-from priorly.models.base import Estimator, Inputs, check_count, digest_rows
+from priorly.models.base import Estimator, check_count, digest_rows
 from priorly.models.hidden_markov.engine import Chain, climb
 from priorly.models.hidden_markov.inputs import (
     allowed_moves,
@@ -26,16 +27,18 @@ from priorly.models.hidden_markov.inputs import (
 )
 from priorly.models.hidden_markov.missing_information import chain_widening
 from priorly.models.hidden_markov.search import MOST_CHOSEN, MOST_STATES, ChainSearch
+from priorly.models.lazy import in_memory
 from priorly.models.mixture.blocks import Block, Categories
 from priorly.models.mixture.engine import Rows
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.models.mixture.priors import gaussian_block
+from priorly.models.mixture.records import EMISSION_RECORDS
 from priorly.models.mixture.tables import Mixture, encode_block
-from priorly.models.mixture.verbs import MixtureVerbs
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
 from priorly.progress import Progress
+from priorly.protocols import InputColumns
 from priorly.report.tables import describe, summary_table
 
 if TYPE_CHECKING:
@@ -61,11 +64,6 @@ class HiddenMarkovModel(Estimator):
         tolerance: The climb ends once the bound gains less than this for each row.
     """
 
-    _parts: ClassVar = {
-        **MixtureVerbs._parts,
-        "Chain": Part(Chain, shapes={"prior": "rows k", "moves": "rows k"}),
-    }
-    _unsaved = ("shown_",)
     chain_: Chain
     widening_: tuple[Matrix, Matrix]
     columns_: list[str]
@@ -97,6 +95,32 @@ class HiddenMarkovModel(Estimator):
         self.random_state = random_state
         self.tolerance = tolerance
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                chain_="",
+                columns_="",
+                widening_="",
+                size_chances_="",
+                seed_="",
+                n_rows_="",
+                data_digest_="",
+            ),
+            [
+                *EMISSION_RECORDS,
+                Record(
+                    "Chain",
+                    Chain,
+                    dict(
+                        blocks="", tally="", prior="rows k", moves="rows k", entropy="", penalty=""
+                    ),
+                ),
+            ],
+            transient=["shown_"],
+        )
+
+    @in_memory
     def fit(self, X: Any, lengths: Any = None, start: Any = None) -> Self:
         """`start`, a first guess of each row's state, takes the place of the search for one."""
         if self.inference not in _METHODS:
@@ -109,9 +133,10 @@ class HiddenMarkovModel(Estimator):
         rows, width = _rows(blocks, frame), check_count(self.n_components, "n_components", 1, 64)
         settings = width, self.inference == "mle", check_count(self.max_iter, "max_iter"), rng
         with single_threaded_blas(), Progress("Finding states") as progress:
-            search = ChainSearch(blocks, allowed, *settings, progress)
+            scores = SizeScores(wanted, MOST_CHOSEN, "states")
+            search = ChainSearch(blocks, allowed, *settings, progress, scores)
             if start is None:
-                chain = search.run(rows, bounds, wanted)
+                chain = search.run(rows, bounds)
             else:
                 chain = search.given(rows, bounds, *first_states(start, frame, wanted))
             found = climb(chain, rows, bounds, search.max_iter, progress, None, self._tolerance())
@@ -120,13 +145,12 @@ class HiddenMarkovModel(Estimator):
             chain = chain.keep(np.argsort(-chain.shares.sum(axis=1).round(6), kind="stable"))
         with single_threaded_blas():
             factors = chain_widening(chain, rows, bounds)
-        crowded = f"There are {MOST_CHOSEN} states" * (not wanted and chain.size >= MOST_CHOSEN)
         return self._accept(
-            judge_ascent(_METHODS[self.inference], found.converged, crowded),
+            scores.judge(_METHODS[self.inference], found.converged, chain.size),
             chain_=chain,
             widening_=factors,
             columns_=list(frame.columns),
-            size_chances_=size_probabilities(search.bounds or {chain.size: 0.0}),
+            size_chances_=scores.probabilities(chain.size),
             n_rows_=len(frame),
             seed_=int(rng.integers(2**63)),
             data_digest_=digest_rows(*rows.parts, bounds),
@@ -146,6 +170,7 @@ class HiddenMarkovModel(Estimator):
         x = encode_block(blocks[0], columns)
         return [gaussian_block(blocks[0].columns, x, ones, self.covariance, point=True)]
 
+    @in_memory
     def partial_fit(self, X: Any, lengths: Any = None) -> Self:
         """Learn from more sequences. The states stay, and so do the paths of earlier ones."""
         if not self.__sklearn_is_fitted__():
@@ -193,10 +218,12 @@ class HiddenMarkovModel(Estimator):
         """The log predictive density of each row in each state, (n_rows, n_states)."""
         return self._sequences(X, None)[0]
 
+    @in_memory
     def predict(self, X: Any, lengths: Any = None) -> Integers:
         """The likeliest whole path."""
         return best_path(*self._sequences(X, lengths))
 
+    @in_memory
     def predict_proba(self, X: Any, lengths: Any = None) -> Matrix:
         """The probability of each state at each step, given the whole sequence."""
         return forward_backward(*self._sequences(X, lengths)).chances
@@ -211,6 +238,7 @@ class HiddenMarkovModel(Estimator):
             first = last @ moves
         return forward_backward(logs, first, moves, bounds, smooth=False).chances
 
+    @in_memory
     def score(self, X: Any, lengths: Any = None) -> float:
         """The log probability of all the sequences."""
         return forward_backward(*self._sequences(X, lengths), smooth=False).log_likelihood
@@ -223,6 +251,7 @@ class HiddenMarkovModel(Estimator):
         rng = generator(self.seed_ if random_state is None else random_state)
         return draw_paths(*sequences, rng.random((check_count(n, "n"), len(sequences[0]))))
 
+    @in_memory
     def predictive(self, X: Any, column: int | str = 0, lengths: Any = None) -> Any:
         """The distribution of a column at each step, given the steps before it."""
         ahead = np.roll(self.filter(X, lengths) @ self.transitions_, 1, axis=0)
@@ -289,7 +318,7 @@ class HiddenMarkovModel(Estimator):
             return plot_states(self.transitions_)
         return plot_states(self.transitions_, frame.iloc[:, 0], self.predict(frame))
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         require(len(self.chain_.moves) == self.chain_.size + 1 > 1, "moves has the wrong shape")
         count, tally = self.chain_.shares.size, self.chain_.tally
         for block, data in zip(self.chain_.blocks, tally.statistics, strict=True):
@@ -301,21 +330,23 @@ class HiddenMarkovModel(Estimator):
                 require(len(widths) == 1, "a Gaussian block has the wrong shape")
                 require(block.scale.shape == data.scatter.shape[1:], "a scale has the wrong shape")
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         text = f"{self.n_rows_:,} steps; {self.n_states_} state{'s' * (self.n_states_ > 1)}"
         if len(self.size_chances_) > 1:
             text += f", chosen from the data with P = {self.size_chances_[self.n_states_]:.2f}"
         return [self._call(), text]
 
-    def _inputs(self, learning: bool) -> Inputs:
+    def input_columns(self, learning: bool) -> InputColumns:
         labelled = [block for block in self.chain_.blocks if isinstance(block, Categories)]
-        return Inputs(self.columns_, (), {block.columns[0]: block.levels for block in labelled})
+        return InputColumns(
+            self.columns_, (), {block.columns[0]: block.levels for block in labelled}
+        )
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         path = self.predict(frame)
         return {"state": path, "probability": self.predict_proba(frame)[np.arange(path.size), path]}
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         if weights is not None:
             raise PriorlyError("the steps of a sequence take no weights")
         self.partial_fit(frame)

@@ -1,11 +1,12 @@
 """Starts for a hidden chain, and the choice of its size."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from priorly.inference.forward_backward import best_path
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.hidden_markov.engine import Chain, climb
 from priorly.models.mixture import engine as mixtures
 from priorly.models.mixture.blocks import Block
@@ -42,19 +43,20 @@ class ChainSearch:
     max_iter: int
     rng: np.random.Generator
     progress: Progress
-    bounds: dict[int, float] = field(default_factory=dict)
+    scores: SizeScores
 
-    def run(self, rows: Rows, bounds: Integers, wanted: int | None) -> Chain:
+    def run(self, rows: Rows, bounds: Integers) -> Chain:
         """The best start, and the best size if none is wanted."""
         some = (rows, bounds) if self.allowed is not None else _stretches(rows, bounds)
-        data = self._sample(*some)
+        data, wanted = self._sample(*some), self.scores.wanted
         found = {size: self._best(data, size) for size in ([wanted] if wanted else [1, 2, 3])}
         while True:
             best = max(found.values(), key=_bound)
             if wanted or max(found) >= min(best.size + 2, MOST_CHOSEN):
                 break
             found[max(found) + 1] = self._best(data, max(found) + 1)
-        self.bounds = {size: state.bound for size, state in found.items()}
+        for size, state in found.items():
+            self.scores.note(size, state.bound)
         return best
 
     def given(self, rows: Rows, bounds: Integers, states: Integers, size: int) -> Chain:

@@ -8,13 +8,15 @@ from sklearn.base import DensityMixin
 
 from priorly.distributions.scatter import known_statistics
 from priorly.errors import NeedsMemoryError, PriorlyError, unknown
+from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.models.base import check_weights
+from priorly.models.lazy import in_memory, streams
+from priorly.models.mixture.base import BaseMixture
 from priorly.models.mixture.engine import Clusters, Rows, Tally, step
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.models.mixture.gibbs import sample_partitions
 from priorly.models.mixture.priors import gaussian_block
 from priorly.models.mixture.streaming import count_rows, search_streamed
-from priorly.models.mixture.verbs import MixtureVerbs
 from priorly.models.sizing import column_names
 from priorly.models.sklearn_base import GappyArrays
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -25,7 +27,7 @@ _METHODS = ("auto", "variational", "mle", "gibbs")
 _AVERAGED_PARTITIONS = 40
 
 
-class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
+class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
     """A mixture of Gaussians that finds its own number of clusters. NaN marks a missing value.
 
     Args:
@@ -60,6 +62,11 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(dict(averaged_=OPTIONAL, partitions_=OPTIONAL))
+
+    @streams
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
@@ -76,7 +83,7 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
             state |= self._sample_partitions(state["clusters_"], rows, state["seed_"])
         return self._accept(state["diagnostics_"], **state)
 
-    def _fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
         if self.inference == "gibbs":
@@ -104,6 +111,7 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         state |= search_streamed(*given) | {"averaged_": None}
         return self._accept(state["diagnostics_"], **state)
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
         if not self.__sklearn_is_fitted__():
@@ -158,24 +166,25 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
     def _rows(self, X: Any) -> list[Matrix]:
         return [self._validate(X)]
 
-    def _belief(self) -> tuple[Gaussian, Any]:
+    def response_moments(self) -> tuple[Gaussian, Any]:
         (block,) = self._clusters.blocks
         assert isinstance(block, Gaussian)
         return block, block.belief(self.clusters_.tally.statistics[0])
 
     @property
     def means_(self) -> Matrix:
-        block, belief = self._belief()
+        block, belief = self.response_moments()
         return block.centre + block.unit * belief.mean
 
     @property
     def covariances_(self) -> Array:
         """The inverse of each cluster's expected precision: matrices, or their diagonals."""
-        block, belief = self._belief()
+        block, belief = self.response_moments()
         if belief.scale.ndim == 2:
             return belief.scale / belief.dof * block.unit**2
         return belief.scale / belief.dof[:, None, None] * np.outer(block.unit, block.unit)
 
+    @in_memory
     def predictive(self, X: Any, column: int | str = -1) -> Any:
         """The distribution of one column in each row, given the row's other columns."""
         parts, names = self._rows(X), self.clusters_.blocks[0].columns
@@ -191,8 +200,8 @@ class GaussianMixture(MixtureVerbs, DensityMixin, GappyArrays):
         (rows,), labels = self._sampled(n, random_state)
         return rows, labels
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
-        return super()._predictions(self._as_fitted(frame), mass)
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
+        return super().prediction_columns(self.as_input(frame), mass)
 
 
 def _weighted(X: Matrix, sample_weight: Any, partition: bool = False) -> Rows:

@@ -24,7 +24,7 @@ from priorly.numerics.vector import LOG_2PI
 _RELUCTANCE = 3.0
 
 
-class Belief(NamedTuple):
+class ClusterPosterior(NamedTuple):
     """Each cluster's normal-inverse-Wishart posterior."""
 
     mean: Matrix
@@ -61,14 +61,14 @@ class Gaussian(Block):
     def spread(self, marginal: int, mean: float) -> float:
         return float(self.unit[marginal])
 
-    def belief(self, data: Statistics) -> Belief:
+    def belief(self, data: Statistics) -> ClusterPosterior:
         if self.point:
             count = data.count + 1e-10
-            return Belief(data.mean, count, count, data.scatter + 1e-10 * self.scale)
+            return ClusterPosterior(data.mean, count, count, data.scatter + 1e-10 * self.scale)
         both = data + Statistics(self.strength, self.strength * self.location, self.scale)
-        return Belief(both.mean, both.count, self.dof + data.count, both.scatter)
+        return ClusterPosterior(both.mean, both.count, self.dof + data.count, both.scatter)
 
-    def _refitted(self, belief: Belief, precisions: Matrix, distances: Array) -> Self:
+    def _refitted(self, belief: ClusterPosterior, precisions: Matrix, distances: Array) -> Self:
         """From each cluster's expected precisions by column, and distance from the prior's mean."""
         half = self.dof / 2
         variances = (half * len(precisions) + _RELUCTANCE) / (
@@ -95,7 +95,7 @@ class Gaussian(Block):
             for j, name in enumerate(self.columns)
         }
 
-    def by_column(self, belief: Belief) -> tuple[Matrix, ...]:
+    def by_column(self, belief: ClusterPosterior) -> tuple[Matrix, ...]:
         """The mean, degrees of freedom, squared scale and strength, each (n_clusters, n_columns)."""
         raise NotImplementedError
 
@@ -185,7 +185,7 @@ class DiagonalGaussian(Gaussian):
         distances = precisions * (belief.mean - self.location) ** 2 + 1 / belief.strength
         return self._refitted(belief, precisions, distances.sum(axis=1))
 
-    def by_column(self, belief: Belief) -> tuple[Matrix, ...]:
+    def by_column(self, belief: ClusterPosterior) -> tuple[Matrix, ...]:
         return belief.mean, belief.dof, belief.scale / belief.dof, belief.strength
 
     def n_slopes(self, correlated: bool) -> int:
@@ -345,10 +345,10 @@ class FullGaussian(Gaussian):
         values = np.dstack([white / np.sqrt(strength)[:, None, None], products])
         return Slopes(values, np.pad(root, ((0, 0), (0, 0), (0, a.size))), gaps)
 
-    def _free(self, belief: Belief) -> Vector:
+    def _free(self, belief: ClusterPosterior) -> Vector:
         return belief.dof if self.point else belief.dof - self.centre.size + 1
 
-    def by_column(self, belief: Belief) -> tuple[Matrix, ...]:
+    def by_column(self, belief: ClusterPosterior) -> tuple[Matrix, ...]:
         free = self._free(belief)[:, None]
         parts = belief.mean, free, belief.scale.diagonal(0, 1, 2) / free, belief.strength[:, None]
         return tuple(np.broadcast_arrays(*parts))

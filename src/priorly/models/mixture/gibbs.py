@@ -11,7 +11,9 @@ from priorly.inference.results import CHAINS, Diagnostics, judge_chains
 from priorly.models.mixture.engine import Shares
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
+from priorly.numerics.compile.intrinsics import vector_at
 from priorly.numerics.compile.jit import inner, kernel
+from priorly.numerics.dense import cholesky_in_place
 from priorly.numerics.random import new_stream, uniform
 from priorly.numerics.threads import run_threads
 from priorly.numerics.vector import add_scaled, copy, dot
@@ -108,8 +110,10 @@ def _refresh(line: Vector, scale: Matrix, factor: Matrix, prior: Vector) -> None
     log_root = 0.0
     for i in range(size):
         for j in range(i):
-            factor[i, j] = full * (scale[i, j] - dot(factor[i, :j], factor[j])) / factor[j, j]
-        factor[i, i] = math.sqrt(scale[i, i] - dot(factor[i, :i], factor[i]))
+            factor[i, j] = full * scale[i, j]
+        factor[i, i] = scale[i, i]
+    cholesky_in_place(vector_at(factor.ctypes.data, size * size), size)
+    for i in range(size):
         log_root += math.log(factor[i, i])
     gammas = math.lgamma(0.5 * (dof + 1)) - math.lgamma(0.5 * (dof + 1 - (size if full else 1)))
     widening = 0.5 * size * math.log(strength / (strength + 1))

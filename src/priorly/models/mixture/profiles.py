@@ -12,7 +12,7 @@ from priorly.numerics.arrays import Vector
 _SMALL_COUNT = 20
 
 
-@statistic
+@statistic("Profile", dict(labelled="", whole="", low="", high="", lean=""))
 @dataclass(frozen=True)
 class Profile:
     """`lean` is how many more of its numbers are small than are not."""

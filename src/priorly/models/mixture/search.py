@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorly.inference.optimise.ascent import Climb
+from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.mixture.engine import Clusters, Rows, Tally, climb, step
 from priorly.numerics.arrays import Array, Integers, Matrix
 from priorly.numerics.kmeans import k_means
@@ -19,7 +20,7 @@ _LEAST_ROWS = 0.5
 
 
 class Search:
-    """`wanted` is a number of clusters, or None. `bounds` collects the best bound at each size."""
+    """`wanted` is a number of clusters, or None. `scores` collects the best bound at each size."""
 
     def __init__(
         self,
@@ -33,7 +34,7 @@ class Search:
         self._rng, self._progress = rng, progress
         self._total = float(rows.weights.sum())
         self._rough = 1e-3 + 1e-4 * min(self._total, 1e4)
-        self.bounds: dict[int, float] = {}
+        self.scores = SizeScores(wanted, MOST_CLUSTERS, "clusters")
 
     def run(self, single: Clusters) -> Climb[Clusters]:
         """From one cluster with no rows."""
@@ -60,7 +61,7 @@ class Search:
         found = climb(
             state, self._rows, 1e-7 * min(self._total, 1e5), self._max_iter, self._progress
         )
-        self._note(found.state)
+        self.scores.note(found.state.size, found.state.bound)
         return found
 
     def _climb(
@@ -71,7 +72,7 @@ class Search:
         alive = self._alive(found.state)
         if not self._wanted and not alive.all():
             return self._climb(found.state.keep(alive), rival)
-        self._note(found.state)
+        self.scores.note(found.state.size, found.state.bound)
         return found
 
     def _alive(self, state: Clusters) -> Array:
@@ -79,9 +80,6 @@ class Search:
         width = sum(part.shape[1] for part in self._rows.parts)
         least = width + 1.5 if state.shares.kind == "point" else _LEAST_ROWS
         return state.tally.counts >= min(least, state.tally.counts.max())
-
-    def _note(self, state: Clusters) -> None:
-        self.bounds[state.size] = max(state.bound, self.bounds.get(state.size, -math.inf))
 
     def _start(self, single: Clusters) -> Clusters:
         single = self._climb(step(single, self._rows)).state

@@ -11,18 +11,21 @@ from priorly.distributions import families as pairs
 from priorly.distributions.scatter import known_statistics
 from priorly.distributions.statistics import Statistics
 from priorly.errors import PriorlyError, unknown
+from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.levels import Levels
 from priorly.io.streaming.partitions import Held, Source
 from priorly.io.tables.columns import Column, Labels, as_frame, as_labels, select
 from priorly.io.tables.labels import Lookup
-from priorly.models.base import Inputs, check_weights
+from priorly.models.base import check_weights
+from priorly.models.lazy import in_memory, streams
+from priorly.models.mixture.base import BaseMixture
 from priorly.models.mixture.blocks import Block, Categories, Paired
 from priorly.models.mixture.engine import Rows
 from priorly.models.mixture.priors import categories_block, gaussian_block, paired_block
 from priorly.models.mixture.profiles import Profile
 from priorly.models.mixture.streaming import count_rows, search_streamed
-from priorly.models.mixture.verbs import MixtureVerbs
 from priorly.numerics.arrays import Matrix, Vector
+from priorly.protocols import InputColumns
 
 MOST_LEVELS = 1000
 _PAIRS = {
@@ -33,7 +36,7 @@ _PAIRS = {
 _KINDS = ("normal", "categorical", *_PAIRS)
 
 
-class Mixture(MixtureVerbs):
+class Mixture(BaseMixture):
     """Clusters the rows of a table as it is, gaps included.
 
     Text and booleans are categories, small counts that include zeros are Poisson, and other
@@ -66,13 +69,18 @@ class Mixture(MixtureVerbs):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(dict(columns_=""))
+
+    @streams
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
         columns, weights = _weighted_columns(table, sample_weight)
         blocks = self._choose_blocks(columns, weights)
         state = self._search(blocks, _encode(blocks, columns, weights)[0], self.random_state)
         return self._accept(state["diagnostics_"], **state, columns_=list(columns))
 
-    def _fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
         parts, stand_in = self._partitions(table, sample_weight), self._unfitted()
         parts = parts.map(functools.partial(_weighted_columns, partition=True))
         blocks, numbers = self._plan_blocks(parts)
@@ -86,6 +94,7 @@ class Mixture(MixtureVerbs):
         state = search_streamed(*given, self.max_iter, self.random_state)
         return self._accept(state["diagnostics_"], **state, columns_=names)
 
+    @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
         if not self.__sklearn_is_fitted__():
@@ -142,6 +151,7 @@ class Mixture(MixtureVerbs):
                 columns[block.columns[0]] = [block.levels[int(code)] for code in part[:, 0]]
         return {name: columns[name] for name in self.columns_}
 
+    @in_memory
     def predictive(self, table: Any, column: str) -> Any:
         """The distribution of one column in each row, given the others. Labels count from 0, sorted."""
         frame = as_frame(table)
@@ -164,11 +174,13 @@ class Mixture(MixtureVerbs):
         parts, labels = self._sampled(n, random_state)
         return pd.DataFrame(self._decode(parts)), labels
 
-    def _inputs(self, learning: bool) -> Inputs:
+    def input_columns(self, learning: bool) -> InputColumns:
         labelled = [block for block in self.clusters_.blocks if isinstance(block, Categories)]
-        return Inputs(self.columns_, (), {block.columns[0]: block.levels for block in labelled})
+        return InputColumns(
+            self.columns_, (), {block.columns[0]: block.levels for block in labelled}
+        )
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         self.partial_fit(frame, None if weights is None else frame[weights])
 
 

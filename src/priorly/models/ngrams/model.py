@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorly.io.saving.schema import Part, require
+from priorly.io.saving.schema import Record, require
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats, integers
 from priorly.numerics.compile.jit import inner, kernel
 
@@ -115,15 +115,12 @@ class NGrams:
         return logs[depth > 0]
 
 
-PART = Part(
+NGRAMS = Record(
+    "NGrams",
     NGrams,
-    shapes={
-        "contexts": "n < n",
-        "words": "n < n",
-        "shorter": "n < n",
-        "log_chances": "n",
-        "log_rests": "n",
-    },
+    dict(
+        n_words="", contexts="n < n", words="n < n", shorter="n < n", log_chances="n", log_rests="n"
+    ),
 )
 
 

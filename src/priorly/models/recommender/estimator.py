@@ -1,7 +1,7 @@
 """`Recommender`."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,15 +9,17 @@ import pandas as pd
 from priorly.distributions.real import Normal
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.results import Diagnostics, Draws
-from priorly.io.saving.schema import require
+from priorly.io.saving.schema import SavedState, require
 from priorly.io.tables.columns import Labels, as_frame, as_labels
 from priorly.io.tables.labels import Lookup
-from priorly.models.base import Estimator, Inputs, check_count
+from priorly.models.base import Estimator, check_count
+from priorly.models.lazy import in_memory
 from priorly.models.recommender.gibbs import Chain, Side, rate_pairs
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.numerics.threads import run_threads, single_threaded_blas, slices
 from priorly.progress import Progress
+from priorly.protocols import InputColumns
 from priorly.report.tables import summarise_draws
 
 _WARM_UP, _THINNING, _FOLDING_SWEEPS, _PROBES = 50, 2, 20, 1000
@@ -34,16 +36,6 @@ class Recommender(Estimator):
         max_iter: The most sweeps of the sampler.
     """
 
-    _shapes: ClassVar = {
-        "user_draws_": "draws user_rows width",
-        "item_draws_": "draws item_rows width",
-        "user_lines_": "draws two width",
-        "user_priors_": "draws width width",
-        "noise_priors_": "draws two",
-        "items_": "items",
-        "users_": "users",
-        "seen_": "ratings < items",
-    }
     users_: list[Any]
     items_: list[Any]
     columns_: list[str]
@@ -69,6 +61,29 @@ class Recommender(Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                user_draws_="draws user_rows width",
+                item_draws_="draws item_rows width",
+                user_lines_="draws two width",
+                user_priors_="draws width width",
+                noise_priors_="draws two",
+                items_="items",
+                users_="users",
+                seen_="ratings < items",
+                starts_="",
+                noise_="",
+                centre_="",
+                scale_="",
+                columns_="",
+                posterior_="",
+                n_rows_="",
+            )
+        )
+
+    @in_memory
     @single_threaded_blas()
     def fit(self, pairs: Any, ratings: Any) -> Self:
         """`pairs` has two columns, user and item. A repeated pair counts as another rating."""
@@ -133,6 +148,7 @@ class Recommender(Estimator):
             n_rows_=values.size,
         )
 
+    @in_memory
     def predictive(self, pairs: Any) -> Normal:
         """With the posterior predictive's mean and SD. A stranger gets the prior's answer."""
         self._require_fit()
@@ -157,6 +173,7 @@ class Recommender(Estimator):
         run_threads(work, slices(users.size, 1024))
         return Normal(self.centre_ + self.scale_ * mean, self.scale_ * np.sqrt(variance))
 
+    @in_memory
     def predict(self, pairs: Any) -> Vector:
         return self.predictive(pairs).mean()
 
@@ -230,19 +247,19 @@ class Recommender(Estimator):
         labels = [self.items_[at] for at in best]
         return plot_intervals(draws[:, best], labels, "The best items for the average user")
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         sizes = f"{len(self.users_):,} users of {len(self.items_):,} items"
         return [self._call(), f"{self.n_rows_:,} ratings by {sizes}"]
 
-    def _inputs(self, learning: bool) -> Inputs:
-        return Inputs(
+    def input_columns(self, learning: bool) -> InputColumns:
+        return InputColumns(
             self.columns_, levels=dict(zip(self.columns_, (self.users_, self.items_), strict=True))
         )
 
-    def _faults(self, frame: Any) -> Array:
+    def row_problems(self, frame: Any) -> Array:
         return np.where(frame.isna().any(axis=1), "no user or no item", "").astype(object)
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         require(self.user_draws_.shape[1] == len(self.users_) + 2, "users do not match their draws")
         require(self.item_draws_.shape[1] == len(self.items_) + 2, "items do not match their draws")
 

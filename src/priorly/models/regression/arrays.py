@@ -14,20 +14,23 @@ from priorly.inference.mcmc.chains import DEFAULT_DRAWS
 from priorly.io.saving.schema import require
 from priorly.io.streaming.partitions import Partitions
 from priorly.models.base import check_weights
-from priorly.models.regression.class_families import MOST_CLASSES
-from priorly.models.regression.exact import ExactPosterior
-from priorly.models.regression.families import Family
-from priorly.models.regression.family_table import FAMILIES, with_classes
-from priorly.models.regression.fitting import fit_regression
-from priorly.models.regression.problem import RESERVED_NAMES, Data, Rows, Structure
-from priorly.models.regression.streaming import check_streamable, fit_streamed
-from priorly.models.regression.verbs import RegressionVerbs
+from priorly.models.lazy import by_partition, in_memory, streams
+from priorly.models.regression.base import BaseRegression
+from priorly.models.regression.data import Data, Rows
+from priorly.models.regression.families.base import Family
+from priorly.models.regression.families.classes import MOST_CLASSES
+from priorly.models.regression.families.registry import FAMILIES, model_of
+from priorly.models.regression.fit.exact import ExactPosterior
+from priorly.models.regression.fit.fitting import fit_regression
+from priorly.models.regression.fit.streaming import check_streamable, fit_streamed
+from priorly.models.regression.structure import RESERVED_NAMES, Predictor, Structure
+from priorly.models.regression.terms.coefficients import Coefficients
 from priorly.models.sizing import column_names
 from priorly.models.sklearn_base import ArrayEstimator, own_errors
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 
-class ArrayRegression(RegressionVerbs, ArrayEstimator):
+class ArrayRegression(BaseRegression, ArrayEstimator):
     """The arguments are those of `Regression`. Columns are named `x0`, `x1`, ... or as in a table."""
 
     _family_name: str
@@ -59,9 +62,11 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         """The response as numbers, and any state that describes it."""
         return REAL.check(y, "y"), {}
 
+    @streams
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._fit_first(X, y, sample_weight)
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows: exactly for an exact fit, otherwise from a Gaussian summary."""
         return self._fit_more(X, y, sample_weight)
@@ -72,13 +77,13 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         X, y = self._validate(X, y=y, accept_sparse="csr")
         response, _ = self._encode(y, getattr(self, "classes_", None))
         return self._accept_update(
-            Data(_rows(X), response, None, check_weights(sample_weight, len(y)))
+            Data(Rows.of_matrix(X), response, None, check_weights(sample_weight, len(y)))
         )
 
     def _fit_first(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         (X, y), state = self._validate_for_fit(X, y, accept_sparse="csr")
         response, labels = self._encode(y, classes)
-        data = Data(_rows(X), response, None, check_weights(sample_weight, response.size))
+        data = Data(Rows.of_matrix(X), response, None, check_weights(sample_weight, response.size))
         fitted = fit_regression(*self._model(state | labels), data, self._settings())
         return self._accept_fit(fitted, data, **state, **labels)
 
@@ -86,12 +91,11 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         columns = [f"`{name}`" if name in RESERVED_NAMES else name for name in column_names(state)]
         classes = state.get("classes_", ())
         family = FAMILIES["categorical" if len(classes) > 2 else self._family_name]
-        family, structure = with_classes(
-            family, Structure(columns, bool(self.fit_intercept)), classes
+        return model_of(
+            family, [Predictor(Coefficients(columns, bool(self.fit_intercept)))], classes
         )
-        return structure, family
 
-    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         check_streamable(FAMILIES[self._family_name], False, self._settings())
         parts, stand_in = self._partitions(X, y, sample_weight), self._unfitted()
         state = self._columns_of(parts, accept_sparse="csr") | self._classes_of(parts.only(1))
@@ -100,7 +104,7 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
             (X, y), _ = stand_in._validate_for_fit(X, y, accept_sparse="csr")
             response, _ = stand_in._encode(y, state.get("classes_"))
             weights = check_weights(sample_weight, response.size, partition=True)
-            data = Data(_rows(X), response, None, weights)
+            data = Data(Rows.of_matrix(X), response, None, weights)
             return data if weights is None or weights.any() else None, 0
 
         found = fit_streamed(*self._model(state), parts.map(arrays), self._settings())
@@ -109,12 +113,15 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
     def _classes_of(self, responses: Partitions) -> dict[str, Any]:
         return {}
 
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
+    def check_state(self) -> None:
+        super().check_state()
         structure = self.fitted_.structure
-        agrees = len(structure.columns) == self.n_features_in_ and not structure.groupings
+        agrees = not structure.random_terms and all(
+            own.design == 0 and len(own.coefficients.columns) == self.n_features_in_
+            for own in structure.predictors
+        )
         require(
-            agrees and self.family_ in (self._family_name, "categorical"),
+            agrees and (self.family_ == self._family_name or self._fit.family.has_classes),
             "its fit is of another model",
         )
 
@@ -124,10 +131,10 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         if isinstance(posterior, ExactPosterior):
             means = posterior.mean()[:-1]
         else:
-            means = np.array([posterior[name].mean() for name in structure.coefficients])
-        by_outcome = means.reshape(len(structure.outcomes), -1)
+            means = np.array([posterior[name].mean() for name in structure.coefficient_names])
+        by_outcome = means.reshape(len(structure.predictors), -1)
         several = len(by_outcome) > 1
-        return np.pad(by_outcome, ((int(several), 0), (int(not structure.has_intercept), 0)))
+        return np.pad(by_outcome, ((int(several), 0), (int(not structure.fixed.has_intercept), 0)))
 
     @property
     def coef_(self) -> Array:
@@ -139,22 +146,20 @@ class ArrayRegression(RegressionVerbs, ArrayEstimator):
         return self._means()[0, 0]
 
     def _new_rows(self, table: Any) -> tuple[Rows, None]:
-        return _rows(self._validate(table, accept_sparse="csr")), None
+        return Rows.of_matrix(self._validate(table, accept_sparse="csr")), None
 
+    @in_memory
     def predictive(self, X: Any) -> Predictive:
         """The distribution of the response in each row, with every unknown integrated out."""
-        return self._predictor.predictive(*self._new_rows(X))
+        return self._predictions.predictive(*self._new_rows(X))
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The predictive mean of each row."""
-        return self._predictor.mean(*self._new_rows(X))
+        return self._predictions.mean(*self._new_rows(X))
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         return [self._call(), f"{self.n_rows_:,} rows, {self.n_features_in_:,} columns"]
-
-
-def _rows(X: Any) -> Rows:
-    return Rows(X, np.zeros(X.shape[0]), [])
 
 
 class LinearRegression(RegressorMixin, ArrayRegression):
@@ -209,6 +214,7 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
         seen = np.concatenate(responses.reduce(distinct, "Finding classes"))
         return self._encode(seen.repeat(3), None)[1]
 
+    @in_memory
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -225,10 +231,12 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
     def intercept_(self) -> Any:
         return self._means()[:, 0]
 
+    @by_partition
     def predict_proba(self, X: Any) -> Matrix:
         """The predictive probability of each class."""
-        return self._chances(self._new_rows(X)[0])
+        return self._probabilities(self._new_rows(X)[0])
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
         likeliest = self.predict_proba(X).argmax(axis=1)

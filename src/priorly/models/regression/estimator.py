@@ -1,40 +1,54 @@
 """`Regression`: a formula and a table in, a checked posterior out."""
 
-import functools
-from dataclasses import astuple, replace
-from typing import Any, ClassVar, Self
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from priorly.distributions.base import COUNT
 from priorly.distributions.predictive import Predictive
-from priorly.errors import PriorlyError
+from priorly.errors import NeedsMemoryError, PriorlyError
 from priorly.inference.mcmc.chains import DEFAULT_DRAWS
-from priorly.io.saving.schema import require
+from priorly.io.saving.schema import SavedState, require
 from priorly.io.tables.columns import as_frame, select
-from priorly.models.base import Inputs, check_weights
-from priorly.models.regression.family_table import with_classes
-from priorly.models.regression.fitting import fit_regression
+from priorly.models.base import check_count
+from priorly.models.lazy import by_partition, in_memory, streams
+from priorly.models.regression.base import BaseRegression
+from priorly.models.regression.data import Data, Rows
+from priorly.models.regression.fit.fitting import fit_regression
+from priorly.models.regression.fit.streaming import check_streamable, fit_streamed
+from priorly.models.regression.fit.updating import check_updatable
 from priorly.models.regression.formula.design import Design
-from priorly.models.regression.formula.survey import survey
-from priorly.models.regression.problem import Data, Rows
-from priorly.models.regression.response import (
-    choose_family,
-    has_order,
+from priorly.models.regression.formula.observing import observe, table_and_weights
+from priorly.models.regression.formula.reading import (
+    TableReader,
+    formula_for,
+    read_first_table,
+    read_partitions,
+)
+from priorly.models.regression.formula.records import check_design
+from priorly.models.regression.formula.response import (
     labelled,
     named_family,
-    read_response,
     read_trials,
     trial_columns,
 )
-from priorly.models.regression.streaming import NO_ROWS, check_streamable, fit_streamed
-from priorly.models.regression.understanding import KeptTable, Understanding
-from priorly.models.regression.updating import check_updatable
+from priorly.models.regression.formula.syntax import columns_read
+from priorly.models.regression.interpret.checks import check_calibration, predictive_check
+from priorly.models.regression.interpret.effects import Effects, class_index, effects_on, mean_name
+from priorly.models.regression.interpret.kept_table import KeptTable
+from priorly.models.regression.interpret.report import check_sections, effect_sections
 from priorly.numerics.arrays import Array, Matrix, Vector
+from priorly.protocols import InputColumns
+from priorly.report.checks import Calibration, PredictiveCheck
+from priorly.report.page import Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Regression(Understanding):
+class Regression(BaseRegression):
     """Bayesian regression from a formula, with any number of group terms.
 
     Args:
@@ -57,8 +71,10 @@ class Regression(Understanding):
         classes_: The values of a Bernoulli, ordinal or categorical response, in the model's order.
     """
 
+    design_: Design
+    table_: KeptTable | None
+    classes_: Array
     n_missing_: int
-    _parts: ClassVar = {"Design": Design}
 
     def __init__(
         self,
@@ -80,62 +96,50 @@ class Regression(Understanding):
         self.random_state = random_state
         self.forgetting = forgetting
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(design_="", n_missing_=""), transient=["table_"]
+        )
+
+    @streams
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats."""
-        frame, weights = _table_and_weights(table, sample_weight)
-        design = self._new_design(frame, sample_weight)
-        variables, kept, missing = design.observe(frame, weights)
-        node = design.terms.response
-        family, classes = choose_family(node, variables, self.family, has_order(node, frame))
-        response, trials = read_response(node, variables, family, classes)
-        design.learn(variables)
-        family, structure = with_classes(family, design.structure, classes)
-        weights = None if weights is None else weights[kept]
-        data = Data(design.rows(variables), response, trials, weights)
-        fitted = fit_regression(structure, family, data, self._settings())
-        state = {
-            "design_": design,
-            "n_missing_": missing,
-            "table_": KeptTable.of(frame, kept, weights),
-        }
-        return self._accept_fit(fitted, data, np.flatnonzero(~kept), **state, **_labels(classes))
+        frame = as_frame(table)
+        reader, observed = read_first_table(self.formula, self.family, frame, sample_weight)
+        data = reader.data(observed)
+        fitted = fit_regression(*reader.model(), data, self._settings())
+        state = _reader_state(reader, observed.n_missing)
+        state["table_"] = KeptTable.of(frame, observed.kept, observed.weights)
+        return self._accept_fit(fitted, data, np.flatnonzero(~observed.kept), **state)
 
-    def _new_design(self, frame: Any, sample_weight: Any) -> Design:
-        own = sample_weight if isinstance(sample_weight, str) else None
-        return Design(self.formula, [str(name) for name in frame.columns if str(name) != own])
-
-    def _fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
         parts, settings = self._partitions(table, sample_weight), self._settings()
         if not isinstance(parts.meta, pd.DataFrame):
             raise PriorlyError("a formula needs a table with named columns, not an array")
-        design = self._new_design(parts.meta, sample_weight)
-        node = design.terms.response
-        named = named_family(node, self.family)
-        check_streamable(named, bool(design.terms.groups), settings)
-        wanted = [*node.columns(), *design.terms.predictor_columns()]
+        formula = formula_for(self.formula, self.family, parts.meta, sample_weight)
+        if formula.calls:
+            raise NeedsMemoryError(f"the term {formula.calls[0].text}")
+        check_streamable(
+            named_family(formula.response, self.family), bool(formula.groups), settings
+        )
+        wanted = columns_read([formula.response, *formula.nodes()])
         wanted += [sample_weight] if isinstance(sample_weight, str) else []
         select(parts.meta, wanted)
         if hasattr(table, "columns"):
             needed = table[[name for name in table.columns if str(name) in wanted]]
             parts = self._partitions(needed, sample_weight)
-        parts = parts.map(functools.partial(_table_and_weights, partition=True))
-        if (surveyed := survey(design, parts, named)) is None:
-            raise PriorlyError(NO_ROWS)
-        family, classes = choose_family(node, surveyed, self.family, surveyed.is_ordered(node))
-        design.learn(surveyed)
-        family, structure = with_classes(family, design.structure, classes)
+        reader, parts = read_partitions(formula, self.family, parts)
+        found = fit_streamed(*reader.model(), parts, settings)
+        return self._accept_streamed(found, **_reader_state(reader, found.n_missing), table_=None)
 
-        def arrays(frame: Any, weights: Vector | None) -> tuple[Data | None, int]:
-            variables, kept, missing = design.observe(frame, weights, learning=False)
-            if not kept.any():
-                return None, missing
-            response = read_response(node, variables, family, classes)
-            weights = None if weights is None else weights[kept]
-            return Data(design.rows(variables), *response, weights), missing
+    @property
+    def _classes(self) -> list[Any]:
+        return self.classes_.tolist() if hasattr(self, "classes_") else []
 
-        found = fit_streamed(structure, family, parts.map(arrays), settings)
-        state = {"design_": design, "n_missing_": found.n_missing, "table_": None}
-        return self._accept_streamed(found, **state, **_labels(classes))
+    @property
+    def _reader(self) -> TableReader:
+        return TableReader(self.design_, self._fit.family, self._classes or None)
 
     def _merged(self, other: Self) -> dict[str, Any]:
         own, theirs = self.design_, other.design_
@@ -149,6 +153,7 @@ class Regression(Understanding):
                 raise PriorlyError(f"each fit learned {name} from its own shard: fit both as one")
         return super()._merged(other)
 
+    @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
         """Learn from more rows, without the old ones. Priors, levels and bases stay as first fitted.
 
@@ -158,70 +163,151 @@ class Regression(Understanding):
         if not self.__sklearn_is_fitted__():
             return self.fit(table, sample_weight)
         check_updatable(self._fit)
-        data, missing = self._further_data(*_table_and_weights(table, sample_weight))
-        return self._accept_update(data, n_missing_=self.n_missing_ + missing, table_=None)
-
-    def _further_data(self, frame: Any, weights: Vector | None) -> tuple[Data, int]:
-        variables, kept, missing = self.design_.observe(frame, weights)
-        rows, weights = (
-            self.design_.new_rows(frame[kept]),
-            None if weights is None else weights[kept],
-        )
-        node, classes = self.design_.terms.response, getattr(self, "classes_", None)
-        return Data(
-            rows, *read_response(node, variables, self._fit.family, classes), weights
-        ), missing
+        observed = self._reader.observe(*table_and_weights(table, sample_weight))
+        data, missing = self._reader.data(observed), self.n_missing_ + observed.n_missing
+        return self._accept_update(data, n_missing_=missing, table_=None)
 
     def _new_rows(self, table: Any) -> tuple[Rows, Vector | None]:
         """The predictors, and for a binomial model the trials if the table gives them."""
         self._require_fit()
-        frame, node = as_frame(table), self.design_.terms.response
+        frame, node = as_frame(table), self.design_.response
         return self.design_.new_rows(frame), read_trials(node, frame)
 
+    @in_memory
     def predictive(self, table: Any) -> Predictive:
         """The distribution of the response in each row, with every unknown integrated out.
 
         A group that the fit has not seen gets an effect from the groups' distribution. Classes are
         numbered from 0, in the order of `classes_`.
         """
-        return self._predictor.predictive(*self._new_rows(table))
+        return self._predictions.predictive(*self._new_rows(table))
 
+    @by_partition
     def predict(self, table: Any) -> Array:
         """The predictive mean of each row; for a response with classes, the likeliest."""
         if hasattr(self, "classes_"):
             return self.classes_[self.predict_proba(table).argmax(axis=1)]
-        return self._predictor.mean(*self._new_rows(table))
+        return self._predictions.mean(*self._new_rows(table))
 
+    @by_partition
     def predict_proba(self, table: Any) -> Matrix:
         """The probability of each class, or of a miss and of a hit, in columns."""
-        if self.family_ != "binomial" and not hasattr(self, "classes_"):
+        if not self._fit.family.takes_trials and not hasattr(self, "classes_"):
             raise PriorlyError(f"the {self.family_} family has no classes; use predictive")
-        return self._chances(self.design_.new_rows(as_frame(table)))
+        return self._probabilities(self.design_.new_rows(as_frame(table)))
 
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        plain = replace(self.fitted_.structure, outcomes=[""], classes=[])
-        require(
-            astuple(self.design_.structure) == astuple(plain),
-            "its formula and its fit disagree",
+    def _kept(self, table: Any, responses: bool) -> KeptTable:
+        self._require_fit()
+        if table is None:
+            if kept := getattr(self, "table_", None):
+                return kept
+            raise PriorlyError(
+                "this needs a table, since a model keeps no rows once it is saved, copied or "
+                "updated, or if they were streamed"
+            )
+        frame, design = as_frame(table), self.design_
+        nodes = [design.response, *design.nodes] if responses else design.nodes
+        return KeptTable.of(frame, observe(frame, None, nodes, design.constants).kept, None)
+
+    def attach_table(self, frame: Any) -> None:
+        self.table_ = self._kept(frame, responses=True)
+
+    def _effects(self, table: Any, of: Any) -> Effects:
+        self._fit.require_posterior("an effect's interval")
+        kept = self._kept(table, responses=False)
+        return effects_on(
+            self.design_, self._fit, kept, class_index(self._fit.family, self._classes, of)
         )
 
-    def _facts(self) -> dict[str, Any]:
-        return super()._facts() | {"missing": self.n_missing_}
+    def effects(
+        self, columns: str | list[str] | None = None, table: Any = None, of: Any = None
+    ) -> pd.DataFrame:
+        """The average change in the mean response per unit of a number, or from a factor's first level.
 
-    def _inputs(self, learning: bool) -> Inputs:
-        terms, levels = self.design_.terms, self.design_.column_levels()
-        response = terms.response.columns()
+        For a binary or binomial response that is a change in probability. With several classes it is
+        in the probability `of` one: by default the last, or for an ordinal response the mean level.
+        """
+        effects = self._effects(table, of)
+        if columns is None:
+            columns = [name for name in effects.columns if effects.has_effect(name)]
+        return effects.effects([columns] if isinstance(columns, str) else columns)
+
+    def contrasts(self, column: str, table: Any = None, of: Any = None) -> pd.DataFrame:
+        """The average difference in the mean response between each pair of a factor's levels."""
+        return self._effects(table, of).contrasts(column)
+
+    def curve(
+        self, column: str, at: Any = None, table: Any = None, points: int = 25, of: Any = None
+    ) -> pd.DataFrame:
+        """The average response were every row to have each value `at`, by default over the range."""
+        at = None if at is None else np.atleast_1d(np.array(at, object)).tolist()
+        return self._effects(table, of).curve(column, at, check_count(points, "points", 2, 10_000))
+
+    def plot_curve(
+        self, column: str, at: Any = None, table: Any = None, of: Any = None
+    ) -> "Figure":
+        """`curve`, with its 90% interval."""
+        from priorly.report.plots import plot_curve
+
+        return plot_curve(
+            self.curve(column, at, table, of=of),
+            mean_name(self.design_, self._fit.family, self._classes, of),
+        )
+
+    def _observed(self, table: Any) -> Data:
+        frame = self._kept(table, responses=True).repeated()
+        return self._reader.data(self._reader.observe(frame, None))
+
+    def posterior_check(self, table: Any = None, random_state: Any = None) -> PredictiveCheck:
+        """The responses beside data sets simulated from the fit."""
+        data = self._observed(table)
+        return predictive_check(
+            "posterior", self._fit, data, self.design_.response.text, random_state
+        )
+
+    def prior_check(self, table: Any = None, random_state: Any = None) -> PredictiveCheck:
+        """The responses beside data sets simulated from the priors alone."""
+        data = self._observed(table)
+        return predictive_check("prior", self._fit, data, self.design_.response.text, random_state)
+
+    def calibration(self, table: Any = None) -> Calibration:
+        """How often intervals hold the response, or how well probabilities match the rates seen.
+
+        The rows of the fit flatter a model; other rows are the fairer test.
+        """
+        return check_calibration(self._fit, self._observed(table))
+
+    def report_sections(self) -> list[Section]:
+        estimates, *priors = super().report_sections()
+        if not self.table_:
+            text = "These need rows, and a model keeps none once it is saved or updated."
+            return [estimates, Section("Effects and checks", text), *priors]
+        effects = effect_sections(self.design_, self._fit, self.table_, self._classes)
+        checks = check_sections(self._fit, self._observed(None), self.design_.response.text)
+        return [*effects, estimates, *checks, *priors]
+
+    def check_state(self) -> None:
+        super().check_state()
+        check_design(self.design_)
+        expected, found = self._reader.model()[0], self.fitted_.structure
+        require(astuple(expected) == astuple(found), "its formula and its fit disagree")
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"missing": self.n_missing_}
+
+    def input_columns(self, learning: bool) -> InputColumns:
+        design, levels = self.design_, self.design_.column_levels()
+        response = design.response.columns()
         if not learning:
-            return Inputs(terms.predictor_columns(), trial_columns(terms.response), levels)
-        if hasattr(self, "classes_") and labelled(terms.response).kind == "column":
-            levels[labelled(terms.response).text] = self.classes_.tolist()
-        return Inputs([*response, *terms.predictor_columns()], (), levels)
+            return InputColumns(design.predictor_columns, trial_columns(design.response), levels)
+        if hasattr(self, "classes_") and labelled(design.response).kind == "column":
+            levels[labelled(design.response).text] = self.classes_.tolist()
+        return InputColumns([*response, *design.predictor_columns], (), levels)
 
-    def _faults(self, frame: Any) -> Array:
-        faults = self.design_.faults(frame)
+    def row_problems(self, frame: Any) -> Array:
+        faults = self.design_.row_problems(frame)
         if self._has_trials(frame):
-            for name in trial_columns(self.design_.terms.response):
+            for name in trial_columns(self.design_.response):
                 counts = pd.to_numeric(frame[name], errors="coerce").to_numpy(
                     float, na_value=np.nan
                 )
@@ -229,48 +315,35 @@ class Regression(Understanding):
         return faults
 
     def _has_trials(self, frame: Any) -> bool:
-        names = trial_columns(self.design_.terms.response)
+        names = trial_columns(self.design_.response)
         return bool(names) and all(n in frame and frame[n].notna().any() for n in names)
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
-        if self.family_ == "binomial" and not self._has_trials(frame):
-            hit = self.design_.terms.response.parts[0].text
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
+        if self._fit.family.takes_trials and not self._has_trials(frame):
+            hit = self.design_.response.parts[0].text
             return {f"p({hit})": self.predict_proba(frame)[:, 1]}
-        return super()._predictions(frame, mass)
+        return super().prediction_columns(frame, mass)
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         self.partial_fit(frame, weights)
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         family = self._fit.family
         model = f"{family.name} family"
         model += " (chosen from the response)" if self.family == "auto" else ""
-        if family.name == "bernoulli":
-            model += f", log odds of {self.design_.terms.response.text} = {self.classes_[1]}"
-        elif family.name == "categorical":
-            model += f", log odds against {self.classes_[0]}"
-        elif family.link != "identity":
-            model += f", {family.link} link"
+        if link := family.describe_link(self.design_.response.text, self._classes):
+            model += f", {link}"
         counts = [f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"]
         if self.n_missing_:
             counts[0] += f" ({self.n_missing_:,} more left out for missing values)"
-        counts += [f"{len(x):,} levels of {name}" for name, x in self.design_.group_levels.items()]
+        levels = {own.term.name: len(own.term.levels) for own in self.design_.terms}
+        counts += [f"{count:,} levels of {name}" for name, count in levels.items()]
         return [" ".join(self.design_.formula.split()), f"{model}; {', '.join(counts)}"]
 
 
-def _table_and_weights(
-    table: Any, sample_weight: Any, partition: bool = False
-) -> tuple[Any, Vector | None]:
-    frame = as_frame(table)
-    if len(frame) == 0:
-        raise PriorlyError("the table has no rows")
-    if isinstance(sample_weight, str):
-        sample_weight = select(frame, [sample_weight])[sample_weight]
-    return frame, check_weights(sample_weight, len(frame), partition)
-
-
-def _labels(labels: list[Any] | None) -> dict[str, Array]:
-    if labels is None:
-        return {}
-    mixed = len({type(label) for label in labels}) > 1 or isinstance(labels[0], str)
-    return {"classes_": np.array(labels, object if mixed else None)}
+def _reader_state(reader: TableReader, n_missing: int) -> dict[str, Any]:
+    state = {"design_": reader.design, "n_missing_": n_missing}
+    if (labels := reader.classes) is not None:
+        mixed = len({type(label) for label in labels}) > 1 or isinstance(labels[0], str)
+        state["classes_"] = np.array(labels, object if mixed else None)
+    return state

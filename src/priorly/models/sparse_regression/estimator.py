@@ -2,30 +2,58 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
+from priorly.decisions.beliefs import ResponseMoments, from_laws
 from priorly.distributions.base import REAL
+from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, listing, unknown
-from priorly.io.tables.columns import as_frame, as_labels, select
+from priorly.inference.approximate.importance import leave_out
+from priorly.inference.results import Draws, Evidence, Loo
+from priorly.io.saving.schema import OPTIONAL, Record, SavedState, require
+from priorly.io.tables.columns import Labels, as_frame
 from priorly.io.tables.positions import positions
 from priorly.models.base import check_count, check_weights, digest_rows
-from priorly.models.regression.formula.design import Design
+from priorly.models.lazy import in_memory
+from priorly.models.regression.formula.reading import read_first_table
+from priorly.models.regression.formula.records import check_design, design_records
+from priorly.models.sklearn_base import ArrayEstimator
 from priorly.models.sparse_regression import fitting, statistics
 from priorly.models.sparse_regression.effects import Answer, credible_sets
 from priorly.models.sparse_regression.fitting import PRIORS, Settings
 from priorly.models.sparse_regression.posterior import Posterior
 from priorly.models.sparse_regression.problem import Columns, Problem, RowProblem
-from priorly.models.sparse_regression.verbs import KINDS, SparseVerbs
-from priorly.numerics.arrays import Array, Vector
+from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
-from priorly.numerics.threads import single_threaded_blas
+from priorly.numerics.threads import map_threads, single_threaded_blas, slices
+from priorly.protocols import InputColumns
+from priorly.report import export
+from priorly.report.tables import format_summary, printable, summarise_draws, summary_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from priorly.report.page import Section
+
+KINDS = (np.float64, np.float32, np.int8, np.uint8)
+"""The types that are read as they are."""
+_SHOWN = 0.05
+_MOST_NAMED = 8
+
+
+def _is_binary(model: Any) -> bool:
+    return hasattr(model, "classes_") or model.family == "bernoulli"
+
 
 _FAMILIES = ("auto", "gaussian", "bernoulli")
 
 
-class SparseRegression(SparseVerbs):
+class SparseRegression(RegressorMixin, ArrayEstimator):
     """Regression in which few of the columns matter, and the data say how few.
 
     Args:
@@ -44,6 +72,15 @@ class SparseRegression(SparseVerbs):
         credible_sets_: For each effect that can be located, a list of the columns that may hold it.
         columns_: The columns' names.
     """
+
+    fitted_: Posterior
+    inclusion_probabilities_: Vector
+    credible_sets_: list[list[int]]
+    columns_: list[str]
+    kept_: Array
+    bound_: float | None
+    rows_: tuple[Array, Vector, Vector | None] | None
+    n_rows_: int
 
     def __init__(
         self,
@@ -75,6 +112,7 @@ class SparseRegression(SparseVerbs):
         steps = None if self.max_iter is None else check_count(self.max_iter, "max_iter")
         return Settings(self.prior, check_count(self.max_effects, "max_effects"), steps)
 
+    @in_memory
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to arrays, or with a formula to a table. X is read where it lies, and not copied."""
         if self.formula is not None:
@@ -88,34 +126,27 @@ class SparseRegression(SparseVerbs):
 
     def _fit_table(self, frame: Any, weights: Any) -> Self:
         assert self.formula is not None
-        if len(frame) == 0:
-            raise PriorlyError("the table has no rows")
-        own = weights if isinstance(weights, str) else None
-        weights = check_weights(weights if own is None else select(frame, [own])[own], len(frame))
-        design = Design(self.formula, [str(name) for name in frame.columns if str(name) != own])
-        terms = design.terms
-        if terms.groups or terms.offsets or () not in terms.fixed or len(terms.fixed) < 2:
+        reader, observed = read_first_table(self.formula, "auto", frame, weights)
+        design, (predictor,) = reader.design, reader.design.predictors
+        names, has_intercept = (
+            list(predictor.coefficients.columns),
+            predictor.coefficients.has_intercept,
+        )
+        if predictor.terms or predictor.offsets or not (has_intercept and names):
             raise PriorlyError(
                 "a sparse regression's formula has an intercept and predictors, "
                 "and no group term or offset"
             )
-        variables, used, missing = design.observe(frame, weights)
-        values = variables.value(terms.response)
-        if not isinstance(values, np.ndarray):
-            labels = as_labels(values)
-            values = np.array(labels.levels, object)[labels.codes]
-        if values.ndim > 1 or not terms.response.columns():
-            raise PriorlyError(f"the response {terms.response.text} must be one column")
-        design.learn(variables)
-        names = list(design.structure.columns)
+        values = observed.variables.value(design.response)
+        if isinstance(values, Labels):
+            values = np.array(values.levels, object)[values.codes]
         # A factor's name stands for all of its columns.
         wanted: Any = [self.keep] if isinstance(self.keep, str) else self.keep or []
         own_columns: list[Any] = [[n for n in names if n.startswith(f"{k}[")] for k in wanted]
         wanted = [n for k, found in zip(wanted, own_columns, strict=True) for n in found or [k]]
-        state = {"design_": design, "n_missing_": missing, "n_features_in_": len(names)}
-        weights = None if weights is None else weights[used]
-        matrix = design.rows(variables).columns
-        return self._fit_rows(matrix, values, weights, positions(wanted, names), names, state)
+        state = {"design_": design, "n_missing_": observed.n_missing, "n_features_in_": len(names)}
+        matrix, kept = reader.data(observed).rows.columns, positions(wanted, names)
+        return self._fit_rows(matrix, values, observed.weights, kept, names, state)
 
     def _read_response(self, y: Array, counted: Array) -> tuple[Vector, Array | None]:
         textual = y.dtype.kind in "US" or (y.dtype == object and any(type(v) is str for v in y))
@@ -216,3 +247,215 @@ class SparseRegression(SparseVerbs):
             n_iter_=answer.iterations,
             **state,
         )
+
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                fitted_="",
+                columns_="d",
+                inclusion_probabilities_="d",
+                credible_sets_="",
+                kept_="k < d",
+                bound_="",
+                n_iter_="",
+                n_rows_="",
+                classes_=OPTIONAL,
+                data_digest_=OPTIONAL,
+                design_=OPTIONAL,
+                n_missing_=OPTIONAL,
+            ),
+            [
+                *design_records(),
+                Record(
+                    "Posterior",
+                    Posterior,
+                    dict(
+                        means="d",
+                        sds="d",
+                        draws="s d",
+                        centres="d",
+                        spreads="d",
+                        levels="s",
+                        sigmas="s",
+                    ),
+                ),
+            ],
+            transient=["rows_"],
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.formula is None
+        return tags
+
+    @property
+    def _fit(self) -> Posterior:
+        self._require_fit()
+        return self.fitted_
+
+    @property
+    def coef_(self) -> Vector:
+        return self._fit.means
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._fit.intercepts().mean())
+
+    def _others(self) -> dict[str, Vector]:
+        sigmas = self._fit.sigmas
+        return {"Intercept": self._fit.intercepts()} | ({} if sigmas is None else {"sigma": sigmas})
+
+    @property
+    def posterior_(self) -> Draws:
+        """Draws by name."""
+        return Draws(self._others() | dict(zip(self.columns_, self._fit.by_column(), strict=True)))
+
+    def summary(self) -> pd.DataFrame:
+        """One row for each parameter, with the probability of `inclusion` in a last column."""
+        others = summarise_draws(Draws(named := self._others()), named).assign(inclusion=1.0)
+        table = summary_table(self.columns_, self._fit.figures())
+        table["inclusion"] = self.inclusion_probabilities_
+        return pd.concat([others.iloc[:1], table, others.iloc[1:]])
+
+    def _matrix(self, X: Any) -> Array:
+        if hasattr(self, "design_"):
+            return self.design_.new_rows(as_frame(X)).columns
+        return self._validate(X, dtype=KINDS)
+
+    @in_memory
+    def predictive(self, X: Any) -> Predictive:
+        """The distribution of the response in each row; if binary, 1 is the second of `classes_`."""
+        return self._fit.predictive(self._matrix(X))
+
+    @in_memory
+    def predict(self, X: Any) -> Array:
+        """The predictive mean of each row; for a binary response, the likelier class."""
+        if self._fit.sigmas is None:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self._fit.mean(self._matrix(X))
+
+    @available_if(_is_binary)
+    @in_memory
+    def predict_proba(self, X: Any) -> Matrix:
+        """The predictive probability of each of the two classes."""
+        chance = self.predictive(X).mean()
+        return np.column_stack([1 - chance, chance])
+
+    @in_memory
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or for a binary response the accuracy."""
+        if self._fit.sigmas is None:
+            return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+        return super().score(X, y, sample_weight)
+
+    def evidence(self) -> Evidence:
+        """A bound on the log probability of the responses, with the variances at their best."""
+        self._require_fit()
+        if self.bound_ is None:
+            raise PriorlyError(
+                "a sparse fit has an evidence only for rows with a continuous response, "
+                "and not under the horseshoe; compare fits with loo"
+            )
+        method = f"{self.diagnostics_.method}, maximised over the variances"
+        return Evidence(self.bound_, 0.0, method, is_bound=True)
+
+    def loo(self) -> Loo:
+        """The leave-one-out log score, by importance sampling, with each row's Pareto k."""
+        fit = self._fit
+        if self.rows_ is None:
+            raise PriorlyError("loo needs the rows, which a loaded fit or one to statistics lacks")
+        matrix, response, weights = self.rows_
+
+        def block(rows: slice) -> Matrix:
+            return np.array(leave_out(fit.laws(matrix[rows]).log_prob(response[rows, None])))
+
+        scores, pareto_k = np.hstack(list(map_threads(block, slices(response.size, 256))))
+        return Loo(scores, pareto_k, "Pareto-smoothed importance sampling", weights)
+
+    def to_arviz(self) -> Any:
+        """The draws, as ArviZ holds them."""
+        return export.to_arviz(self.posterior_)
+
+    def plot(self) -> "Figure":
+        """Each column's inclusion probability, coloured by credible set, and the likeliest effects."""
+        from priorly.report.inclusion import plot_inclusion
+
+        table = summary_table(self.columns_, self._fit.figures() * self._fit.spreads[:, None])
+        table["inclusion"] = self.inclusion_probabilities_
+        return plot_inclusion(table, self.credible_sets_)
+
+    def _named_sets(self) -> list[str]:
+        lines = []
+        for members in self.credible_sets_:
+            chances = self.inclusion_probabilities_
+            named = [f"{self.columns_[at]} ({chances[at]:.2f})" for at in members[:_MOST_NAMED]]
+            more = f" and {len(members) - _MOST_NAMED} more" * (len(members) > _MOST_NAMED)
+            lines.append(", ".join(named) + more)
+        return lines
+
+    def describe(self, most: int = 60) -> str:
+        """As it prints: the columns that may matter, the credible sets, and the verdict."""
+        summary = self.summary()
+        shown = summary[summary["inclusion"] >= _SHOWN]
+        header, *lines = format_summary(shown, len(shown)).split("\n")
+        lines = [f"{x}  {p:9.2f}" for x, p in zip(lines, shown["inclusion"], strict=True)]
+        if hidden := len(summary) - len(shown):
+            lines.append(f"... and {hidden:,} columns with inclusion under {_SHOWN}")
+        sets = [f"  {at}. {printable(line)}" for at, line in enumerate(self._named_sets(), 1)]
+        title = f"{self.mass:.0%} credible sets" + ("" if sets else ": none")
+        table = [f"{header}  inclusion", *lines, "", title, *sets]
+        return "\n".join([*map(printable, self.heading()), "", *table, "", str(self.diagnostics_)])
+
+    def report_sections(self) -> list["Section"]:
+        from priorly.report.page import Section
+
+        estimates, *rest = super().report_sections()
+        ordered = self.summary().sort_values("inclusion", ascending=False, kind="stable")
+        sets = pd.DataFrame({"columns (inclusion)": self._named_sets()}).rename(lambda at: at + 1)
+        text = f"Each holds an effect with probability {self.mass:.0%}."
+        found = [Section("Credible sets", text, sets)] * bool(len(sets))
+        return [*found, estimates._replace(table=ordered), *rest]
+
+    def heading(self) -> list[str]:
+        model = "gaussian" if self._fit.sigmas is not None else f"log odds of {self.classes_[1]}"
+        missing = getattr(self, "n_missing_", 0)
+        left_out = f" ({missing:,} more left out for missing values)" * bool(missing)
+        counts = f"{self.n_rows_:,} rows{left_out}, {len(self.columns_):,} columns"
+        return [self.formula or self._call(), f"{self.prior} prior, {model}; {counts}"]
+
+    def facts(self) -> dict[str, Any]:
+        sets = [[self.columns_[at] for at in members] for members in self.credible_sets_]
+        missing = getattr(self, "n_missing_", 0)
+        return super().facts() | {"missing": missing, "credible_sets": sets}
+
+    def response_moments(self, candidates: Any) -> ResponseMoments:
+        fit, matrix = self._fit, self._matrix(candidates)
+        return from_laws(len(matrix), lambda rows: fit.laws(matrix[rows]))
+
+    def check_state(self) -> None:
+        require(self.fitted_.means.size == self.n_features_in_, "its columns disagree")
+        if hasattr(self.fitted_.draws, "check_format"):
+            self.fitted_.draws.check_format()
+        if hasattr(self, "design_"):
+            check_design(self.design_)
+            columns = self.design_.predictors[0].coefficients.columns
+            require(len(columns) == self.n_features_in_, "its formula and its fit disagree")
+
+    def input_columns(self, learning: bool) -> InputColumns | None:
+        if not hasattr(self, "design_"):
+            return super().input_columns(learning)
+        return InputColumns(self.design_.predictor_columns, (), self.design_.column_levels())
+
+    def row_problems(self, frame: Any) -> Array:
+        return (
+            self.design_.row_problems(frame)
+            if hasattr(self, "design_")
+            else super().row_problems(frame)
+        )
+
+    def as_input(self, frame: Any) -> Any:
+        return frame if hasattr(self, "design_") else super().as_input(frame)
+
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
+        raise PriorlyError("a sparse regression cannot be updated: fit it again to all the rows")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from priorly import distributions as dist
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError
 from priorly.inference.results import Draws, Evidence
-from priorly.io.saving.schema import require
+from priorly.io.saving.schema import Record, SavedState, require
 from priorly.models.base import Estimator, check_count, digest_rows
+from priorly.models.lazy import in_memory
 from priorly.models.state_space.calendar import MOST_STEPS, Calendar
 from priorly.models.state_space.components import Parts
 from priorly.models.state_space.kalman import System
@@ -43,8 +44,6 @@ class StateSpaceModel(Estimator):
     """
 
     system = staticmethod(System.checked)
-    _parts: ClassVar = {"Parts": Parts, "Calendar": Calendar}
-    _shapes: ClassVar = {"y_": "n", "X_": "n k", "centres_": "c", "units_": "c"}
     parts_: Parts
     calendar_: Calendar
     y_: Vector
@@ -73,6 +72,34 @@ class StateSpaceModel(Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                parts_="",
+                calendar_="",
+                points_="",
+                posterior_="",
+                evidence_="",
+                y_="n",
+                X_="n k",
+                centres_="c",
+                units_="c",
+                seed_="",
+                n_rows_="",
+                data_digest_="",
+            ),
+            [
+                Record(
+                    "Parts",
+                    Parts,
+                    dict(level="", trend="", seasons="", order="", regressors="", step=""),
+                ),
+                Record("Calendar", Calendar, dict(unit="", first="", stride="", day="", zone="")),
+            ],
+        )
+
+    @in_memory
     def fit(self, y: Any, X: Any = None) -> Self:
         series = _series(y)
         calendar, names = Calendar.of(series.index), _regressors(X, len(series)).columns
@@ -106,6 +133,7 @@ class StateSpaceModel(Estimator):
             raise PriorlyError(f"seasons must be 'auto' or lengths from 2 up, not {self.seasons!r}")
         return trends, [np.unique(given).astype(float).tolist()]
 
+    @in_memory
     def partial_fit(self, y: Any, X: Any = None) -> Self:
         """Take later steps. The parts and priors stay, and the variances are learned from all steps.
 
@@ -164,6 +192,7 @@ class StateSpaceModel(Estimator):
             seed_=int(rng.integers(2**63)),
         )
 
+    @in_memory
     def predictive(self, steps: int = 1, X: Any = None) -> Any:
         """The distribution of each of the next steps. `X` has the regressors for them."""
         self._require_fit()
@@ -220,7 +249,7 @@ class StateSpaceModel(Estimator):
     def to_arviz(self) -> Any:
         from priorly.report.export import to_arviz
 
-        return to_arviz(self._draws())
+        return to_arviz(self.named_draws())
 
     def plot(self, steps: int | None = None, X: Any = None) -> "Figure":
         """A fan chart. With regressors it goes past the data only if `X` is given."""
@@ -234,18 +263,18 @@ class StateSpaceModel(Estimator):
         future = self.calendar_.times(n, n + steps), self.predictive(steps, X)
         return plot_fan(signal.iloc[shown], self.y_[shown], *future)
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         found = self.forecast(len(frame), frame if self.parts_.regressors else None, mass)
         return {name: found[name].to_numpy() for name in ("mean", "low", "high")}
 
-    def _check_loaded(self) -> None:
+    def check_state(self) -> None:
         parts = self.parts_
         require(
             0 <= parts.order <= 12 and self.points_.shape[1:] == parts.start.shape, "bad points"
         )
         require(len(parts.regressors) == self.X_.shape[1] == self.units_.size - 1, "bad regressors")
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         gaps = self.y_.size - self.n_rows_
         names = ", ".join([*self.parts_.scales, *self.parts_.regressors])
         return [self._call(), f"{self.y_.size:,} steps, {gaps:,} missing; {names}"]

@@ -1,20 +1,19 @@
 """`NaiveBayes`."""
 
 import functools
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from priorly.distributions.families import Statistics
 from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Categorical, Dirichlet
 from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Evidence
-from priorly.io.saving.schema import Part
-from priorly.models.base import Inputs
-from priorly.models.lazy import blank_answer
+from priorly.io.saving.records import STATISTICS
+from priorly.io.saving.schema import Record, SavedState
+from priorly.models.lazy import by_partition, empty_answer, in_memory, streams
 from priorly.models.merging import Mergeable
 from priorly.models.text.calibration import HeldOut, calibrate, scale
 from priorly.models.text.features import Spread, Tally
@@ -31,6 +30,7 @@ from priorly.models.text.words import is_matrix
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import single_threaded_blas
+from priorly.protocols import InputColumns
 from priorly.report.tables import describe, summary_table
 
 _KINDS = ("auto", "text", "counts", "table")
@@ -45,12 +45,6 @@ class NaiveBayes(Mergeable):
         calibrate: Temper the probabilities so that they hold on rows left out of the fit.
     """
 
-    _parts: ClassVar = {
-        "Tally": Part(Tally, shapes={"counts": "k v", "labels": "v"}),
-        "Spread": Spread,
-        "Statistics": Statistics,
-        "HeldOut": Part(HeldOut, shapes={"scores": "n k", "classes": "n < k"}),
-    }
     kind_: str
     classes_: Array
     class_counts_: Vector
@@ -63,9 +57,35 @@ class NaiveBayes(Mergeable):
         self.kind = kind
         self.calibrate = calibrate
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                features_="",
+                classes_="",
+                class_counts_="",
+                kind_="",
+                held_out_="",
+                calibration_="",
+                n_rows_="",
+            ),
+            [
+                Record(
+                    "Tally", Tally, dict(name="", kind="", labels="v", counts="k v", smoothing="")
+                ),
+                Record("Spread", Spread, dict(name="", data="")),
+                Record(
+                    "HeldOut", HeldOut, dict(scores="n k", tokens="", classes="n < k", weights="")
+                ),
+                STATISTICS,
+            ],
+        )
+
+    @streams
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._learn(X, y, sample_weight, fresh=True)
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Exact but for the calibration. New words and classes are welcome: `classes` is not needed."""
         return self._learn(X, y, sample_weight, fresh=not self.__sklearn_is_fitted__())
@@ -93,7 +113,7 @@ class NaiveBayes(Mergeable):
         return self._accept(state["diagnostics_"], **state, kind_=kind, n_rows_=size)
 
     @single_threaded_blas()
-    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit_partitions(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         parts = self._partitions(X, y, sample_weight)
         kind = self._kind_of(parts.meta)
         shard, held_out, size = count_partitions(parts, kind, self.calibrate)
@@ -112,8 +132,8 @@ class NaiveBayes(Mergeable):
             raise PriorlyError("to merge calibrated fits, one of them must have seen every class")
         return _state(shard, functools.reduce(HeldOut.then, kept) if kept else None)
 
-    def _blank(self, verb: str) -> Any:
-        return blank_answer(verb, self.classes_)
+    def empty_result(self, verb: str) -> Any:
+        return empty_answer(verb, self.classes_)
 
     def _kind_of(self, X: Any) -> str:
         if self.kind not in _KINDS:
@@ -135,18 +155,22 @@ class NaiveBayes(Mergeable):
         start = np.log(self.class_counts_ + 1) + self.calibration_[2:]
         return scores * factor[:, None] + start, factor
 
+    @by_partition
     def predict_proba(self, X: Any) -> Matrix:
         """A column for each of `classes_`. Gaps, and unseen words or categories, count for nothing."""
         return special.softmax(self._logits(self._read(X))[0], axis=1)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @in_memory
     def predictive(self, X: Any) -> Categorical:
         """Over the positions in `classes_`."""
         return Categorical(self.predict_proba(X))
 
+    @in_memory
     def score(self, X: Any, y: Any) -> float:
         """The accuracy."""
         return float(np.mean(self.predict(X) == np.asarray(y)))
@@ -219,19 +243,19 @@ class NaiveBayes(Mergeable):
 
         return plot_rankings(self.marks(), "What sets each class apart (nats)")
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         return [
             self._call(),
             f"{self.n_rows_:,} rows of {self.kind_}, {len(self.classes_)} classes",
         ]
 
-    def _inputs(self, learning: bool) -> Inputs | None:
+    def input_columns(self, learning: bool) -> InputColumns | None:
         if learning or self.kind_ != "table":
             return None
         levels = {f.name: f.labels for f in self.features_ if getattr(f, "kind", "") == "category"}
-        return Inputs([feature.name for feature in self.features_], levels=levels)
+        return InputColumns([feature.name for feature in self.features_], levels=levels)
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         raise PriorlyError("a NaiveBayes learns more with: priorly classify update")
 
     def __sklearn_tags__(self) -> Any:

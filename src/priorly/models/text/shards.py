@@ -20,7 +20,7 @@ from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
 from priorly.numerics.arrays import Integers, Matrix, Vector
 
 
-@statistic
+@statistic("Shard", dict(classes="", totals="", features=""))
 @dataclass(frozen=True, eq=False)
 class Shard:
     """`classes` are sorted, and each feature has its statistics in their order."""

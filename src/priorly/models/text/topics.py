@@ -1,7 +1,7 @@
 """`TopicModel`."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,10 @@ from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
 from priorly.inference.approximate.missing_information import widened
 from priorly.inference.optimise.ascent import judge_ascent
+from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.partitions import sampled_rows
 from priorly.models.base import Estimator, check_count
-from priorly.models.lazy import blank_answer
+from priorly.models.lazy import by_partition, empty_answer, in_memory, streams
 from priorly.models.text.collapsed import Corpus, fold_in, refine
 from priorly.models.text.words import as_counts, as_texts, count_words, grown, is_matrix, onto
 from priorly.numerics.arrays import Matrix, Vector
@@ -40,8 +41,6 @@ class TopicModel(Estimator):
         max_iter: The most sweeps over the documents.
     """
 
-    _shapes: ClassVar = {"counts_": "v k", "alpha_": "k", "widening_": "k", "vocabulary_": "v"}
-    _unsaved = ("typical_",)
     counts_: Matrix
     alpha_: Vector
     widening_: Vector
@@ -66,9 +65,27 @@ class TopicModel(Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @classmethod
+    def saved_state(cls) -> SavedState:
+        return super().saved_state() + SavedState(
+            dict(
+                counts_="v k",
+                alpha_="k",
+                beta_="",
+                widening_="k",
+                vocabulary_="v",
+                left_out_="",
+                n_components_="",
+                n_rows_="",
+            ),
+            transient=["typical_"],
+        )
+
+    @streams
     def fit(self, X: Any, y: Any = None) -> Self:
         return self._learn(X, fresh=True)
 
+    @in_memory
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Approximate: the first batch fixes the priors and the number of topics. Words may be new."""
         return self._learn(X, fresh=not self.__sklearn_is_fitted__())
@@ -132,7 +149,7 @@ class TopicModel(Estimator):
         return corpus, corpus.climb(rng, check_count(self.max_iter, "max_iter"), fresh, sizing)
 
     @single_threaded_blas()
-    def _fit_partitions(self, X: Any, y: Any = None) -> Self:
+    def fit_partitions(self, X: Any, y: Any = None) -> Self:
         """A sample gives the priors, the number of topics and a start; every document refines them."""
         parts, stand_in = self._partitions(X).map(_read), self._unfitted()
         seed = int(parts.generator(self.random_state).integers(2**63))
@@ -186,8 +203,8 @@ class TopicModel(Estimator):
             n_rows_=documents,
         )
 
-    def _blank(self, verb: str) -> Any:
-        return blank_answer(verb, range(self.n_components_), "topic")
+    def empty_result(self, verb: str) -> Any:
+        return empty_answer(verb, range(self.n_components_), "topic")
 
     def _stop_list(self, words: list[str], spread: Any, documents: int) -> list[str]:
         """`spread` counts the documents that have each word."""
@@ -230,6 +247,7 @@ class TopicModel(Estimator):
         shares = fold_in(counts, self.counts_, self.alpha_, self.beta_) + self.alpha_
         return shares / shares.sum(axis=1, keepdims=True)
 
+    @by_partition
     def transform(self, X: Any) -> Matrix:
         """Each document's shares of the topics. One with no known word gets the prior's."""
         return self._shares(self._counts(X))
@@ -289,8 +307,8 @@ class TopicModel(Estimator):
         lists = {f"Topic {k}": words for k, words in enumerate(self._rankings(10))}
         return plot_rankings(lists, "The probability of each topic's top words")
 
-    def _sections(self) -> list[Section]:
-        sections = super()._sections()
+    def report_sections(self) -> list[Section]:
+        sections = super().report_sections()
         for k, words in enumerate(self.top_words(15)):
             table = None
             if self.typical_:
@@ -299,7 +317,7 @@ class TopicModel(Estimator):
             sections.append(Section(f"Topic {k}", ", ".join(map(str, words)), table))
         return sections
 
-    def _heading(self) -> list[str]:
+    def heading(self) -> list[str]:
         sizes = f"{self.n_rows_:,} documents, {len(self.vocabulary_):,} words"
         full = self.n_components == "auto" and self.n_components_ == self.max_components
         note = ", which is max_components: the documents may hold more" * full
@@ -308,19 +326,19 @@ class TopicModel(Estimator):
             f"{sizes}, {self.n_components_} topic{'s' * (self.n_components_ > 1)}{note}",
         ]
 
-    def _facts(self) -> dict[str, Any]:
-        return super()._facts() | {"n_components": self.n_components_, "topics": self.top_words()}
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"n_components": self.n_components_, "topics": self.top_words()}
 
     def _from_table(self, frame: Any) -> Any:
         if self.left_out_ is not None and frame.shape[1] != 1:
             raise PriorlyError("this model takes a table with one column, of texts")
         return frame if self.left_out_ is None else frame.iloc[:, 0]
 
-    def _predictions(self, frame: Any, mass: float) -> dict[str, Any]:
+    def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         shares = self.transform(self._from_table(frame))
         return {"topic": shares.argmax(axis=1)} | {f"topic {k}": x for k, x in enumerate(shares.T)}
 
-    def _learn_table(self, frame: Any, weights: str | None) -> None:
+    def update_from_table(self, frame: Any, weights: str | None) -> None:
         if weights is not None:
             raise PriorlyError("a TopicModel takes no weights")
         self.partial_fit(self._from_table(frame))

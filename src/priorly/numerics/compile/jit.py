@@ -8,7 +8,7 @@ references, which halves compile time and keeps threads from contending for shar
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from numba import extending
+from numba import config, extending
 
 from priorly.numerics.compile.pipeline import PartCompiler, cached_dispatcher
 
@@ -69,3 +69,8 @@ def _for_kernels(function: Function, **settings: Any) -> Function:
     register = extending.overload(function, jit_options=settings, strict=False)
     register(lambda *arguments: function)
     return function
+
+
+def thread_count() -> int:
+    """Every core, unless `NUMBA_NUM_THREADS` says otherwise, as joblib does in its workers."""
+    return config.NUMBA_NUM_THREADS

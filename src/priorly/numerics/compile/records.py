@@ -7,7 +7,7 @@ the addresses and shapes of its arrays.
 
 import functools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from priorly.numerics.compile.pipeline import cached_callback
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
+INT, FLOAT = types.int64, types.float64
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 INTEGERS = types.int64[::1]
@@ -32,6 +33,7 @@ _FIELD_TYPES = {
     "Vector": VECTOR,
     "Matrix": MATRIX,
     "Integers": INTEGERS,
+    "Records": types.int64[:, ::1],
     "Indices": types.uint32[::1],
     "IndexMatrix": types.uint32[:, ::1],
 }
@@ -47,7 +49,8 @@ class Layout(Generic[Record]):
     """Packs a `NamedTuple` in Python, and unpacks it inside a kernel at no cost.
 
     Fields are annotated with `int`, `float` or a name from `numerics.arrays`, under
-    `from __future__ import annotations`. A field that holds another record is `Integers`.
+    `from __future__ import annotations`. A field that holds another record is `Integers`, and
+    one that holds several of one kind is `Records`.
     """
 
     def __init__(self, record_class: type[Record]) -> None:
@@ -59,6 +62,13 @@ class Layout(Generic[Record]):
     def pack(self, record: Record) -> Packed:
         packed = np.fromiter(self._words(record), np.int64).view(Packed)
         packed.record = record
+        return packed
+
+    def pack_all(self, records: Sequence[Record]) -> Packed:
+        """One packed record in each row."""
+        words = [word for record in records for word in self._words(record)]
+        packed = np.array(words, np.int64).reshape(len(records), -1 if words else 0).view(Packed)
+        packed.record = records
         return packed
 
     def _words(self, record: Record) -> Iterator[int]:
@@ -129,17 +139,3 @@ class Signature:
 
     def implement(self, function: Callable[..., float], allocates: bool = False) -> Callback:
         return Callback(function, self._signature, allocates)
-
-
-@intrinsic
-def call_fortran(typing_context: Any, address: Any, arrays: Any) -> Any:
-    """Call a BLAS or LAPACK routine, every argument of which is the start of an array."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        members = zip(arrays, cgutils.unpack_tuple(builder, values[1]), strict=True)
-        pointers = [make_array(kind)(context, builder, value).data for kind, value in members]
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), pointers)
-        return context.get_dummy_value()
-
-    return types.none(types.int64, arrays), generate

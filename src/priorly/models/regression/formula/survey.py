@@ -13,58 +13,58 @@ from priorly.io.streaming.levels import Levels
 from priorly.io.streaming.partitions import Partitions
 from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Population
-from priorly.models.regression.families import BINARY, Family
-from priorly.models.regression.formula.design import Design
+from priorly.models.regression.families.base import Family
+from priorly.models.regression.families.binomial import BINARY
+from priorly.models.regression.formula.expansion import Formula
+from priorly.models.regression.formula.observing import Observed, observe
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS, LEARNED
 from priorly.models.regression.formula.variables import Variables, learn_constants
+from priorly.numerics.arrays import Array, Vector
 
 
-def survey(design: Design, parts: Partitions, family: Family | None) -> "Surveyed | None":
+def survey(formula: Formula, parts: Partitions, family: Family | None) -> "Surveyed | None":
     """Learn the constants, levels and widths of all the rows. `parts` give a table and weights.
 
     A model of numbers alone needs only its first partition. None if there are no rows.
     """
-    for node in _nodes(design):
-        if node.is_call(*LEARNED) and node.parts and node.text not in design.constants:
-            values = parts.map(functools.partial(_values, design, node.parts[0]))
+    constants: dict[str, Array] = {}
+    for node in _nodes(formula):
+        if node.is_call(*LEARNED) and node.parts and node.text not in constants:
+            values = parts.map(functools.partial(_values, formula, constants, node.parts[0]))
             if values.first(lambda *rows: True, "Starting") is None:
                 return None
-            design.constants[node.text] = learn_constants(node, Population(values))
-    describe = functools.partial(_describe, design, family)
+            constants[node.text] = learn_constants(node, Population(values))
+    describe = functools.partial(_describe, formula, constants, family)
     found = parts.first(describe, "Starting")
     if found is None:
         return None
     if found["labels"] or found["open"]:
         found = parts.reduce(describe, "Finding levels")
-    variables = Surveyed(design, found)
-    for node in _nodes(design):
+    variables = Surveyed(formula.response, constants, found)
+    for node in _nodes(formula):
         if node.is_match:
             variables.matches(*node.parts)
     return variables
 
 
-def _nodes(design: Design) -> Iterator[Node]:
+def _nodes(formula: Formula) -> Iterator[Node]:
     """Every piece of the formula, each after those within it."""
-
-    def within(node: Node) -> Iterator[Node]:
-        for part in node.parts:
-            yield from within(part)
-        yield node
-
-    terms = design.terms
-    for node in (terms.response, *design.variables, *terms.offsets):
-        yield from within(node)
-    for group in terms.groups:
-        for node in group.by:
-            yield from within(node)
+    for node in (formula.response, *formula.variables, *formula.nodes()):
+        yield from node.walk()
 
 
-def _values(design: Design, node: Node, frame: Any, weights: Any) -> tuple[Any, Any] | None:
-    variables, kept, _ = design.observe(frame, weights, learning=False)
+def _observe(formula: Formula, constants: dict[str, Array], frame: Any, weights: Any) -> Observed:
+    return observe(frame, weights, [formula.response, *formula.nodes()], constants, partition=True)
+
+
+def _values(
+    formula: Formula, constants: dict[str, Array], node: Node, frame: Any, weights: Any
+) -> tuple[Vector, Vector] | None:
+    variables, kept, weights, _ = _observe(formula, constants, frame, weights)
     if not kept.any():
         return None
-    return variables.numbers(node), np.ones(kept.sum()) if weights is None else weights[kept]
+    return variables.numbers(node), np.ones(kept.sum()) if weights is None else weights
 
 
 def _subject(node: Node) -> Node:
@@ -72,8 +72,10 @@ def _subject(node: Node) -> Node:
     return node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) and node.parts else node
 
 
-def _describe(design: Design, family: Family | None, frame: Any, weights: Any) -> Any:
-    variables, kept, _ = design.observe(frame, weights, learning=False)
+def _describe(
+    formula: Formula, constants: dict[str, Array], family: Family | None, frame: Any, weights: Any
+) -> Any:
+    variables, kept, _, _ = _observe(formula, constants, frame, weights)
     if not kept.any():
         return None
     by_name = {str(name): name for name in frame.columns}
@@ -82,18 +84,18 @@ def _describe(design: Design, family: Family | None, frame: Any, weights: Any) -
         return Levels.of(values, None, frame[by_name[node.text]] if node.kind == "column" else None)
 
     found: dict[str, Any] = {"labels": {}, "widths": {}, "cells": {}, "open": 0}
-    subjects = [node.parts[0] for node in _nodes(design) if node.is_match]
-    for node in design.variables:
+    subjects = [node.parts[0] for node in _nodes(formula) if node.is_match]
+    for node in formula.variables:
         value = variables.value(node)
         if isinstance(value, Labels):
             subjects.append(_subject(node))
         else:
             found["widths"][node.text, value.shape[1:]] = 1
-    for group in design.terms.groups:
+    for group in formula.groups:
         subjects += map(_subject, group.by)
         if len(group.by) > 1:
             found["cells"][group.name] = Levels.of(variables.groups(group.by))
-    response = design.terms.response
+    response = formula.response
     if not response.is_call("cbind", "ordered"):
         values = variables.value(response)
         if isinstance(values, Labels) or (family and family.has_classes):
@@ -101,7 +103,7 @@ def _describe(design: Design, family: Family | None, frame: Any, weights: Any) -
         elif values.ndim > 1:
             found["widths"][response.text, values.shape[1:]] = 1
         else:
-            if family and family.name != "binomial":
+            if family and not family.takes_trials:
                 family.read(values, f"the response {response.text!r}")
             # The ends, and any value that is neither 0 nor 1, decide what "auto" chooses.
             odd = values[~BINARY.holds(values)][:1]
@@ -115,12 +117,11 @@ def _describe(design: Design, family: Family | None, frame: Any, weights: Any) -
 class Surveyed(Variables):
     """Stands in for the variables of all the rows: each has its distinct values, or its width."""
 
-    def __init__(self, design: Design, found: dict[str, Any]) -> None:
+    def __init__(self, response: Node, constants: dict[str, Array], found: dict[str, Any]) -> None:
         self._levels: dict[str, Levels] = found["labels"]
         self._cells: dict[str, Levels] = found["cells"]
-        super().__init__({}, pd.RangeIndex(1), design.constants, np.ones(1))
+        super().__init__({}, pd.RangeIndex(1), constants, np.ones(1))
         self._known |= {text: np.zeros((1, *shape)) for text, shape in found["widths"]}
-        response = design.terms.response
         if "response" in found:
             self._known[response.text] = found["response"].column()
         for text, levels in self._levels.items():

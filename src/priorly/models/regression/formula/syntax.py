@@ -1,10 +1,12 @@
 """The grammar of formulas: R's operators and precedence, with `**` for `^` as well."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from priorly.errors import PriorlyError
+from priorly.io.saving.schema import require
 
 MOST_CHARACTERS = 200_000
 MOST_NESTING = 30
@@ -15,12 +17,14 @@ _TOKEN = re.compile(
       | (?P<name>[\w.\u0300-\u036f]+)
       | `(?P<quoted>[^`]+)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|\|\||[<>=!]=|[-+*/:^|~(),=<>])
+      | (?P<symbol>\*\*|\|\||[<>=!]=|[-+*/:^|~(),;=<>])
     )""",
     re.VERBOSE,
 )
 _LEVELS = (("|", "||"), ("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"), (":",))
 COMPARISONS = _LEVELS[1]
+# Each nesting may add a node for each level of precedence, for a power, and for itself.
+_MOST_DEPTH = (MOST_NESTING + 1) * (len(_LEVELS) + 2)
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,38 @@ class Node:
             return [str(self.value)]
         return [name for part in self.parts for name in part.columns()]
 
+    def walk(self) -> Iterator["Node"]:
+        """Every piece of it, each after those within it."""
+        for part in self.parts:
+            yield from part.walk()
+        yield self
+
+    @property
+    def postfix(self) -> list[list[Any]]:
+        """A flat list, for saving: each piece's kind, text, value, keywords and count of parts."""
+        return [[n.kind, n.text, n.value, n.keywords, len(n.parts)] for n in self.walk()]
+
+    @classmethod
+    def from_postfix(cls, postfix: list[list[Any]]) -> "Node":
+        nodes: list[Node] = []
+        depths: list[int] = []
+        for kind, text, value, keywords, count in postfix:
+            first = len(nodes) - count
+            depth = 1 + max(depths[first:], default=0)
+            require(0 <= first <= len(nodes) and depth <= _MOST_DEPTH, "a formula is malformed")
+            nodes[first:] = [cls(kind, text, value, tuple(nodes[first:]), keywords)]
+            depths[first:] = [depth]
+        (node,) = nodes
+        return node
+
 
 def column(name: str) -> Node:
     return Node("column", name, name)
+
+
+def columns_read(nodes: Iterable[Node]) -> list[str]:
+    """The names of the columns that some nodes read, each once."""
+    return list(dict.fromkeys(name for node in nodes for name in node.columns()))
 
 
 class _Token(NamedTuple):
@@ -66,8 +99,8 @@ class _Token(NamedTuple):
     start: int
 
 
-def parse(formula: str) -> tuple[Node, Node]:
-    """The two sides of a formula."""
+def parse(formula: str) -> tuple[Node, dict[str, Node]]:
+    """The response, and each right side by its parameter: "" for the first, then any after a `;`."""
     if not isinstance(formula, str):
         raise PriorlyError(
             f"the formula must be text such as 'y ~ x', not {type(formula).__name__}"
@@ -75,9 +108,17 @@ def parse(formula: str) -> tuple[Node, Node]:
     parser = _Parser(formula)
     if not any(token.text == "~" for token in parser.tokens):
         raise PriorlyError("the formula needs a response, '~' and predictors, as in 'y ~ x'")
-    left = parser.expression()
+    response = parser.expression()
     parser.expect("~")
-    return left, parser.to_end()
+    sides = {"": parser.expression()}
+    while parser.take(";"):
+        parameter = parser.expression().text
+        if parameter in sides:
+            raise PriorlyError(f"the formula gives {parameter} twice")
+        parser.expect("~")
+        sides[parameter] = parser.expression()
+    parser.expect_end()
+    return response, sides
 
 
 def columns_of(formula: str) -> tuple[list[str], bool]:
@@ -86,8 +127,8 @@ def columns_of(formula: str) -> tuple[list[str], bool]:
     def has_rest(node: Node) -> bool:
         return node.kind == "rest" or any(map(has_rest, node.parts))
 
-    left, right = parse(formula)
-    return list(dict.fromkeys(left.columns() + right.columns())), has_rest(right)
+    response, sides = parse(formula)
+    return columns_read([response, *sides.values()]), any(map(has_rest, sides.values()))
 
 
 class _Parser:
@@ -115,7 +156,7 @@ class _Parser:
             "a column name with spaces or symbols goes in `backticks`"
         )
 
-    def _take(self, *symbols: str) -> str:
+    def take(self, *symbols: str) -> str:
         token = self.tokens[self._at]
         if token.kind != "symbol" or token.text not in symbols:
             return ""
@@ -123,20 +164,18 @@ class _Parser:
         return token.text
 
     def expect(self, symbol: str) -> None:
-        if not self._take(symbol):
+        if not self.take(symbol):
             raise self._error(self.tokens[self._at].start)
 
-    def to_end(self) -> Node:
-        node = self.expression()
+    def expect_end(self) -> None:
         if self.tokens[self._at].kind != "end":
             raise self._error(self.tokens[self._at].start)
-        return node
 
     def expression(self, level: int = 0) -> Node:
         if level == len(_LEVELS):
             return self._signed()
         parts, operators = [self.expression(level + 1)], []
-        while operator := self._take(*_LEVELS[level]):
+        while operator := self.take(*_LEVELS[level]):
             operators.append(operator)
             parts.append(self.expression(level + 1))
         return _chain(parts, operators) if operators else parts[0]
@@ -145,18 +184,18 @@ class _Parser:
         self._depth += 1
         if self._depth > MOST_NESTING:
             raise PriorlyError(f"the formula is nested more than {MOST_NESTING} deep")
-        if sign := self._take("-", "+"):
+        if sign := self.take("-", "+"):
             operand = self._signed()
             node = Node("sign", sign + operand.text, sign, (operand,))
         else:
             node = self._atom()
-            if power := self._take("^", "**"):
+            if power := self.take("^", "**"):
                 node = _chain([node, self._signed()], [power])
         self._depth -= 1
         return node
 
     def _atom(self) -> Node:
-        if self._take("("):
+        if self.take("("):
             inside = self.expression()
             self.expect(")")
             return Node("brackets", f"({inside.text})", None, (inside,))
@@ -168,7 +207,7 @@ class _Parser:
             return Node(kind, text, float(text))
         if kind == "text":
             return Node(kind, text, text[1:-1])
-        if kind == "name" and self._take("("):
+        if kind == "name" and self.take("("):
             return self._call(text)
         if kind == "name" and text in ("True", "TRUE", "False", "FALSE"):
             return Node("number", text, float(text[0] == "T"))
@@ -177,7 +216,7 @@ class _Parser:
     def _call(self, function: str) -> Node:
         parts: list[Node] = []
         keywords = []
-        while not self._take(")"):
+        while not self.take(")"):
             if parts:
                 self.expect(",")
             name, following = self.tokens[self._at : self._at + 2]

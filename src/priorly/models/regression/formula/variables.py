@@ -49,9 +49,9 @@ class Variables:
     ) -> None:
         self.row_names = row_names
         self._columns = columns
-        self._constants = constants
+        self.constants = constants
         self._weights = weights
-        self._faults = faults
+        self._problems = faults
         self._finite_columns = finite
         self._known: dict[str, Column] = {}
 
@@ -75,11 +75,11 @@ class Variables:
 
     def refuse(self, rows: Array, describe: Callable[[int], str], hint: str = "") -> None:
         """`describe(row)` says what is wrong with a row under the mask."""
-        fresh = rows if self._faults is None else rows & (self._faults == "")
+        fresh = rows if self._problems is None else rows & (self._problems == "")
         for at in np.flatnonzero(fresh).tolist():
-            if self._faults is None:
+            if self._problems is None:
                 raise PriorlyError(f"{describe(at)} in row {self.row_names[at]}{hint}")
-            self._faults[at] = describe(at) + hint.partition(";")[0]
+            self._problems[at] = describe(at) + hint.partition(";")[0]
 
     def _read_numbers(self, node: Node, labels: Labels) -> Vector:
         """What was numbers or truths in the fit may be text in a later table."""
@@ -177,11 +177,11 @@ class Variables:
         if function in transforms.ELEMENTWISE:
             _options(node, {})
             return transforms.ELEMENTWISE[function](x)
-        if node.text not in self._constants:
+        if node.text not in self.constants:
             population = Population(Held(x, self._weights))
-            self._constants[node.text] = learn_constants(node, population)
+            self.constants[node.text] = learn_constants(node, population)
         apply = transforms.LEARNED[function].apply
-        return apply(x, self._constants[node.text], **_basis_options(node))
+        return apply(x, self.constants[node.text], **_basis_options(node))
 
 
 def learn_constants(call: Node, population: Population) -> Array:

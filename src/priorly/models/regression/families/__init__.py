@@ -1,0 +1,1 @@
+"""Each family of responses, together with its compiled log-likelihood."""

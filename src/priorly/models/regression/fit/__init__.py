@@ -1,0 +1,1 @@
+"""From a regression's data to its posterior: exact, approximate, sampled, updated or streamed."""

@@ -1,0 +1,70 @@
+"""The rows of a table that a fit can use: those with every value, and some weight."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorly.errors import PriorlyError
+from priorly.io.tables.columns import as_frame, is_finite, is_missing, select, take
+from priorly.models.base import check_weights
+from priorly.models.regression.formula.syntax import Node, columns_read
+from priorly.models.regression.formula.variables import Variables
+from priorly.numerics.arrays import Array, Vector
+
+
+class Observed(NamedTuple):
+    """`kept` is a mask over the table's rows; `variables` and `weights` are of the kept ones."""
+
+    variables: Variables
+    kept: Array
+    weights: Vector | None
+    n_missing: int
+
+
+def table_and_weights(
+    table: Any, sample_weight: Any, partition: bool = False
+) -> tuple[Any, Vector | None]:
+    """`sample_weight` is an array or the name of a column. A `partition` may have no weight at all."""
+    frame = as_frame(table)
+    if len(frame) == 0:
+        raise PriorlyError("the table has no rows")
+    if isinstance(sample_weight, str):
+        sample_weight = select(frame, [sample_weight])[sample_weight]
+    return frame, check_weights(sample_weight, len(frame), partition)
+
+
+def observe(
+    frame: Any,
+    weights: Vector | None,
+    nodes: Sequence[Node],
+    constants: dict[str, Array],
+    *,
+    learning: bool = False,
+    partition: bool = False,
+) -> Observed:
+    """The complete rows for some variables.
+
+    Args:
+        constants: Those of the transforms. While `learning`, the missing ones are added.
+        partition: The table is one of many, and may have no complete rows.
+    """
+    columns = select(frame, columns_read(nodes))
+    finite = {name for name, values in columns.items() if is_finite(values)}
+    gaps = {name: is_missing(own) for name, own in columns.items() if name not in finite}
+    missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
+    kept = ~missing if weights is None else ~missing & (weights > 0)
+    if not (partition or kept.any()):
+        empty = [name for name, gap in gaps.items() if gap.all()]
+        cause = f"column {empty[0]!r} is empty" if empty else "each has a gap or no weight"
+        raise PriorlyError(f"no rows are left to fit: {cause}")
+    row_names = frame.index
+    if not kept.all():
+        columns = {name: take(values, kept) for name, values in columns.items()}
+        row_names, weights = row_names[kept], None if weights is None else weights[kept]
+    teaching = None
+    if learning:
+        teaching = np.ones(len(row_names)) if weights is None else weights
+    variables = Variables(columns, row_names, constants, teaching, finite=finite)
+    return Observed(variables, kept, weights, int(missing.sum()))

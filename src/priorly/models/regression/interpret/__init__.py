@@ -1,0 +1,1 @@
+"""Effects, model checks, leave-one-out scores and the evidence."""

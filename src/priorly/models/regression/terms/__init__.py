@@ -1,0 +1,1 @@
+"""The terms of a linear predictor: their design, their prior, and their rule for new levels."""

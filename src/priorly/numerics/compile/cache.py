@@ -1,0 +1,70 @@
+"""Numba's disk cache, keyed by everything that a kernel is compiled from."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import caching
+from numba.core.runtime import rtsys
+
+from priorly.numerics.compile.fingerprint import fingerprint
+from priorly.progress import notice
+
+
+@functools.cache
+def _announce_compile(kept: bool = True) -> None:
+    if kept:
+        notice("compiling kernels for this machine; this happens once and takes some seconds")
+    else:
+        notice("compiling kernels, which no folder can keep; set NUMBA_CACHE_DIR to one that can")
+
+
+class _SourceCache(caching.FunctionCache):
+    """Numba's disk cache, which by itself would miss a changed callee in another file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._function = function
+
+    @functools.cached_property
+    def _stamp(self) -> str:
+        # Not at import, when the names that the function uses may not all be defined yet.
+        return fingerprint(self._function)
+
+    def _index_key(self, signature: Any, machine: Any) -> str:
+        return repr((signature, machine.magic_tuple(), numba.config.BOUNDSCHECK))
+
+    def _select_file(self, signature: Any, machine: Any) -> None:
+        # A file for each key, so that processes compiling at once cannot cross their entries.
+        key = hashlib.sha256(self._index_key(signature, machine).encode()).hexdigest()[:12]
+        name = f"{self._impl.filename_base}.{key}"
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, self._stamp)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # The inherited method first imports all that compiling needs, which takes 0.3 s.
+        rtsys.initialize(target_context)
+        self._select_file(signature, target_context.codegen())
+        compiled = self._load_overload(signature, target_context)
+        if compiled is None:
+            _announce_compile()
+            target_context.refresh()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._select_file(signature, compiled.codegen)
+        super().save_overload(signature, compiled)
+
+
+class _NoCache(caching.NullCache):
+    def load_overload(self, signature: Any, target_context: Any) -> None:
+        _announce_compile(kept=False)
+
+
+def cache_for(function: Callable[..., Any]) -> Any:
+    try:
+        return _SourceCache(function)
+    except RuntimeError:
+        # Neither the package's folder nor the user's can be written.
+        return _NoCache()
