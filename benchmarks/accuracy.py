@@ -26,10 +26,10 @@ def reference(fit, draws=6000):
         fit.priors_,
         fit.fitted_.rows_for("a reference"),
     )
-    first = structure.outcomes[0]
+    first, columns = structure.predictors[0].suffix, structure.fixed.columns
     intercept = priors["Intercept" + first]
-    centres = np.array([intercept.at[name] for name in structure.columns])
-    sds = np.array([priors[name + first].sd for name in structure.columns])
+    centres = np.array([intercept.at[name] for name in columns])
+    sds = np.array([priors[name + first].sd for name in columns])
     scaled = (data.rows.columns - centres) * sds
     # Sampled along the design's own axes, so that collinear columns cost NUTS nothing.
     _, gains, axes = np.linalg.svd(
@@ -42,34 +42,32 @@ def reference(fit, draws=6000):
         law = getattr(laws, type(prior).__name__)(*prior.parameters.values())
         return numpyro.sample(name, law)
 
-    def predictor(outcome, found):
+    def predictor(own, found):
+        outcome = own.suffix
         standard = axes.T @ (
             widths * numpyro.sample("slopes" + outcome, laws.Normal(0, 1 / widths))
         )
         level = intercept.mean() + intercept.sd * numpyro.sample("level" + outcome, laws.Normal())
-        found |= zip((name + outcome for name in structure.columns), sds * standard, strict=True)
+        found |= zip((name + outcome for name in columns), sds * standard, strict=True)
         found["Intercept" + outcome] = level - centres @ (sds * standard)
         eta = level + scaled @ standard
-        groupings = [
-            grouping for grouping in structure.all_groupings if grouping.outcome == outcome
-        ]
-        for grouping, rows in zip(groupings, data.rows.groups, strict=True):
+        for grouping, rows in zip(own.random_terms, data.rows.designs[0].terms, strict=True):
             size, label = len(grouping.columns), grouping.name + outcome
             spread, root = jnp.stack([draw(name) for name in grouping.sd_names]), jnp.eye(1)
             if size > 1:
                 root = numpyro.sample(f"cor {label}", laws.LKJCholesky(size, 2.0))
             z = numpyro.sample(f"z {label}", laws.Normal().expand((len(grouping.levels), size)))
-            eta += ((z @ root.T * spread)[rows.codes] * rows.values).sum(axis=1)
+            eta += ((z @ root.T * spread)[rows.codes[:, 0]] * rows.values).sum(axis=1)
             found |= zip(grouping.sd_names, spread, strict=True)
             found |= zip(
-                grouping.cor_names, (root @ root.T)[np.tril_indices(size, -1)], strict=True
+                grouping.correlation_names, (root @ root.T)[np.tril_indices(size, -1)], strict=True
             )
         return eta
 
     def model():
         own = fit.fitted_.family.auxiliaries
         found = {name: draw(name) for name in own}
-        etas = [predictor(outcome, found) for outcome in structure.outcomes]
+        etas = [predictor(each, found) for each in structure.predictors]
         eta, extras = etas[0], [found[name] for name in own]
         cuts = jnp.cumsum(jnp.array([0.0, *extras]))
         by_family = {

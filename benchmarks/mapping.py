@@ -77,7 +77,7 @@ def false_closures(options, shares=(0.05,), seeds=range(10)):
                 fit = pr.PoseGraph().fit(spoilt)
                 seconds = time.perf_counter() - started
                 shift = np.sqrt(np.square(fit.mode_[:, :2] - clean).sum(axis=1).mean())
-                true, false = np.split(fit.believed_, [len(edges)])
+                true, false = np.split(fit.inliers_, [len(edges)])
                 figures.append([seconds, shift, false.sum(), false.size, (~true).sum()])
             seconds, shift, kept, added, lost = np.array(figures).T
             yield (
@@ -90,7 +90,7 @@ def false_closures(options, shares=(0.05,), seeds=range(10)):
 def victoria_park(options):
     edges = read_pose_graph(options.data / "slam" / "victoria_park.txt").edges
     seconds, fit = timed(lambda seed: pr.PoseGraph().fit(edges), options.repeats)
-    doubted = (~fit.believed_).sum()
+    doubted = (~fit.inliers_).sum()
     yield f"| Victoria Park | {seconds:.2f} s, chi-square {fit.chi_square_:.1f}, {doubted} doubted |"
 
 

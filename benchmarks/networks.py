@@ -31,7 +31,7 @@ def _compare(data, name, repeats):
     given, peer = {leaf: row[leaf] for leaf in leaves[:3]}, _peer_network(variables)
 
     def ours(_):
-        net.oracle_ = None
+        net.engine_ = None
         return list(net.marginals(given).values())
 
     def theirs(_):

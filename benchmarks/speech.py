@@ -8,7 +8,7 @@ import numpy as np
 
 import priorly as pr
 from benchmarks.harness import compare, timed
-from priorly.applications.speech.inputs import hear
+from priorly.applications.speech.inputs import extract_features
 from priorly.numerics.threads import map_threads
 
 RATE = 8000
@@ -63,7 +63,8 @@ def training(options, covariance="full"):
     train, test = official(read_takes(options.data))
     words, size = sorted({take.word for take in train}), pr.SpeechRecogniser().n_states
     features = [
-        [hear(t.sound, 0, None, size).features for t in train if t.word == w] for w in words
+        [extract_features(t.sound, 0, None, size).features for t in train if t.word == w]
+        for w in words
     ]
 
     def peer(seed):
@@ -84,7 +85,7 @@ def training(options, covariance="full"):
     def their_quality(models):
         for model in models:
             model.implementation = "log"
-        heard = (hear(take.sound, 0, None, size).features for take in test)
+        heard = (extract_features(take.sound, 0, None, size).features for take in test)
         found = [words[np.argmax([model.score(x) for model in models])] for x in heard]
         return f"accuracy {np.mean(np.array(found) == columns(test)[1]):.4f}"
 

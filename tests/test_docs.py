@@ -28,3 +28,10 @@ def test_code_runs(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", CODE.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["new_term.py", "new_regression_family.py"])
+def test_the_guide_to_extending_shows_the_example_as_it_is(name):
+    code = (ROOT / "examples" / name).read_text()
+    shown = code[code.index("\n@") : code.index("if __name__")].strip()
+    assert shown in (ROOT / "docs/extending.md").read_text()

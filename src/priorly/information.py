@@ -30,25 +30,52 @@ _CELL_DRAWS = 10**7
 
 
 def surprise(belief: Any, outcome: Any = None, base: float = math.e) -> Any:
-    """Minus the log of a probability; or of the probability that a belief gives to `outcome`."""
+    """Minus the log of a probability; or of the probability that a belief gives to `outcome`.
+
+    Args:
+        belief: A distribution, or probabilities.
+        outcome: The value that occurred.
+        base: The base of the logarithm: 2 gives bits.
+
+    Returns:
+        A number, or one for each outcome.
+
+    Examples:
+        >>> print(pr.information.surprise(0.25, base=2))
+        2.0
+    """
     if outcome is None:
-        chance = PROBABILITY.check(belief, "a probability")
+        probability = PROBABILITY.check(belief, "a probability")
     elif isinstance(belief, Distribution):
         return -belief.log_prob(outcome) / _unit(base)
     else:
         _table(belief)
         try:
-            chance = np.asarray((belief if _labels(belief) else np.asarray(belief))[outcome])
+            probability = np.asarray((belief if _labels(belief) else np.asarray(belief))[outcome])
         except (KeyError, IndexError):
             raise PriorlyError(f"the table has no outcome {outcome!r}") from None
     with np.errstate(divide="ignore"):
-        return 0.0 - np.log(chance) / _unit(base)
+        return 0.0 - np.log(probability) / _unit(base)
 
 
 def entropy(
     belief: Any = None, base: float = math.e, *, counts: Any = None, random_state: Any = 0
 ) -> Any:
-    """Of a distribution, or of a table with any number of axes. `counts` must include the zeros."""
+    """Of a distribution, or of a table with any number of axes. `counts` must include the zeros.
+
+    Args:
+        belief: A distribution, or probabilities.
+        base: The base of the logarithm: 2 gives bits.
+        counts: Observed counts, in place of probabilities. The result is then a posterior distribution.
+        random_state: The seed.
+
+    Returns:
+        A number, or from `counts` its posterior distribution.
+
+    Examples:
+        >>> print(pr.information.entropy([0.5, 0.5], base=2))
+        1.0
+    """
     if _from_counts(belief, counts):
         return _posterior(_counts(counts).ravel(), _entropies, base, random_state)
     if not isinstance(belief, Distribution):
@@ -70,6 +97,20 @@ def conditional_entropy(
     """What is left unknown once `given` is known: an axis of a table, 0 for its rows.
 
     For a multivariate normal or Student-t, `given` is an index or a list of them.
+
+    Args:
+        joint: A table of probabilities, or a multivariate normal or Student-t.
+        base: The base of the logarithm: 2 gives bits.
+        given: What is known.
+        counts: Observed counts, in place of probabilities. The result is then a posterior distribution.
+        random_state: The seed.
+
+    Returns:
+        A number, or from `counts` its posterior distribution.
+
+    Examples:
+        >>> print(pr.information.conditional_entropy([[0.25, 0.25], [0.25, 0.25]], base=2))
+        1.0
     """
     if hasattr(joint, "marginal"):
         return (joint.entropy() - joint.marginal(given).entropy()) / _unit(base)
@@ -93,6 +134,20 @@ def mutual_information(
     """What the rows of a table tell of its columns.
 
     For a multivariate normal or Student-t, what the entries `given` tell of the others.
+
+    Args:
+        joint: A table of probabilities, or a multivariate normal or Student-t.
+        base: The base of the logarithm: 2 gives bits.
+        given: For a multivariate distribution, the entries that are known.
+        counts: Observed counts, in place of probabilities. The result is then a posterior distribution.
+        random_state: The seed.
+
+    Returns:
+        A number, or from `counts` its posterior distribution.
+
+    Examples:
+        >>> print(pr.information.mutual_information([[0.5, 0], [0, 0.5]], base=2))
+        1.0
     """
     if hasattr(joint, "marginal"):
         rest = np.delete(np.arange(joint.size), given)
@@ -108,7 +163,22 @@ def mutual_information(
 def kl_divergence(
     p: Any = None, q: Any = None, base: float = math.e, *, counts: Any = None, random_state: Any = 0
 ) -> Any:
-    """The mean extra surprise of believing `q` when `p` is true. `counts` can stand for `p`."""
+    """The mean extra surprise of believing `q` when `p` is true. `counts` can stand for `p`.
+
+    Args:
+        p: The true distribution, or its probabilities.
+        q: The distribution that is assumed, or its probabilities.
+        base: The base of the logarithm: 2 gives bits.
+        counts: Observed counts, in place of probabilities. The result is then a posterior distribution.
+        random_state: The seed.
+
+    Returns:
+        A number, or from `counts` its posterior distribution.
+
+    Examples:
+        >>> print(pr.information.kl_divergence(dist.Normal(0, 1), dist.Normal(2, 1)))
+        2.0
+    """
     if q is None:
         raise PriorlyError("kl_divergence needs q, the belief to measure against")
     if isinstance(p, Distribution) and isinstance(q, Distribution):
@@ -136,9 +206,9 @@ def _divergence(p: Any, q: Any) -> Any:
         return math.inf
     kind = type(p) if type(p) is type(q) else None
     if kind is dist.MultivariateNormal:
-        spread = np.square(np.linalg.inv(q.root) @ p.root).sum(axis=(-2, -1))
+        trace = np.square(np.linalg.inv(q.root) @ p.root).sum(axis=(-2, -1))
         shift = q.log_prob(q.mean()) - q.log_prob(p.mean())
-        return shift + (spread - p.size + log_determinant(q.root) - log_determinant(p.root)) / 2
+        return shift + (trace - p.size + log_determinant(q.root) - log_determinant(p.root)) / 2
     if kind in (dist.Beta, dist.Dirichlet):
         a, b = (
             np.stack(np.broadcast_arrays(d.a, d.b), -1) if kind is dist.Beta else d.concentration
@@ -244,7 +314,7 @@ def _posterior(
     random_state: Any,
     centre: Array | None = None,
 ) -> dist.Empirical:
-    """Under Dirichlet priors about `centre`, with their strength integrated out.
+    """Draws of a quantity under Dirichlet priors about `centre`, with their strength integrated out.
 
     Any one strength all but fixes the answer when counts are sparse. Without a centre, strengths
     are weighted so that the prior mean of the entropy is uniform (Nemenman, Shafee and Bialek

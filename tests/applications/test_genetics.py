@@ -138,8 +138,11 @@ def test_the_logistic_background_solves_its_equations(cohort):
     table = cohort.table.assign(y=cohort.ill)
     study = phenotypes.assemble(genotypes.samples, table, "y", ["age"], None, "auto")
     null = background.fit_null(study, background.Kinship(genotypes, Progress("")), Progress(""))
-    misses = cohort.ill - null.chances
-    fixed = np.log(null.chances / (1 - null.chances)) - null.variance * kinship(cohort) @ misses
+    misses = cohort.ill - null.probabilities
+    fixed = (
+        np.log(null.probabilities / (1 - null.probabilities))
+        - null.variance * kinship(cohort) @ misses
+    )
     assert null.variance > 0.1
     np.testing.assert_allclose(study.basis.T @ misses, 0, atol=0.01)
     np.testing.assert_allclose(fixed, study.basis @ (fixed @ study.basis), atol=0.02)

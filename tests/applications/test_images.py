@@ -65,7 +65,7 @@ def test_group_means_are_the_gaussian_posterior(rng):
 def test_patches_cover_any_plane(height, width, stride, shift):
     plane, collage = (
         np.random.default_rng(0).random((height, width)),
-        patches.Collage((height, width)),
+        patches.PatchAverage((height, width)),
     )
     for places in patches.neighbourhoods(patches.corners(plane.shape, stride, shift), 40):
         collage.paste(patches.cut(plane, places), places, np.ones(len(places), "f"))

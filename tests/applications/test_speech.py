@@ -9,8 +9,8 @@ import soundfile
 from scipy import signal
 
 import priorly as pr
-from priorly.applications.speech.inputs import hear
-from priorly.applications.speech.network import Network, one_word, word_pairs
+from priorly.applications.speech.inputs import extract_features
+from priorly.applications.speech.network import WordNetwork, one_word, word_pairs
 from priorly.cli.main import main
 from priorly.io.formats.audio import spoken_words
 from tests.applications.simulated_words import GLIDES, recordings, say
@@ -39,19 +39,19 @@ def test_new_recordings_are_recognised(model, rng):
 def test_features_do_not_depend_on_the_rate_or_the_gain(rate):
     sound = say("up", 0)[:2240]
     versions = (sound, 8000), (100 * signal.resample(sound, round(0.28 * rate)), rate)
-    low, high = (hear(version, 0, None, 5).features[3:22] for version in versions)
+    low, high = (extract_features(version, 0, None, 5).features[3:22] for version in versions)
     assert np.abs(low - high).mean() < 0.03 * low.std(axis=0).mean()
 
 
 def test_the_posterior_over_words_equals_a_sum_over_all_paths(rng):
     network, logs = (
-        Network.join(rng.uniform(0.3, 0.8, (2, 2)), one_word(2)),
+        WordNetwork.join(rng.uniform(0.3, 0.8, (2, 2)), one_word(2)),
         rng.normal(size=(5, 7)),
     )
-    np.testing.assert_allclose(network.moves.sum(axis=1) + network.last, 1)
+    np.testing.assert_allclose(network.transitions.sum(axis=1) + network.last, 1)
     paths = np.array(list(itertools.product(range(7), repeat=5)))
     weights = network.first[paths[:, 0]] * network.last[paths[:, -1]]
-    weights *= network.moves[paths[:, :-1], paths[:, 1:]].prod(axis=1) * np.exp(
+    weights *= network.transitions[paths[:, :-1], paths[:, 1:]].prod(axis=1) * np.exp(
         logs[range(5), paths].sum(axis=1)
     )
     sums = np.array([weights[(paths == state).any(axis=1)].sum() for state in (1, 4)])
@@ -81,7 +81,7 @@ def test_silence_around_a_word_changes_nothing(model):
 def test_the_sequence_prior_settles_what_the_sound_cannot(second):
     logs = np.full((4, 10), -20.0)
     logs[0, 1] = logs[1, 2] = logs[2, [4, 7]] = logs[3, [5, 8]] = 0.0
-    network = Network.join(np.full((3, 2), 0.5), word_pairs([[1, second + 1]] * 5, 3))
+    network = WordNetwork.join(np.full((3, 2), 0.5), word_pairs([[1, second + 1]] * 5, 3))
     assert [heard.word for heard in network.decode(logs, np.empty(0, int), 1.0)] == [0, second]
 
 

@@ -94,7 +94,7 @@ def test_link_probabilities_equal_a_sum_over_all_alignments(model):
     for side, table in enumerate([weights, weights.T]):
         m, n = table.shape
         linked = (1 - alignment._FROM_NONE) * table / lexicon.totals(side)[codes[side], None]
-        emitted = linked + alignment._FROM_NONE * lexicon.loose(1 - side)[codes[1 - side]]
+        emitted = linked + alignment._FROM_NONE * lexicon.unaligned(1 - side)[codes[1 - side]]
         jumps, found = np.roll(lexicon.jumps[side] + 1, -alignment._FAR), np.zeros((m, n))
         for path in itertools.product(range(m), repeat=n):
             moves = [

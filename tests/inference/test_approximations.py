@@ -26,26 +26,32 @@ SDS = np.sqrt(targets.COVARIANCE.diagonal())
 def test_newton_finds_the_mode_and_its_curvature():
     mode = maximise(from_gradients(targets.log_gamma(4.0)), np.array([-3.0]), longest_step=1.0)
     assert mode.converged
-    np.testing.assert_allclose([mode.position[0], abs(mode.spread[0, 0])], [np.log(4), 0.5], 1e-4)
+    np.testing.assert_allclose(
+        [mode.position[0], abs(mode.covariance_root[0, 0])], [np.log(4), 0.5], 1e-4
+    )
     assert not maximise(from_gradients(targets.log_gamma(4.0)), np.array([-3.0]), 1).converged
 
 
 def test_lbfgs_finds_the_mode_of_a_badly_scaled_gaussian(rng):
-    ends, values = modes.ascend(targets.GAUSSIAN, rng.normal(size=(4, 3)))
+    ends, values = modes.lbfgs(targets.GAUSSIAN, rng.normal(size=(4, 3)))
     np.testing.assert_allclose((ends - targets.MEAN) / SDS, 0, atol=1e-3)
     (mode,) = modes.distinct_modes(targets.GAUSSIAN, ends, values)
-    np.testing.assert_allclose(mode.spread @ mode.spread.T, targets.COVARIANCE, 1e-5, 1e-5)
+    np.testing.assert_allclose(
+        mode.covariance_root @ mode.covariance_root.T, targets.COVARIANCE, 1e-5, 1e-5
+    )
 
 
 def test_every_mode_with_real_mass_is_found(rng):
-    found = modes.ascend(targets.TWO_PEAKS, rng.normal(0, 4, (16, 1)))
+    found = modes.lbfgs(targets.TWO_PEAKS, rng.normal(0, 4, (16, 1)))
     peaks = [mode.position[0] for mode in modes.distinct_modes(targets.TWO_PEAKS, *found)]
     np.testing.assert_allclose(peaks, [6, -6], 1e-4)
 
 
 def laplace(target, rng, has_sampler):
     mode = modes.polish(target, np.zeros(target.dimension))
-    return correct_gaussian(target, Gaussian(mode.position, mode.spread), 20_000, rng, has_sampler)
+    return correct_gaussian(
+        target, Gaussian(mode.position, mode.covariance_root), 20_000, rng, has_sampler
+    )
 
 
 def test_importance_sampling_removes_the_bias_of_the_mode(rng):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from priorly.inference.mcmc.blocked import Block, sample_blocked
+from priorly.inference.mcmc.blocked import GibbsBlock, sample_blocked
 from priorly.inference.mcmc.chains import Plan
 from priorly.inference.mcmc.metric import fit_metric
 from priorly.inference.mcmc.nuts import Parameterisation, sample_nuts
@@ -67,7 +67,7 @@ def test_whitened_mcmc_is_exact_even_if_its_expansion_is_not(rng, curvature):
 
 def test_blocked_gibbs(rng):
     model = targets.hierarchy()
-    block = Block(np.arange(9), lambda: (model, lambda position: None))
+    block = GibbsBlock(np.arange(9), lambda: (model, lambda position: None))
     found = sample_blocked([block], np.zeros(9), Plan(np.asarray, 4000), rng)
     assert found.diagnostics.ok
     assert_moments(found.draws, *targets.hierarchy_moments())

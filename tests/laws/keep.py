@@ -6,8 +6,10 @@ The models are what later releases must open, so none is ever rewritten. When a 
 
 import contextlib
 import copy
+import importlib
 import inspect
 import json
+import pkgutil
 import sys
 import warnings
 from pathlib import Path
@@ -16,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import priorly as pr
+import priorly.models
 from priorly.io.saving.archive import FORMAT
 from priorly.io.saving.codec import records_of
 from priorly.io.streaming import checkpoints
@@ -52,6 +55,9 @@ def schema():
     def spell(fields):
         return {name + "?" * own.optional: own.shape for name, own in fields.items()}
 
+    # A streamed statistic is declared when its module is imported.
+    for module in pkgutil.walk_packages(pr.models.__path__, "priorly.models."):
+        importlib.import_module(module.name)
     found, records = {}, list(checkpoints.STATISTIC_RECORDS)
     for name in ESTIMATORS:
         kind = getattr(pr, name)

@@ -43,6 +43,6 @@ def check(count, extra, hubs, seed):
     np.testing.assert_allclose(fitted, flat @ inverse @ flat.mT, atol=1e-9)
     far = rng.integers(count, size=3)
     places = (3 * far[:, None] + np.arange(3)).ravel()
-    joint = system.spread(factored, far[None], np.eye(9)[None])[0]
+    joint = system.projected_covariance(factored, far[None], np.eye(9)[None])[0]
     np.testing.assert_allclose(joint, inverse[np.ix_(places, places)], atol=1e-9)
     return system

@@ -1,5 +1,6 @@
 """What must hold of every model that streams, on data from Dask's own readers."""
 
+import inspect
 import pickle
 
 import dask.dataframe as dd
@@ -11,6 +12,7 @@ from dask.callbacks import Callback
 import priorly as pr
 from priorly import distributions as dist
 from priorly.io.streaming import partitions
+from priorly.models import lazy
 
 NUMBERS = ["x", "y", "positive"]
 FITS = {
@@ -80,3 +82,20 @@ def test_what_reaches_the_driver_does_not_grow_with_the_rows(table, formula, mon
         many["x"] += np.random.default_rng(0).normal(0, 0.01, len(many))
         pr.Regression(formula, random_state=0).fit(dd.from_pandas(many, npartitions=3))
     assert sizes[1] < 1.5 * sizes[0]
+
+
+ROW_METHODS = "fit partial_fit predict predict_proba predictive score score_samples transform"
+
+
+@pytest.mark.parametrize("name", pr.names.ESTIMATORS)
+def test_every_method_that_takes_rows_says_what_it_does_with_partitions(name):
+    """One without a decorator from `models.lazy` would load a whole Dask array."""
+    for method in ROW_METHODS.split():
+        function = getattr(getattr(pr, name), method, None)
+        if function is None or inspect.unwrap(function).__module__.startswith("sklearn"):
+            continue
+        sources = set()
+        while function is not None:
+            sources.add(function.__code__.co_filename)
+            function = getattr(function, "__wrapped__", None)
+        assert lazy.__file__ in sources, method

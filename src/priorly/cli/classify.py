@@ -230,6 +230,6 @@ def _flagged(fit: Any, found: dict[str, Any], flag: str, cost: float) -> Any:
         raise unknown("class for --flag", flag, fit.classes_.tolist())
     if not 0 < cost < np.inf:
         raise PriorlyError(f"--false-alarm-cost must be above 0, not {cost:g}")
-    chance = found[f"p({fit.classes_[at]})"]
-    belief = Categorical(np.column_stack([1 - chance, chance]))
-    return np.asarray(pr.decide(belief, np.array([[0, 1], [cost, 0]])).action) == 1
+    probability = found[f"p({fit.classes_[at]})"]
+    posterior = Categorical(np.column_stack([1 - probability, probability]))
+    return np.asarray(pr.decide(posterior, np.array([[0, 1], [cost, 0]])).action) == 1

@@ -105,7 +105,8 @@ def _unusual(model: Any, table: Any) -> Any:
     import numpy as np
     import pandas as pd
 
-    # A gap leaves a row's density over fewer columns, so rows are compared with their gaps filled.
+    # A missing value leaves a row's density over fewer columns, so rows are compared with their
+    # missing values filled.
     scores = model.score_samples(model.impute(table[model.columns_]))
     rows = np.argsort(scores, kind="stable")[:_UNUSUAL_ROWS]
     found = {

@@ -7,7 +7,7 @@ from priorly import distributions
 from priorly.errors import PriorlyError, unknown
 
 _PRIOR = re.compile(r"(?P<name>.+)[=~](?P<law>[^=~()]*\([^()]*\))\s*")
-_LAW = re.compile(r"\s*(?P<kind>\w+)\s*\((?P<arguments>[^()]*)\)\s*")
+_DISTRIBUTION = re.compile(r"\s*(?P<kind>\w+)\s*\((?P<arguments>[^()]*)\)\s*")
 _MOST_CHARACTERS = 1000
 
 
@@ -27,7 +27,7 @@ def parse_priors(texts: list[str] | None) -> dict[str, Any] | None:
 
 
 def parse_distribution(text: str) -> Any:
-    match = _LAW.fullmatch(text)
+    match = _DISTRIBUTION.fullmatch(text)
     if match is None:
         raise PriorlyError(f"cannot read the distribution {text!r}; write it as 'Normal(0, 1)'")
     kinds = {name.lower(): name for name in distributions.__all__ if name != "Distribution"}

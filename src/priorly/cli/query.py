@@ -68,16 +68,16 @@ def query(
             facts = next(iter(each.values())).attrs
             rows = [(name, *entry) for name, own in each.items() for entry in own.items()]
             table = pd.DataFrame(rows, columns=["variable", "state", "probability"])
-        chance = math.exp(model.log_probability(known))
+        probability = math.exp(model.log_probability(known))
     advice = [str(w.message) for w in failures if w.category is pr.CheckWarning][:1]
     if output is not None:
         shared.write_table(table, output)
     shared.write_plot(model, plot)
     if json:
-        more = {"evidence_probability": chance, "ok": not advice}
+        more = {"evidence_probability": probability, "ok": not advice}
         shared.print_json({"answer": table.to_dict("records"), **facts, **more})
     else:
         shown = table.map(lambda x: printable(x) if isinstance(x, str) else x)
         print(shown.rename(columns=printable).to_string(index=False, float_format="{:.4g}".format))
-        print(*[f"\nP(evidence) = {chance:.4g}"] * bool(known), *advice, sep="\n")
+        print(*[f"\nP(evidence) = {probability:.4g}"] * bool(known), *advice, sep="\n")
     return shared.FAILED_CHECK if advice else shared.DONE

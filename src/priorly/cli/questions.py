@@ -29,8 +29,10 @@ class Questions:
                 raise PriorlyError(f"a {type(model).__name__} has no effects to show")
             tables["effects"] = model.effects()
         if self.probability:
-            chances = {statement: model.probability(statement) for statement in self.probability}
-            tables["probabilities"] = pd.Series(chances)
+            probabilities = {
+                statement: model.probability(statement) for statement in self.probability
+            }
+            tables["probabilities"] = pd.Series(probabilities)
         return tables
 
 

@@ -18,7 +18,7 @@ def restore(
     plot: Plot = None,
     json: Json = False,
 ) -> int:
-    """Denoise a picture; or deblur it, fill its gaps or enlarge it.
+    """Denoise a picture; or deblur it, fill its holes or enlarge it.
 
     Args:
         picture: A PNG, JPEG or TIFF file.

@@ -99,13 +99,17 @@ def recognise(
         ]
         table.insert(0, "file", [names[at] for at in table.pop("recording")])
     else:
-        chances = pd.DataFrame(fit.predict_proba(files), columns=fit.classes_.tolist())
+        probabilities = pd.DataFrame(fit.predict_proba(files), columns=fit.classes_.tolist())
         table = pd.DataFrame(
-            {"file": names, "word": chances.idxmax(axis=1), "probability": chances.max(axis=1)}
+            {
+                "file": names,
+                "word": probabilities.idxmax(axis=1),
+                "probability": probabilities.max(axis=1),
+            }
         )
-        rows = zip(table.to_dict("records"), chances.to_dict("records"), strict=True)
+        rows = zip(table.to_dict("records"), probabilities.to_dict("records"), strict=True)
         results = [row | {"probabilities": every} for row, every in rows]
-        table = table.join(chances.rename(columns="p({})".format)).round(6)
+        table = table.join(probabilities.rename(columns="p({})".format)).round(6)
     if output is not None or not json:
         write_table(table, output)
     if json:

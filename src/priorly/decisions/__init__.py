@@ -1,1 +1,1 @@
-"""Compare models, choose actions and check beliefs, through the verbs that every model has."""
+"""Compare models, choose actions and check beliefs, through the methods that every model has."""

@@ -64,6 +64,13 @@ def decide(
             row for each action and a column for each outcome, or a function `loss(action, outcome)`.
         actions: For a function, the actions to choose from; by default, any real number.
         random_state: The seed of the draws that stand for a predictive under a function.
+
+    Returns:
+        A `Decision`, with `action` and `expected_loss`.
+
+    Examples:
+        >>> print(pr.decide(dist.Normal(10, 2), "squared").action)
+        10.0
     """
     belief, outcomes = _read_belief(belief)
     if callable(loss):
@@ -107,8 +114,8 @@ def _read_belief(belief: Any) -> tuple[Any, list[Any] | None]:
         )
     named = isinstance(belief, pd.Series) and belief.index.dtype.kind in "Ob"
     if isinstance(belief, Mapping) or named:
-        outcomes, chances = zip(*belief.items(), strict=True) if len(belief) else ((), ())
-        return dist.Categorical(chances), list(outcomes)
+        outcomes, probabilities = zip(*belief.items(), strict=True) if len(belief) else ((), ())
+        return dist.Categorical(probabilities), list(outcomes)
     return dist.Empirical(belief), None
 
 
@@ -150,7 +157,7 @@ def _pinball(belief: Any, action: Any, level: float) -> Any:
 
 
 def _likeliest(belief: Any, labels: list[Any] | None) -> Decision:
-    """For a density this is the mode, and an exact hit has no chance."""
+    """The best action under zero-one loss. For a density it is the mode, and never hits exactly."""
     if hasattr(belief, "mode") and (belief.discrete or _is_closed_form(belief)):
         action = belief.mode()
     else:
@@ -159,21 +166,21 @@ def _likeliest(belief: Any, labels: list[Any] | None) -> Decision:
     if np.isnan(action).any():
         raise PriorlyError(f"{belief!r} has no single likeliest value")
     if belief.discrete:
-        chance = np.exp(belief.log_prob(action))
+        probability = np.exp(belief.log_prob(action))
     elif isinstance(belief, dist.Mixture):
-        chance = belief.cdf(action) - belief.cdf(np.nextafter(action, -np.inf))
+        probability = belief.cdf(action) - belief.cdf(np.nextafter(action, -np.inf))
     else:
-        chance = np.zeros(belief.shape)[()]
+        probability = np.zeros(belief.shape)[()]
     if (
         isinstance(belief, dist.Empirical)
         and len(belief.draws) > 20
         and (belief.draws % 1).any()
-        and np.any(chance < 0.05)
+        and np.any(probability < 0.05)
     ):
         raise PriorlyError(
             "zero-one loss needs draws that repeat; use 'absolute' for continuous ones"
         )
-    return Decision(action if labels is None else labels[action], 1 - chance)
+    return Decision(action if labels is None else labels[action], 1 - probability)
 
 
 def _grid_of_quantiles(belief: Any) -> Array:
@@ -193,23 +200,27 @@ def _from_table(belief: Any, labels: list[Any] | None, given: Any) -> Decision:
     if costs.size == 0 or not belief.discrete or belief.event_shape:
         raise PriorlyError("a cost table needs costs, and a belief over a list of outcomes")
     if labels is not None:
-        chances = np.array([dict(zip(labels, belief.p, strict=True)).get(c, 0.0) for c in columns])
+        probabilities = np.array(
+            [dict(zip(labels, belief.p, strict=True)).get(c, 0.0) for c in columns]
+        )
     elif all(isinstance(column, int | float) for column in columns):
         places = np.reshape(columns, (-1, *(1,) * len(belief.shape)))
-        chances = np.exp(belief.log_prob(places))
+        probabilities = np.exp(belief.log_prob(places))
     else:
         raise PriorlyError(
             f"the belief is over numbers, but the table's columns are {listing(columns)}: "
             "name them by those numbers, or give the belief as a dict"
         )
-    if np.abs(chances.sum(axis=0) - 1).max() > 1e-6:
+    if np.abs(probabilities.sum(axis=0) - 1).max() > 1e-6:
         raise PriorlyError(
             f"the table's outcomes {listing(columns)} have probability "
-            f"{chances.sum(axis=0).min():.4g} in all, not 1; "
+            f"{probabilities.sum(axis=0).min():.4g} in all, not 1; "
             "give a list of probabilities as a dict or as dist.Categorical"
         )
-    losses = np.tensordot(costs, chances, 1)
-    return _choose(table.index.tolist(), losses, np.tensordot(costs.min(axis=0), chances, 1)[()])
+    losses = np.tensordot(costs, probabilities, 1)
+    return _choose(
+        table.index.tolist(), losses, np.tensordot(costs.min(axis=0), probabilities, 1)[()]
+    )
 
 
 def _choose(actions: list[Any], losses: Array, informed: Any) -> Decision:

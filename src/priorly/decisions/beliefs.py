@@ -1,4 +1,4 @@
-"""What a model believes about some candidate rows, in the one form that choosing among them needs."""
+"""The posterior moments of the expected response at some candidate rows, which `suggest` ranks by."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ _JOINT_DRAWS = 20_000
 
 
 class ResponseMoments(NamedTuple):
-    """About the expected response, (n_rows, n_outputs). A model gives it from `response_moments(rows)`.
+    """The posterior of the expected response; `mean` and `variance` are (n_rows, n_outputs).
 
     `noise` is the variance of a response about that, and `covariance(row)` is with one of the rows.
     `seen()` gives the expected response at the rows already measured, if the model holds them.
@@ -61,18 +61,21 @@ def from_factors(mean: Matrix, factors: Array, noise: Matrix) -> ResponseMoments
     )
 
 
-def from_laws(count: int, laws: Callable[[slice], Any]) -> ResponseMoments:
-    """`laws(rows)` is the response's distribution in some rows under each draw, (n_rows, n_draws)."""
+def from_conditionals(count: int, distributions: Callable[[slice], Any]) -> ResponseMoments:
+    """Moments from `distributions(rows)`, the response's distribution in each row and draw."""
     draws = int(np.clip(_MOST_ENTRIES / count, 100, _MOST_DRAWS))
 
     def block(rows: slice) -> tuple[Array, ...]:
-        law = laws(rows)
-        kept = slice(None, None, -(-law.shape[1] // draws))
-        if isinstance(law, Categorical):
-            means = np.moveaxis(law.p[:, kept], 2, 1)
+        distribution = distributions(rows)
+        kept = slice(None, None, -(-distribution.shape[1] // draws))
+        if isinstance(distribution, Categorical):
+            means = np.moveaxis(distribution.p[:, kept], 2, 1)
             noise = (means * (1 - means)).mean(axis=2)
         else:
-            means, noise = law.mean()[:, None, kept], law.var()[:, None, kept].mean(axis=2)
+            means, noise = (
+                distribution.mean()[:, None, kept],
+                distribution.var()[:, None, kept].mean(axis=2),
+            )
         centre = means.mean(axis=2)
         return centre, (means - centre[..., None]) / np.sqrt(means.shape[2]), noise
 
@@ -83,7 +86,9 @@ def from_laws(count: int, laws: Callable[[slice], Any]) -> ResponseMoments:
 def _of_joint_draws(
     model: HasPredictive, candidates: Any, rng: np.random.Generator
 ) -> ResponseMoments:
-    """For any predictive: two responses at one row share what is unknown, and not their noise."""
+    """Moments from predictive draws: two responses at one row share the unknowns, but not their
+    noise.
+    """
     count = count_rows(candidates)
     draws = int(min(_MOST_ENTRIES / (2 * count), _JOINT_DRAWS))
     if draws < 2000:

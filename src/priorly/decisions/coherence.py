@@ -58,6 +58,13 @@ def dutch_book(
         beliefs: Probabilities by event, such as `{"A": 0.3, "A or B": 0.6, "B | not A": 0.2}`.
         stake: The most that any one bet may pay.
         impossible: Events that logic rules out, such as `"A and B"` for disjoint ones.
+
+    Returns:
+        A `DutchBook`, with `coherent`, `bets`, `sure_loss` and `nearest`.
+
+    Examples:
+        >>> pr.dutch_book({"A": 0.3, "not A": 0.6}).coherent
+        False
     """
     if not isinstance(beliefs, Mapping | pd.Series) or not 0 < len(beliefs) <= _MOST_BELIEFS:
         raise PriorlyError(
@@ -133,13 +140,13 @@ def _nearest(gains: Matrix, happens: Array, given: Array, prices: Vector) -> Vec
     happens, given = happens.astype(float), given.astype(float)
 
     def implied(logs: Vector) -> tuple[Vector, Any]:
-        chances = special.softmax(logs)
-        return happens @ chances / (given @ chances), chances
+        probabilities = special.softmax(logs)
+        return happens @ probabilities / (given @ probabilities), probabilities
 
     def distance(logs: Vector) -> tuple[float, Vector]:
-        beliefs, chances = implied(logs)
-        pull = 2 * (beliefs - prices) / (given @ chances)
-        slope = (pull @ happens - (pull * beliefs) @ given) * chances
+        beliefs, probabilities = implied(logs)
+        gradient = 2 * (beliefs - prices) / (given @ probabilities)
+        slope = (gradient @ happens - (gradient * beliefs) @ given) * probabilities
         return float(np.square(beliefs - prices).sum()), slope
 
     searches = (

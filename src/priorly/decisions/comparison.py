@@ -98,6 +98,15 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
     Args:
         models: Fitted models by name, all of the same responses in the same rows.
         prior: Their prior probabilities or odds, in order or by name; equal by default.
+
+    Returns:
+        A `Comparison`, with `table`, `notes`, `predictive` and `plot`.
+
+    Examples:
+        >>> penguins = pr.read_table("examples/data/penguins.csv").dropna()
+        >>> fits = {f: pr.Regression(f"body_mass_g ~ {f}").fit(penguins) for f in ["1", "sex"]}
+        >>> pr.compare(fits).table["probability"].idxmax()
+        'sex'
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise PriorlyError("compare needs two or more fitted models by name: {'a': a, 'b': b}")
@@ -106,8 +115,8 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
     _check_same_data(models)
     logs = np.array([evidence.log_value for evidence in evidences])
     errors = np.array([evidence.std_error for evidence in evidences])
-    chances = _probabilities(logs, shares)
-    best = int(chances.argmax())
+    probabilities = _probabilities(logs, shares)
+    best = int(probabilities.argmax())
     notes = [
         f"{n!r} failed its check: {m.diagnostics().advice}"
         for n, m in models.items()
@@ -125,13 +134,17 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
                 f"{name!r} learned its prior from these data, which flatters its evidence."
             )
         error = math.hypot(errors[at], errors[best])
-        if at != best and error and chances[at] * math.exp(min(2 * error, 700)) > chances[best]:
+        if (
+            at != best
+            and error
+            and probabilities[at] * math.exp(min(2 * error, 700)) > probabilities[best]
+        ):
             notes.append(f"{names[best]!r} leads {name!r} by less than the evidence's own error.")
     with np.errstate(over="ignore"):
         factors = np.exp(logs - logs[best])
     table = pd.DataFrame(
         {
-            "probability": chances,
+            "probability": probabilities,
             "prior": shares,
             "log_evidence": logs,
             "evidence_error": errors,
@@ -140,7 +153,7 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
         },
         pd.Index(names, name="model", tupleize_cols=False),
     )
-    widths = {1.0: chances}
+    widths = {1.0: probabilities}
     for width in _WIDTHS:
         try:
             moved = [_widened(model, width) for model in models.values()]

@@ -110,7 +110,7 @@ class Experiment:
 def from_totals(
     kind: str, names: list[str], totals: Any, sizes: Any, prior: Any, control: Any, seed: Any
 ) -> Experiment:
-    """From each variant's hits and trials, or its events and exposure."""
+    """An A/B test from each variant's hits and trials, or its events and exposure."""
     _check_variants(names)
     totals = COUNT.check(totals, "each variant's total")
     sizes = POSITIVE.check(sizes, "each variant's size")
@@ -133,7 +133,7 @@ def from_rows(
     control: Any,
     seed: Any,
 ) -> Experiment:
-    """From one outcome for each unit, such as a visitor."""
+    """An A/B test from one outcome for each unit, such as a visitor."""
     _check_variants(names)
     values = (REAL if kind == "revenue" else COUNT).check(values, f"each value of a {kind}")
     each = Statistics.of(values, None, codes, len(names), "diagonal")

@@ -45,6 +45,14 @@ def suggest(
         best: The value to improve on. By default it is the best expected response among the rows
             that a Gaussian process has seen, and for other models among the candidates.
         random_state: The seed, for a model that is known only by its predictive draws.
+
+    Returns:
+        The positions among `candidates`.
+
+    Examples:
+        >>> fit = pr.LinearRegression().fit([[0], [1], [2], [3]], [0.1, 0.9, 2.2, 2.9])
+        >>> print(pr.suggest(fit, np.array([[1.5], [10], [2]]))[0])
+        1
     """
     return rank(model, candidates, n, by, minimise, best, random_state)[0]
 
@@ -53,7 +61,7 @@ def suggest(
 def rank(
     model: Any, candidates: Any, n: int, by: str, minimise: bool, best: float | None, seed: Any
 ) -> tuple[Integers, Vector]:
-    """As `suggest`, with each one's score given those before it."""
+    """The rows that `suggest` chooses, and each one's score given those before it."""
     if by not in CRITERIA:
         raise unknown("criterion", by, CRITERIA)
     if by != "improvement" and (minimise or best is not None):

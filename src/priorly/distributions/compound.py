@@ -20,6 +20,10 @@ class Mixture(Parametric):
     One list of weights picks one component for a whole draw, so a model average keeps what its
     rows share. Where a point mass is mixed with a density, `log_prob` gives the mass at the point
     and the density elsewhere.
+
+    Examples:
+        >>> print(dist.Mixture([dist.Normal(0, 1), dist.Normal(4, 1)], [0.75, 0.25]).mean())
+        1.0
     """
 
     components: tuple[Any, ...]
@@ -63,7 +67,7 @@ class Mixture(Parametric):
         return self._event
 
     def _spread(self, values: Array) -> Array:
-        """With an axis of length one for each axis of a value."""
+        """The values, with an axis of length one for each axis of a value."""
         return values[(..., *(None,) * len(self._event))]
 
     def _average(self, ask: Callable[[Any], Any]) -> Any:
@@ -80,8 +84,8 @@ class Mixture(Parametric):
     def var(self) -> Any:
         mean = self.mean()
         with np.errstate(invalid="ignore"):
-            spread = self._average(lambda part: part.var() + (part.mean() - mean) ** 2)
-        return np.where(np.isinf(mean), math.inf, spread)[()]
+            variance = self._average(lambda part: part.var() + (part.mean() - mean) ** 2)
+        return np.where(np.isinf(mean), math.inf, variance)[()]
 
     def cdf(self, x: Any) -> Any:
         return np.minimum(self._average(lambda part: part.cdf(x)), 1.0)
@@ -134,7 +138,7 @@ class Mixture(Parametric):
         return best[()]
 
     def _best_component_mode(self) -> Any:
-        """For arrays there is no grid to search, so the components' own modes are the candidates."""
+        """The densest of the components' own modes, since for arrays there is no grid to search."""
         whole = self._shape + self._event
         modes = np.array([np.broadcast_to(part.mode(), whole) for part in self.components])
         heights = np.nan_to_num(self.log_prob(modes), nan=-math.inf)
@@ -182,7 +186,12 @@ def _rank(values: Any) -> Array:
 
 
 class Empirical(Parametric):
-    """Equal probability on each of `draws`, which run along the first axis."""
+    """Equal probability on each of `draws`, which run along the first axis.
+
+    Examples:
+        >>> print(dist.Empirical([1, 2, 6]).mean())
+        3.0
+    """
 
     discrete = True
 

@@ -66,20 +66,20 @@ def log_normal(x: float, log_mean: float, log_sd: float, _: float) -> Terms:
 def student_t(x: float, dof: float, location: float, scale: float) -> Terms:
     z = (x - location) / scale
     half = 0.5 * (dof + 1.0)
-    spread = _log1p_square(z / math.sqrt(dof))
+    log_term = _log1p_square(z / math.sqrt(dof))
     value = excess(half) - excess(0.5 * dof) + (half - 1.0) * log1p(1.0 / dof)
     value -= 0.5 * (1.0 + LOG_2PI) + log(scale)
-    pull = (dof + 1.0) * z / (dof + z * z)
-    by_dof = 0.5 * (digamma(half) - digamma(0.5 * dof) - spread + (pull * z - 1.0) / dof)
-    return value - half * spread, -pull / scale, by_dof, pull / scale, (pull * z - 1.0) / scale
+    slope = (dof + 1.0) * z / (dof + z * z)
+    by_dof = 0.5 * (digamma(half) - digamma(0.5 * dof) - log_term + (slope * z - 1.0) / dof)
+    return value - half * log_term, -slope / scale, by_dof, slope / scale, (slope * z - 1.0) / scale
 
 
 @inline
 def cauchy(x: float, location: float, scale: float, _: float) -> Terms:
     z = (x - location) / scale
-    pull = 2.0 * z / (1.0 + z * z)
+    slope = 2.0 * z / (1.0 + z * z)
     value = -_log1p_square(z) - log(scale) - _LOG_PI
-    return value, -pull / scale, pull / scale, (pull * z - 1.0) / scale, 0.0
+    return value, -slope / scale, slope / scale, (slope * z - 1.0) / scale, 0.0
 
 
 @inline
@@ -91,8 +91,8 @@ def half_cauchy(x: float, scale: float, _: float, __: float) -> Terms:
 @inline
 def laplace(x: float, location: float, scale: float, _: float) -> Terms:
     distance = abs(x - location) / scale
-    pull = (1.0 if x > location else -1.0) / scale
-    return -distance - log(2.0 * scale), -pull, pull, (distance - 1.0) / scale, 0.0
+    slope = (1.0 if x > location else -1.0) / scale
+    return -distance - log(2.0 * scale), -slope, slope, (distance - 1.0) / scale, 0.0
 
 
 @inline
@@ -138,9 +138,9 @@ def uniform(x: float, low: float, high: float, _: float) -> Terms:
 
 @inline
 def lomax(x: float, shape: float, scale: float, _: float) -> Terms:
-    spread, pull = log1p(x / scale), (shape + 1.0) / (x + scale)
-    value = _within(x >= 0.0, log(shape / scale) - (shape + 1.0) * spread)
-    return value, -pull, 1.0 / shape - spread, (pull * x - 1.0) / scale, 0.0
+    log_term, slope = log1p(x / scale), (shape + 1.0) / (x + scale)
+    value = _within(x >= 0.0, log(shape / scale) - (shape + 1.0) * log_term)
+    return value, -slope, 1.0 / shape - log_term, (slope * x - 1.0) / scale, 0.0
 
 
 @inline
@@ -190,7 +190,7 @@ def binomial_logit(x: float, trials: float, logit: float, _: float) -> Terms:
 
 @inline
 def beta_binomial(x: float, trials: float, a: float, b: float) -> Terms:
-    """Likelihood times prior over posterior, which is the same at every chance of a hit."""
+    """Likelihood times prior over posterior, which is the same at every probability of a hit."""
     misses = trials - x
     hits_after, misses_after, total = a + x, b + misses, a + b + trials
     p, q = hits_after / total, misses_after / total

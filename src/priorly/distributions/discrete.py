@@ -26,7 +26,7 @@ _MOST_SUMMED = 10**7
 
 
 def _beta_cdf(a: Any, b: Any, x: Any, rest: Any) -> Array:
-    """From `rest`, which is 1 - x, where x is so near 1 that it has lost digits."""
+    """The regularised incomplete beta function, from `rest` = 1 - x where x has lost digits near 1."""
     a, b, x, rest = np.broadcast_arrays(a, b, x, rest)
     out, near = np.asarray(special.betainc(a, b, x)), rest < 1e-4
     out[near] = special.betaincc(b[near], a[near], rest[near])
@@ -64,15 +64,15 @@ class Count(Scalar):
 
 
 class Trials(Count):
-    """The hits in independent trials, whose chance is given as `p` or as `logit`."""
+    """The hits in independent trials, whose probability is given as `p` or as `logit`."""
 
     trials: Any
 
     def __init__(self, p: Any, logit: Any, **others: tuple[Any, Domain]) -> None:
         if (p is None) == (logit is None):
             raise PriorlyError(f"{type(self).__name__} takes either p or logit")
-        chance = {"p": (p, PROBABILITY)} if logit is None else {"logit": (logit, EXTENDED)}
-        super().__init__(**others, **chance)
+        probability = {"p": (p, PROBABILITY)} if logit is None else {"logit": (logit, EXTENDED)}
+        super().__init__(**others, **probability)
 
     @property
     def p(self) -> Any:
@@ -100,7 +100,12 @@ class Trials(Count):
 
 
 class Bernoulli(Trials):
-    """1 with probability `p`, else 0."""
+    """1 with probability `p`, else 0.
+
+    Examples:
+        >>> print(dist.Bernoulli(0.25).var())
+        0.1875
+    """
 
     trials = 1.0
 
@@ -116,7 +121,12 @@ class Bernoulli(Trials):
 
 
 class Binomial(Trials):
-    """The number of hits in `trials` trials that each hit with probability `p`."""
+    """The number of hits in `trials` trials that each hit with probability `p`.
+
+    Examples:
+        >>> print(dist.Binomial(10, 0.25).mean())
+        2.5
+    """
 
     def __init__(self, trials: Any, p: Any = None, *, logit: Any = None) -> None:
         super().__init__(p, logit, trials=(trials, COUNT))
@@ -130,7 +140,12 @@ class Binomial(Trials):
 
 
 class Poisson(Count):
-    """Mass rate^x exp(-rate) / x!."""
+    """Mass rate^x exp(-rate) / x!.
+
+    Examples:
+        >>> print(dist.Poisson(4).std())
+        2.0
+    """
 
     density = staticmethod(densities.poisson)
 
@@ -154,7 +169,12 @@ class Poisson(Count):
 
 
 class NegativeBinomial(Count):
-    """A count with the given mean, and variance mean + mean² / dispersion."""
+    """A count with the given mean, and variance mean + mean² / dispersion.
+
+    Examples:
+        >>> print(dist.NegativeBinomial(4, 2).var())
+        12.0
+    """
 
     density = staticmethod(densities.negative_binomial)
 
@@ -179,7 +199,12 @@ class NegativeBinomial(Count):
 
 
 class BetaBinomial(Count):
-    """The hits in `trials` trials that share one chance, drawn from Beta(a, b)."""
+    """The hits in `trials` trials that share one probability, drawn from Beta(a, b).
+
+    Examples:
+        >>> print(dist.BetaBinomial(10, 1, 3).mean())
+        2.5
+    """
 
     density = staticmethod(densities.beta_binomial)
 
@@ -222,12 +247,17 @@ class BetaBinomial(Count):
         return np.minimum(total, 1.0)
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        chance = rng.beta(self.a, self.b, size)
-        return rng.binomial(np.asarray(self.trials, np.int64), chance, size)
+        probability = rng.beta(self.a, self.b, size)
+        return rng.binomial(np.asarray(self.trials, np.int64), probability, size)
 
 
 class PointMass(Scalar):
-    """All the probability on one value. As a prior, it fixes a parameter."""
+    """All the probability on one value. As a prior, it fixes a parameter.
+
+    Examples:
+        >>> print(dist.PointMass(3).var())
+        0.0
+    """
 
     discrete = True
 

@@ -180,8 +180,8 @@ class MultivariateNormalFamily(Family):
     def log_likelihood(self, value: Any, data: Statistics) -> Any:
         model = self.model(value, 1.0)
         inverse = np.linalg.inv(model.root)
-        spread = ((inverse @ data.scatter) * inverse).sum(axis=(-2, -1))
-        return data.count * model.log_prob(data.mean) - spread / 2
+        trace = ((inverse @ data.scatter) * inverse).sum(axis=(-2, -1))
+        return data.count * model.log_prob(data.mean) - trace / 2
 
     def model(self, value: Any, size: Any) -> Any:
         if np.ndim(value) < 2:

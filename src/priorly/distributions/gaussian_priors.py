@@ -37,6 +37,10 @@ class NormalInverseGamma(Scalar):
     """variance ~ InverseGamma(shape, scale), and mean ~ Normal(location, √(variance / strength)).
 
     A value is `[mean, variance]`, on the last axis.
+
+    Examples:
+        >>> print(dist.NormalInverseGamma(1, 1, 3, 4).mean())
+        [1. 2.]
     """
 
     def __init__(self, location: Any, strength: Any, shape: Any, scale: Any) -> None:
@@ -98,6 +102,10 @@ class NormalInverseWishart(Multivariate):
     """cov ~ InverseWishart(dof, scale), and mean ~ MultivariateNormal(location, cov / strength).
 
     A value has the mean as its first row, and the covariance below.
+
+    Examples:
+        >>> print(dist.NormalInverseWishart([0, 0], 1, 5, np.eye(2)).event_shape)
+        (3, 2)
     """
 
     axes: ClassVar = {"location": 1, "scale": 2}
@@ -137,8 +145,8 @@ class NormalInverseWishart(Multivariate):
         return self._each(stacked(self.location, cov))
 
     def entropy(self) -> Any:
-        spread = self.size * (1 + LOG_2PI - np.log(self.strength))
-        return self._cov.entropy() + (spread + self._cov.mean_log_determinant()) / 2
+        terms = self.size * (1 + LOG_2PI - np.log(self.strength))
+        return self._cov.entropy() + (terms + self._cov.mean_log_determinant()) / 2
 
     def log_prob(self, x: Any) -> Any:
         x = self._value(x)

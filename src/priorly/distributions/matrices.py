@@ -79,7 +79,12 @@ class Covariances(Multivariate):
 
 
 class Wishart(Covariances):
-    """The sum of the outer products of `dof` draws from MultivariateNormal(0, scale)."""
+    """The sum of the outer products of `dof` draws from MultivariateNormal(0, scale).
+
+    Examples:
+        >>> print(dist.Wishart(5, np.eye(2)).mean().diagonal())
+        [5. 5.]
+    """
 
     def mean(self) -> Any:
         return self._dof * self.scale
@@ -113,7 +118,12 @@ class Wishart(Covariances):
 
 
 class InverseWishart(Covariances):
-    """The inverse of Wishart(dof, inverse of scale)."""
+    """The inverse of Wishart(dof, inverse of scale).
+
+    Examples:
+        >>> print(dist.InverseWishart(5, np.eye(2)).mean().diagonal())
+        [0.5 0.5]
+    """
 
     def mean(self) -> Any:
         """NaN where there is none."""
@@ -123,8 +133,8 @@ class InverseWishart(Covariances):
     def var(self) -> Any:
         finite = self._dof > self.size + 3
         spare = np.where(finite, self._dof - self.size, 4.0)
-        spread = (spare + 1) * self.scale**2 + (spare - 1) * self._diagonal_products
-        return np.where(finite, spread / (spare * (spare - 1) ** 2 * (spare - 3)), math.inf)
+        variance = (spare + 1) * self.scale**2 + (spare - 1) * self._diagonal_products
+        return np.where(finite, variance / (spare * (spare - 1) ** 2 * (spare - 3)), math.inf)
 
     def mode(self) -> Any:
         return self.scale / (self._dof + self.size + 1)
@@ -161,6 +171,10 @@ class LKJ(Parametric):
     """Correlation matrices R, with density proportional to det(R)^(concentration - 1).
 
     A prior and `log_prob` take the size from the matrix; the other methods need `size`.
+
+    Examples:
+        >>> dist.LKJ(2, size=3).sample(random_state=0).shape
+        (3, 3)
     """
 
     def __init__(self, concentration: Any = 1.0, size: Any = None) -> None:
@@ -180,7 +194,7 @@ class LKJ(Parametric):
         return (int(self.size),) * 2
 
     def partial_correlation(self, size: int, column: int) -> Beta:
-        """The law of (r + 1)/2 for a partial correlation r given `column` earlier variables.
+        """The distribution of (r + 1)/2 for a partial correlation r given `column` earlier variables.
 
         The partial correlations are independent (Lewandowski, Kurowicka and Joe 2009).
         """

@@ -50,8 +50,8 @@ class Averaged(Distribution):
         mean, sd, score = self.mean(), self.std(), np.clip(special.ndtri(q), -40, 40)
         if self.discrete:
             # Wilson and Hilferty's quantile of the gamma distribution with the same two moments.
-            spread = sd / np.maximum(3 * mean, 1e-100)
-            guess = mean * np.clip(1 - spread**2 + score * spread, 0, 1e3) ** 3 + 0.5
+            relative_sd = sd / np.maximum(3 * mean, 1e-100)
+            guess = mean * np.clip(1 - relative_sd**2 + score * relative_sd, 0, 1e3) ** 3 + 0.5
             return count_quantile(self._sparing_cdf(q, guess.shape), q, guess, high)
         if not np.isfinite(mean + sd).all():
             low_part, mean, high_part = (

@@ -34,7 +34,12 @@ class Positive(Scalar):
 
 
 class HalfNormal(Positive):
-    """The absolute value of Normal(0, sd)."""
+    """The absolute value of Normal(0, sd).
+
+    Examples:
+        >>> print(dist.HalfNormal(1).quantile(0.95).round(2))
+        1.96
+    """
 
     density = staticmethod(densities.half_normal)
 
@@ -61,7 +66,12 @@ class HalfNormal(Positive):
 
 
 class HalfCauchy(Positive):
-    """The absolute value of Cauchy(0, scale)."""
+    """The absolute value of Cauchy(0, scale).
+
+    Examples:
+        >>> print(dist.HalfCauchy(2).quantile(0.5).round(2))
+        2.0
+    """
 
     density = staticmethod(densities.half_cauchy)
 
@@ -85,7 +95,12 @@ class HalfCauchy(Positive):
 
 
 class LogNormal(Positive):
-    """The exponential of Normal(log_mean, log_sd)."""
+    """The exponential of Normal(log_mean, log_sd).
+
+    Examples:
+        >>> print(dist.LogNormal(0, 1).quantile(0.5))
+        1.0
+    """
 
     density = staticmethod(densities.log_normal)
 
@@ -112,11 +127,17 @@ class LogNormal(Positive):
         return self._logarithm.cdf(np.log(x))
 
     def _quantile(self, q: Array) -> Array:
-        return np.asarray(np.exp(self._logarithm.quantile(q)))
+        with np.errstate(over="ignore"):
+            return np.asarray(np.exp(self._logarithm.quantile(q)))
 
 
 class Exponential(Positive):
-    """Density rate * exp(-rate * x)."""
+    """Density rate * exp(-rate * x).
+
+    Examples:
+        >>> print(dist.Exponential(4).mean())
+        0.25
+    """
 
     density = staticmethod(densities.exponential)
 
@@ -145,7 +166,12 @@ def _shape_parameter(distribution: Parametric) -> Any:
 
 
 class Gamma(Positive):
-    """Density proportional to x^(shape - 1) exp(-rate * x)."""
+    """Density proportional to x^(shape - 1) exp(-rate * x).
+
+    Examples:
+        >>> print(dist.Gamma(3, 2).mean())
+        1.5
+    """
 
     density = staticmethod(densities.gamma)
     _k = property(_shape_parameter)
@@ -176,7 +202,12 @@ class Gamma(Positive):
 
 
 class InverseGamma(Positive):
-    """Density proportional to x^(-shape - 1) exp(-scale / x)."""
+    """Density proportional to x^(-shape - 1) exp(-scale / x).
+
+    Examples:
+        >>> print(dist.InverseGamma(3, 4).mean())
+        2.0
+    """
 
     density = staticmethod(densities.inverse_gamma)
     _k = property(_shape_parameter)
@@ -209,7 +240,12 @@ class InverseGamma(Positive):
 
 
 class Lomax(Positive):
-    """An exponential wait whose rate is Gamma(shape, scale): survival (1 + x / scale)^-shape."""
+    """An exponential wait whose rate is Gamma(shape, scale): survival (1 + x / scale)^-shape.
+
+    Examples:
+        >>> print(dist.Lomax(3, 4).mean())
+        2.0
+    """
 
     density = staticmethod(densities.lomax)
     _k = property(_shape_parameter)

@@ -37,7 +37,12 @@ class Symmetric(Scalar):
 
 
 class Normal(Symmetric):
-    """The Gaussian with a mean and a standard deviation."""
+    """The Gaussian with a mean and a standard deviation.
+
+    Examples:
+        >>> print(dist.Normal(0, 1).quantile(0.975).round(2))
+        1.96
+    """
 
     density = staticmethod(densities.normal)
 
@@ -61,7 +66,12 @@ class Normal(Symmetric):
 
 
 class StudentT(Symmetric):
-    """Density proportional to (1 + z²/dof)^(-(dof + 1)/2), with z = (x - location)/scale."""
+    """Density proportional to (1 + z²/dof)^(-(dof + 1)/2), with z = (x - location)/scale.
+
+    Examples:
+        >>> print(dist.StudentT(4, 0, 1).var())
+        2.0
+    """
 
     density = staticmethod(densities.student_t)
 
@@ -77,9 +87,9 @@ class StudentT(Symmetric):
 
     def entropy(self) -> Any:
         half = self.dof / 2
-        spread = gamma_entropy(half) - gamma_entropy(half + 0.5) + special.digamma(half + 0.5)
-        spread += 0.5 * (1 + np.log(math.pi * self.dof)) - 1.5 * special.digamma(half)
-        return self._each(spread + np.log(self.scale))
+        terms = gamma_entropy(half) - gamma_entropy(half + 0.5) + special.digamma(half + 0.5)
+        terms += 0.5 * (1 + np.log(math.pi * self.dof)) - 1.5 * special.digamma(half)
+        return self._each(terms + np.log(self.scale))
 
     def cdf(self, x: Any) -> Any:
         return special.stdtr(self.dof, self._standardise(x))
@@ -92,7 +102,12 @@ class StudentT(Symmetric):
 
 
 class Cauchy(Symmetric):
-    """Density proportional to 1 / (1 + z²), with z = (x - location)/scale."""
+    """Density proportional to 1 / (1 + z²), with z = (x - location)/scale.
+
+    Examples:
+        >>> print(dist.Cauchy(0, 1).cdf(1).round(2))
+        0.75
+    """
 
     density = staticmethod(densities.cauchy)
 
@@ -121,7 +136,12 @@ class Cauchy(Symmetric):
 
 
 class Laplace(Symmetric):
-    """Density proportional to `exp(-|x - location| / scale)`."""
+    """Density proportional to `exp(-|x - location| / scale)`.
+
+    Examples:
+        >>> print(dist.Laplace(0, 1).var())
+        2.0
+    """
 
     density = staticmethod(densities.laplace)
 
@@ -148,7 +168,12 @@ class Laplace(Symmetric):
 
 
 class Beta(Scalar):
-    """Density proportional to x^(a - 1) (1 - x)^(b - 1) on [0, 1]."""
+    """Density proportional to x^(a - 1) (1 - x)^(b - 1) on [0, 1].
+
+    Examples:
+        >>> print(dist.Beta(1, 3).mean())
+        0.25
+    """
 
     density = staticmethod(densities.beta)
     support = (0.0, 1.0)
@@ -186,7 +211,12 @@ class Beta(Scalar):
 
 
 class Uniform(Scalar):
-    """Constant density on [low, high]."""
+    """Constant density on [low, high].
+
+    Examples:
+        >>> print(dist.Uniform(2, 6).cdf(3))
+        0.25
+    """
 
     density = staticmethod(densities.uniform)
 

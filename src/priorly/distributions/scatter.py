@@ -33,7 +33,9 @@ class Scatter:
 
     @classmethod
     def of(cls, columns: Any, response: Vector, weights: Vector | None = None) -> "Scatter":
-        """Of `columns` (dense or SciPy sparse) with `response` beside them, copying neither."""
+        """The statistics of `columns` (dense or SciPy sparse) with `response` beside them, copying
+        neither.
+        """
         rows, width = columns.shape[0], columns.shape[1] + 1
         if rows > 2 * width and rows * width**2 > _CHEAP_WORK:
             dense = isinstance(columns, np.ndarray)
@@ -57,7 +59,7 @@ class Scatter:
         return Scatter(count, mean, _compress(np.vstack([self.root, other.root, between])))
 
     def discounted(self, factor: float) -> "Scatter":
-        """As if every row's weight were multiplied by `factor`."""
+        """The statistics as if every row's weight were multiplied by `factor`."""
         return Scatter(self.count * factor, self.mean, self.root * factor**0.5)
 
     def points(self) -> tuple[Matrix, Vector]:
@@ -70,7 +72,7 @@ class Scatter:
 
     @property
     def sd(self) -> Vector:
-        """Of each column, dividing by the count; exactly zero where only rounding varies."""
+        """The SD of each column, dividing by the count; exactly zero where only rounding varies."""
         sd = np.sqrt(np.einsum("ij,ij->j", self.root, self.root) / self.count)
         return np.where(sd > 1e-15 * np.abs(self.mean), sd, 0.0)
 
@@ -191,7 +193,7 @@ def column_moments(columns: Any, weights: Vector | None) -> tuple[Vector, Vector
 
 
 def known_statistics(x: Matrix, weights: Vector) -> Statistics:
-    """Of each column by itself, over its known values."""
+    """The count, sum and scatter of each column by itself, over its known values."""
     seen = ~np.isnan(x)
     plain = Statistics(weights @ seen, weights @ np.where(seen, x, 0.0))
     return Statistics(plain.count, plain.total, weights @ np.where(seen, x - plain.mean, 0.0) ** 2)
@@ -204,7 +206,7 @@ def centre_and_unit(columns: Statistics) -> tuple[Vector, Vector]:
 
 
 def varies(columns: Statistics) -> Any:
-    """By more than rounding."""
+    """Whether each column varies by more than rounding."""
     return np.sqrt(columns.scatter) > 1e-13 * np.abs(columns.mean) * np.sqrt(columns.count)
 
 

@@ -1,4 +1,4 @@
-"""Distributions over several categories: of one choice, of counts, and of the chances."""
+"""Distributions over several categories: of one choice, of counts, and of the probabilities."""
 
 import math
 from typing import Any, ClassVar
@@ -42,7 +42,12 @@ def check_shares(values: Any, subject: str) -> Array:
 
 
 class Categorical(Parametric):
-    """The value k, from 0 up, with probability `p[k]`."""
+    """The value k, from 0 up, with probability `p[k]`.
+
+    Examples:
+        >>> print(dist.Categorical([0.2, 0.7, 0.1]).mode())
+        1
+    """
 
     discrete = True
 
@@ -99,7 +104,12 @@ class Categorical(Parametric):
 
 
 class Multinomial(Multivariate):
-    """How often each category comes up in `trials` draws from Categorical(p)."""
+    """How often each category comes up in `trials` draws from Categorical(p).
+
+    Examples:
+        >>> print(dist.Multinomial(8, [0.25, 0.75]).mean())
+        [2. 6.]
+    """
 
     axes: ClassVar = {"p": 1}
     discrete = True
@@ -135,7 +145,12 @@ class Multinomial(Multivariate):
 
 
 class Dirichlet(Multivariate):
-    """Shares that sum to 1, with density proportional to the product of x^(concentration - 1)."""
+    """Shares that sum to 1, with density proportional to the product of x^(concentration - 1).
+
+    Examples:
+        >>> print(dist.Dirichlet([1, 3]).mean())
+        [0.25 0.75]
+    """
 
     axes: ClassVar = {"concentration": 1}
 
@@ -178,7 +193,12 @@ class Dirichlet(Multivariate):
 
 
 class DirichletMultinomial(Multivariate):
-    """Multinomial counts whose chances are drawn from Dirichlet(concentration)."""
+    """Multinomial counts whose probabilities are drawn from Dirichlet(concentration).
+
+    Examples:
+        >>> print(dist.DirichletMultinomial(8, [1, 3]).mean())
+        [2. 6.]
+    """
 
     axes: ClassVar = {"concentration": 1}
     discrete = True
@@ -199,5 +219,5 @@ class DirichletMultinomial(Multivariate):
         return within(x.sum(axis=-1) == self.trials, apart - together.log_prob(self.trials))
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        chances = Dirichlet(self.concentration)._sample(rng, size)
-        return rng.multinomial(np.asarray(self.trials, np.int64), chances, size)
+        probabilities = Dirichlet(self.concentration)._sample(rng, size)
+        return rng.multinomial(np.asarray(self.trials, np.int64), probabilities, size)

@@ -83,7 +83,7 @@ class Statistics:
         return Statistics(count, self.total + other.total, scatter, self.log_base + other.log_base)
 
     def __mul__(self, factor: Any) -> "Statistics":
-        """With every row's weight multiplied by a number, or by one for each group."""
+        """The statistics with every row's weight multiplied by a number, or by one for each group."""
         return Statistics(
             *(None if f is None else f * self._align(factor, f) for f in self._fields())
         )
@@ -92,7 +92,7 @@ class Statistics:
         return Statistics(*(None if f is None else np.asarray(f)[groups] for f in self._fields()))
 
     def placed(self, at: Any, n_groups: int) -> "Statistics":
-        """As the groups `at` among `n_groups`, the rest of which have no rows."""
+        """The same statistics as the groups `at` among `n_groups`, the rest of which have no rows."""
 
         def place(field: Array) -> Array:
             out = np.zeros((n_groups, *field.shape[1:]))

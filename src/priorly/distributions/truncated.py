@@ -13,7 +13,12 @@ from priorly.numerics.arrays import Array
 
 
 class Flat(Parametric):
-    """Density 1 between `low` and `high`: an improper prior for `pr.Model`, with no draws."""
+    """Density 1 between `low` and `high`: an improper prior for `pr.Model`, with no draws.
+
+    Examples:
+        >>> print(dist.Flat(0).log_prob(7))
+        0.0
+    """
 
     def __init__(self, low: Any = -math.inf, high: Any = math.inf) -> None:
         super().__init__(low=(low, EXTENDED), high=(high, EXTENDED))
@@ -75,7 +80,7 @@ class Limited(Parametric):
         """The last value below `x`."""
         return np.ceil(x) - 1 if self.discrete else x
 
-    def _mirror(self, x: Any) -> Any:
+    def _reflect(self, x: Any) -> Any:
         return 2 * self.base.location_and_scale[0] - x
 
     def _mass(self, low: Any, high: Any) -> Any:
@@ -83,12 +88,17 @@ class Limited(Parametric):
         direct = self.base.cdf(high) - self.base.cdf(self._before(low))
         if not isinstance(self.base, Symmetric):
             return direct
-        mirrored = self.base.cdf(self._mirror(low)) - self.base.cdf(self._mirror(high))
-        return np.where(low > self._mirror(low), mirrored, direct)
+        reflected = self.base.cdf(self._reflect(low)) - self.base.cdf(self._reflect(high))
+        return np.where(low > self._reflect(low), reflected, direct)
 
 
 class Truncated(Limited):
-    """`base` given that its value lies from `low` to `high`: other values are never recorded."""
+    """`base` given that its value lies from `low` to `high`: other values are never recorded.
+
+    Examples:
+        >>> print(dist.Truncated(dist.Normal(0, 1), low=0).quantile(0.95).round(2))
+        1.96
+    """
 
     @property
     def log_mass(self) -> Any:
@@ -118,9 +128,9 @@ class Truncated(Limited):
         top = np.where(q < 1, 1 - 1e-16, 1.0)
         found = base.quantile(np.minimum(base.cdf(self._before(self.low)) + share, top))
         if isinstance(base, Symmetric):
-            beyond = base.cdf(self._mirror(self.high)) + (1 - q) * np.exp(self.log_mass)
-            mirrored = self._mirror(base.quantile(np.minimum(beyond, 1.0)))
-            found = np.where(self.low > self._mirror(self.low), mirrored, found)
+            beyond = base.cdf(self._reflect(self.high)) + (1 - q) * np.exp(self.log_mass)
+            reflected = self._reflect(base.quantile(np.minimum(beyond, 1.0)))
+            found = np.where(self.low > self._reflect(self.low), reflected, found)
         return np.asarray(np.clip(found, self.low, self.high))
 
     def _sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
@@ -131,6 +141,10 @@ class Censored(Limited):
     """`base`, with any value beyond a limit recorded as that limit.
 
     `log_prob` gives the mass at a limit, and the density between them.
+
+    Examples:
+        >>> print(dist.Censored(dist.Normal(0, 1), low=0).cdf(0))
+        0.5
     """
 
     def log_prob(self, x: Any) -> Any:

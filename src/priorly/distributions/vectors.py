@@ -102,7 +102,7 @@ def is_symmetric(matrix: Array) -> Array:
 
 
 def log_determinant(root: Array) -> Any:
-    """Of the matrix with this triangular factor."""
+    """The log-determinant of the matrix with this triangular factor."""
     return 2 * np.log(diagonal(root)).sum(axis=-1)
 
 
@@ -177,7 +177,12 @@ class Elliptical(Multivariate):
 
 
 class MultivariateNormal(Elliptical):
-    """The Gaussian with a mean vector and a covariance matrix."""
+    """The Gaussian with a mean vector and a covariance matrix.
+
+    Examples:
+        >>> print(dist.MultivariateNormal([1, 2], 4 * np.eye(2)).std())
+        [2. 2.]
+    """
 
     axes: ClassVar = {"mean": 1, "cov": 2}
 
@@ -201,7 +206,12 @@ class MultivariateNormal(Elliptical):
 
 
 class MultivariateStudentT(Elliptical):
-    """MultivariateNormal(location, scale / w), with w drawn from Gamma(dof / 2, dof / 2)."""
+    """MultivariateNormal(location, scale / w), with w drawn from Gamma(dof / 2, dof / 2).
+
+    Examples:
+        >>> print(dist.MultivariateStudentT(4, [1, 2], np.eye(2)).var())
+        [2. 2.]
+    """
 
     axes: ClassVar = {"location": 1, "scale": 2}
 
@@ -215,13 +225,13 @@ class MultivariateStudentT(Elliptical):
         # The constant is a product of one-dimensional ones, which keep their digits at any dof.
         dofs = self.dof[..., None] + np.arange(self.size)
         peak = StudentT(dofs, 0.0, np.sqrt(self.dof[..., None] / dofs)).log_prob(0.0).sum(axis=-1)
-        spread = (self.dof + self.size) * np.log1p(self._distance(x) / self.dof)
-        return peak - 0.5 * (log_determinant(self.root) + spread)
+        terms = (self.dof + self.size) * np.log1p(self._distance(x) / self.dof)
+        return peak - 0.5 * (log_determinant(self.root) + terms)
 
     def entropy(self) -> Any:
         half = (self.dof + self.size) / 2
-        spread = half * (special.digamma(half) - special.digamma(self.dof / 2))
-        return spread - self.log_prob(self.mode())
+        terms = half * (special.digamma(half) - special.digamma(self.dof / 2))
+        return terms - self.log_prob(self.mode())
 
     def _given(self, centre: Array, matrix: Array, scores: Array) -> Any:
         dof = self.dof + scores.shape[-1]

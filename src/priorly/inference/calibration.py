@@ -32,12 +32,12 @@ def rank_among(draws: Array, truth: Any, rng: np.random.Generator) -> Array:
     return (below + (level + 1) * rng.random(np.shape(below))) / (len(draws) + 1)
 
 
-def rank_under(law: Any, truth: Any, rng: np.random.Generator) -> Array:
+def rank_under(distribution: Any, truth: Any, rng: np.random.Generator) -> Array:
     """The same for a distribution. A discrete one is of whole numbers."""
-    upper = law.cdf(truth)
-    if not law.discrete:
+    upper = distribution.cdf(truth)
+    if not distribution.discrete:
         return np.asarray(upper)
-    return upper - rng.random(np.shape(upper)) * (upper - law.cdf(np.asarray(truth) - 1))
+    return upper - rng.random(np.shape(upper)) * (upper - distribution.cdf(np.asarray(truth) - 1))
 
 
 def run_trials(

@@ -62,7 +62,7 @@ class LatentModel:
         """Room for L and then L⁻¹b."""
         return np.empty(self.pattern.length + self.n_latent)
 
-    def trailing_spread(self, hyper: Vector, count: int) -> Matrix:
+    def trailing_covariance_root(self, hyper: Vector, count: int) -> Matrix:
         """A square root of the covariance, given θ, of the last `count` entries of x."""
         system = self.new_system()
         self.condition(hyper[None, :], system=system)

@@ -58,10 +58,10 @@ class LinearPosterior(Distribution):
         scaled = rows * self.prior_sd
         loadings = scaled @ self.directions.T
         means, variances = self._along_directions(self.sigmas)
-        spread = loadings**2 @ variances
+        variance = loadings**2 @ variances
         if self.gains.size < self.prior_sd.size:
-            spread += np.square(scaled - loadings @ self.directions).sum(axis=1, keepdims=True)
-        return (rows @ self.prior_mean)[:, None] + loadings @ means, spread
+            variance += np.square(scaled - loadings @ self.directions).sum(axis=1, keepdims=True)
+        return (rows @ self.prior_mean)[:, None] + loadings @ means, variance
 
     def combinations(self, rows: Matrix) -> Averaged:
         """The distribution of each row's product with the coefficients."""

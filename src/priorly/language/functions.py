@@ -32,7 +32,7 @@ def _power(x: Any, y: Any) -> Any:
 
 
 def _along_last(x: Traced, axis: Any) -> Traced:
-    """With the axes to reduce made into one, at the end."""
+    """The array with the axes to reduce made into one, at the end."""
     axes = tuple(range(x.ndim)) if axis is None else tuple(np.atleast_1d(axis))
     moved: Any = np.moveaxis(x, axes, range(-len(axes), 0))  # type: ignore[type-var]
     kept = moved.shape[: x.ndim - len(axes)]
@@ -113,7 +113,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 
 def _for_each_matrix(function: Callable[..., Traced]) -> Callable[..., Any]:
-    """For a function of one square matrix, which it extends to stacks of them."""
+    """Extend a function of one square matrix to stacks of them."""
 
     def stacked(matrix: Any) -> Traced:
         matrix = lift(matrix)
@@ -157,7 +157,7 @@ def _det(matrix: Any) -> Any:
 
 
 def _padded(function: Any) -> Callable[..., Traced]:
-    """For a function that rearranges entries and fills the rest with zeros."""
+    """The traced version of a function that rearranges entries and fills the rest with zeros."""
 
     def padded(x: Any, *more: Any, **options: Any) -> Traced:
         with_zero = join(np.concatenate, [[0.0], x.reshape(-1)])

@@ -75,7 +75,7 @@ def make_latent(
     line, jacobians = free, []
     if ordered and shape[-1] > 1:
         line = np.concatenate([free[..., :1], np.exp(free[..., 1:])], axis=-1).cumsum(-1)
-        # Sorting k values of one law makes each arrangement k! times as likely.
+        # Sorting k values of one distribution makes each arrangement k! times as likely.
         jacobians = [free[..., 1:], broadcast(math.lgamma(shape[-1] + 1), shape[:-1])]
     low, high = (lift(x) if is_symbolic(x) else np.asarray(x, float) for x in forms.bounds(prior))
     if ordered and any(np.shape(limit)[-1:] not in ((), (1,)) for limit in (low, high)):

@@ -69,11 +69,11 @@ def products(at: int, turn: int, direction: int) -> float:
             if direction != BACKWARD:
                 out[i * columns + j] = _dot(left + 8 * i * width, right + 8 * j * width, width)
                 continue
-            pull = by_out[i * columns + j]
+            by_entry = by_out[i * columns + j]
             for k in range(width if varies(at, 1) else 0):
-                by_a[i * width + k] += pull * b[j * width + k]
+                by_a[i * width + k] += by_entry * b[j * width + k]
             for k in range(width if varies(at, 2) else 0):
-                by_b[j * width + k] += pull * a[i * width + k]
+                by_b[j * width + k] += by_entry * a[i * width + k]
     return 0.0
 
 
@@ -91,13 +91,13 @@ def cholesky(at: int, turn: int, direction: int) -> float:
         return 0.0
     for i in range(n - 1, -1, -1):
         for j in range(i, -1, -1):
-            pull = by_root[i * n + j] / root[j * n + j] * (0.5 if i == j else 1.0)
-            by_root[j * n + j] -= pull * root[i * n + j]
-            by[i * n + j] += pull
+            by_entry = by_root[i * n + j] / root[j * n + j] * (0.5 if i == j else 1.0)
+            by_root[j * n + j] -= by_entry * root[i * n + j]
+            by[i * n + j] += by_entry
             for k in range(j):
-                by_root[i * n + k] -= pull * root[j * n + k]
+                by_root[i * n + k] -= by_entry * root[j * n + k]
             for k in range(j):
-                by_root[j * n + k] -= pull * root[i * n + k]
+                by_root[j * n + k] -= by_entry * root[i * n + k]
     return 0.0
 
 
@@ -114,13 +114,13 @@ def whiten(at: int, turn: int, direction: int) -> float:
                 out[start + i] = (given[start + i] - known) / root[i * n + i]
             continue
         for i in range(n - 1, -1, -1):
-            pull = by_out[start + i] / root[i * n + i]
+            by_entry = by_out[start + i] / root[i * n + i]
             for k in range(i):
-                by_out[start + k] -= pull * root[i * n + k]
+                by_out[start + k] -= by_entry * root[i * n + k]
             for k in range(i + 1 if varies(at, 1) else 0):
-                by_root[i * n + k] -= pull * out[start + k]
+                by_root[i * n + k] -= by_entry * out[start + k]
             if varies(at, 2):
-                by[start + i] += pull
+                by[start + i] += by_entry
     return 0.0
 
 

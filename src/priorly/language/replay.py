@@ -30,7 +30,7 @@ class Replay(Handle):
         super().__init__()
         self._known, self._rng, self._simulate = known, rng, simulate
         self.values: dict[str, Any] = {}
-        self.laws: dict[str, Distribution] = {}
+        self.distributions: dict[str, Distribution] = {}
         self.unobserved: list[str] = []
 
     def _sample(self, name: str, prior: Any, shape: Shape, ordered: bool) -> Any:
@@ -42,28 +42,36 @@ class Replay(Handle):
                     "unknowns of new groups a name of their own"
                 )
         else:
-            law = expand(prior, shape)
-            value = self._draw_ordered(prior, law) if ordered else law.sample(None, self._rng)
+            conditional = expand(prior, shape)
+            value = (
+                self._draw_ordered(prior, conditional)
+                if ordered
+                else conditional.sample(None, self._rng)
+            )
         self.values[name] = value
         return value
 
-    def _draw_ordered(self, prior: Distribution, law: Distribution) -> Array:
+    def _draw_ordered(self, prior: Distribution, conditional: Distribution) -> Array:
         if prior.shape[-1:] in ((), (1,)):
-            return np.sort(law.sample(None, self._rng))
+            return np.sort(conditional.sample(None, self._rng))
         for _ in range(_MOST_REJECTIONS):
-            if (np.diff(value := law.sample(None, self._rng)) > 0).all():
+            if (np.diff(value := conditional.sample(None, self._rng)) > 0).all():
                 return value
         raise PriorlyError("its prior almost never gives values in order")
 
     def _observe(self, name: str, distribution: Any, data: Any, impute: bool, weights: Any) -> Any:
-        law = self.laws[name] = distribution if data is None else expand(distribution, data.shape)
+        conditional = self.distributions[name] = (
+            distribution if data is None else expand(distribution, data.shape)
+        )
         if data is None:
-            law = self.laws[name] = expand(law, law.shape + law.event_shape)
+            conditional = self.distributions[name] = expand(
+                conditional, conditional.shape + conditional.event_shape
+            )
             self.unobserved.append(name)
         if data is None or self._simulate:
-            data = law.sample(None, self._rng)
+            data = conditional.sample(None, self._rng)
         elif impute and np.isnan(data).any():
-            data = np.where(np.isnan(data), law.sample(None, self._rng), data)
+            data = np.where(np.isnan(data), conditional.sample(None, self._rng), data)
         self.values[name] = data
         return data
 
@@ -81,20 +89,22 @@ class Replay(Handle):
         return [np.array(part) for part in zip(*history, strict=True)]
 
 
-def expand(law: Any, shape: Shape) -> Any:
+def expand(conditional: Any, shape: Shape) -> Any:
     """Independent copies of a distribution, enough to give values of this shape."""
-    batch = shape[: len(shape) - len(law.event_shape)]
-    if isinstance(law, dist.Mixture):
+    batch = shape[: len(shape) - len(conditional.event_shape)]
+    if isinstance(conditional, dist.Mixture):
         # Weights for each entry give each entry a label of its own.
-        weights = np.broadcast_to(law.weights, (*batch, len(law.components)))
-        return dist.Mixture(law.components, weights)
-    if law.shape == batch:
-        return law
-    given = dict(law.parameters)
-    name = "low" if isinstance(law, Limited) else next(iter(given))
-    own = int(isinstance(law, dist.Categorical)) or getattr(law, "axes", {}).get(name, 0)
+        weights = np.broadcast_to(conditional.weights, (*batch, len(conditional.components)))
+        return dist.Mixture(conditional.components, weights)
+    if conditional.shape == batch:
+        return conditional
+    given = dict(conditional.parameters)
+    name = "low" if isinstance(conditional, Limited) else next(iter(given))
+    own = int(isinstance(conditional, dist.Categorical)) or getattr(conditional, "axes", {}).get(
+        name, 0
+    )
     tail = given[name].shape[given[name].ndim - own :]
-    return type(law)(**given | {name: np.broadcast_to(given[name], batch + tail)})
+    return type(conditional)(**given | {name: np.broadcast_to(given[name], batch + tail)})
 
 
 class _Pooled(dist.Mixture):
@@ -125,33 +135,40 @@ def _side_by_side(values: list[Any], shape: Shape) -> Array:
     return np.broadcast_to(np.moveaxis(np.array(values), 0, -1), (*shape, len(values)))
 
 
-def _stack(laws: list[Any], shape: Shape) -> Any:
+def _stack(distributions: list[Any], shape: Shape) -> Any:
     """Like distributions of one number as one array of them, along a new last axis; else None."""
-    first = laws[0]
+    first = distributions[0]
     if isinstance(first, dist.Mixture):
         parts = [
             _stack(list(each), shape)
-            for each in zip(*(law.components for law in laws), strict=True)
+            for each in zip(*(conditional.components for conditional in distributions), strict=True)
         ]
-        weights = _side_by_side([law.weights for law in laws], (*shape, len(parts)))
+        weights = _side_by_side(
+            [conditional.weights for conditional in distributions], (*shape, len(parts))
+        )
         return None if None in parts else dist.Mixture(parts, weights.swapaxes(-1, -2))
     if not isinstance(first, Scalar | Limited):
         return None
     kind: Any = type(first)
-    given = {name: [law.parameters[name] for law in laws] for name in first.parameters}
+    given = {
+        name: [conditional.parameters[name] for conditional in distributions]
+        for name in first.parameters
+    }
     return kind(
         **{k: (_stack if k == "base" else _side_by_side)(v, shape) for k, v in given.items()}
     )
 
 
-def pool(laws: list[Any]) -> Distribution:
+def pool(distributions: list[Any]) -> Distribution:
     """The average of an observation's distribution over the posterior draws."""
-    first = laws[0]
+    first = distributions[0]
     if not isinstance(first, Scalar):
-        return _Pooled(laws)
+        return _Pooled(distributions)
     kind: Any = type(first)
     stacks = {
-        name: _side_by_side([law.parameters[name] for law in laws], first.shape)
+        name: _side_by_side(
+            [conditional.parameters[name] for conditional in distributions], first.shape
+        )
         for name in first.parameters
     }
     if len(first.shape) != 1:
@@ -161,7 +178,7 @@ def pool(laws: list[Any]) -> Distribution:
         return Averaged(kind(**{name: stack[rows] for name, stack in stacks.items()}))
 
     def draw(rng: np.random.Generator, count: int) -> Array:
-        picks = rng.integers(len(laws), size=count)
+        picks = rng.integers(len(distributions), size=count)
         return kind(**{name: stack.T[picks] for name, stack in stacks.items()}).sample(None, rng)
 
-    return Predictive(first.shape[0], len(laws), block, draw, first.discrete)
+    return Predictive(first.shape[0], len(distributions), block, draw, first.discrete)

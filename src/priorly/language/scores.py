@@ -38,7 +38,9 @@ def log_density(distribution: Any, x: Any) -> Any:
 
 
 def _valid(name: str, value: Any) -> Any:
-    """NaN where a chance or a rate is out of range, for which some counts would still get a mass."""
+    """NaN where a probability or a rate is out of range, for which some counts would still get a
+    mass.
+    """
     made_by = value.detail if value.kind == "entrywise" else None
     if value.kind == "constant" or made_by is elementary.expit:
         return value

@@ -145,7 +145,7 @@ def term(at: int, turn: int, direction: int) -> float:
 
 @STEP.implement
 def normal_term(at: int, turn: int, direction: int) -> float:
-    """With one SD for all the entries."""
+    """The sum of normal log-densities, with one SD for all the entries."""
     if direction == BACKWARD:
         return 0.0
     count = sizes(at)[0]

@@ -66,12 +66,14 @@ class Trace(Handle):
             raise PriorlyError("the model has no unknowns: make one with m.sample")
 
     def target(self, jacobian: bool = True) -> Target:
-        """Without the Jacobian, its maximum is that of the parameters as they are reported."""
+        """The log posterior. Without the Jacobian, its maximum is that of the parameters as
+        reported.
+        """
         terms = [term.value for term in self.terms] + (self._jacobians if jacobian else [])
         return Tape(self.parameters, [term for term in terms if term.size]).target
 
     def evaluator(self, outputs: list[Any]) -> Callable[[Matrix], Matrix]:
-        """From positions to the outputs, flat and side by side."""
+        """A function from positions to the outputs, flat and side by side."""
         return Tape(self.parameters, outputs=outputs).outputs
 
     def spans(self) -> dict[str, slice]:

@@ -40,12 +40,28 @@ class Estimator:
 
     @classmethod
     def saved_state(cls) -> SavedState:
-        return SavedState(dict(diagnostics_=""), [DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER])
+        return SavedState({"diagnostics_": ""}, [DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments that the model was made with.
+
+        Args:
+            deep: Not used; scikit-learn passes it.
+
+        Returns:
+            The constructor's arguments, by name.
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **params: Any) -> Self:
+        """Change some arguments, for the next fit.
+
+        Args:
+            params: New values of the constructor's arguments.
+
+        Returns:
+            The model itself.
+        """
         known = self.get_params()
         for name, value in params.items():
             if name not in known:
@@ -58,12 +74,23 @@ class Estimator:
         raise NotImplementedError
 
     def diagnostics(self) -> Diagnostics:
-        """Which method ran, whether its answer can be trusted, and what to do if not."""
+        """Which method ran, whether its answer can be trusted, and what to do if not.
+
+        Returns:
+            A `Diagnostics`, with `ok`, `method` and `advice`.
+        """
         self._require_fit()
         return self.diagnostics_
 
     def probability(self, statement: str) -> float:
-        """The posterior probability of a statement such as `"x > 0"` or `"0 < a - b < 1"`."""
+        """The posterior probability of a statement such as `"x > 0"` or `"0 < a - b < 1"`.
+
+        Args:
+            statement: A comparison of parameters and numbers.
+
+        Returns:
+            A number from 0 to 1.
+        """
         from priorly.report.statements import probability
 
         return probability(statement, self.named_draws())
@@ -72,6 +99,13 @@ class Estimator:
         """A table with a row for each row: its mean and interval, or its class probabilities.
 
         A row that cannot be predicted says why under `problem`. A Dask table gives a lazy one.
+
+        Args:
+            table: The rows, as a table.
+            mass: The probability that the central interval holds.
+
+        Returns:
+            A table with the index of `table`.
         """
         from priorly.report.predictions import lazy_prediction_table, prediction_table
 
@@ -83,14 +117,22 @@ class Estimator:
         return prediction_table(self, as_frame(table), mass)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file for `priorly.load`. If the write fails, an older file stays whole."""
+        """Write one file for `priorly.load`. If the write fails, an older file stays whole.
+
+        Args:
+            path: The file.
+        """
         from priorly.io.saving.codec import save
 
         self._require_fit()
         save(self, path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page about the fit."""
+        """Write one self-contained HTML page about the fit.
+
+        Args:
+            path: The file.
+        """
         from priorly.report.page import write_page
 
         diagnostics = self.diagnostics()
@@ -107,8 +149,8 @@ class Estimator:
         parts = as_partitions(*arguments)
         return replace(parts, journal=Journal(self, parts.token))
 
-    def empty_result(self, verb: str) -> Any:
-        """A verb's answer for no rows, as a pandas series or table; None if it cannot be lazy."""
+    def empty_result(self, method: str) -> Any:
+        """What a method gives for no rows, as a pandas series or table; None if it cannot be lazy."""
         return None
 
     def named_draws(self) -> Draws:
@@ -185,7 +227,14 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def describe(self, most: int = 60) -> str:
-        """The fit as it prints: a heading, up to `most` rows of the summary, and the verdict."""
+        """The fit as it prints: a heading, up to `most` rows of the summary, and the verdict.
+
+        Args:
+            most: The most rows of the summary to show.
+
+        Returns:
+            The text.
+        """
         table = [format_summary(self.summary(), most), ""] if most else []
         return "\n".join([*map(printable, self.heading()), "", *table, str(self.diagnostics_)])
 

@@ -9,20 +9,29 @@ from priorly.distributions.base import REAL
 from priorly.errors import PriorlyError
 from priorly.models.lazy import empty_answer
 from priorly.models.sizing import SelfSizing
-from priorly.models.sklearn_base import GappyArrays
+from priorly.models.sklearn_base import IncompleteArrayEstimator
 from priorly.numerics.arrays import Matrix
 
 
-class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin, GappyArrays):
+class LinearCodes(
+    SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin, IncompleteArrayEstimator
+):
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def empty_result(self, verb: str) -> Any:
-        return empty_answer(verb, range(1, self.n_components_ + 1), self._noun)
+    def empty_result(self, method: str) -> Any:
+        return empty_answer(method, range(1, self.n_components_ + 1), self._noun)
 
     def inverse_transform(self, X: Any) -> Matrix:
-        """The rows that these codes stand for, without noise."""
+        """The rows that these codes stand for, without noise.
+
+        Args:
+            X: The codes, (n_rows, n_components).
+
+        Returns:
+            An array (n_rows, n_columns).
+        """
         self._require_fit()
         codes = REAL.check(X, "a code")
         if codes.ndim != 2 or codes.shape[1] != self.n_components_:
@@ -32,10 +41,18 @@ class LinearCodes(SelfSizing, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         return codes @ self.components_ + getattr(self, "mean_", 0.0)
 
     def impute(self, X: Any) -> Matrix:
-        """With each gap at its predictive mean; `predictive(X).interval(0.9)` gives its range."""
+        """Fill each missing value with its predictive mean; `predictive(X).interval(0.9)` gives its
+        range.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A copy of the rows, with no missing value.
+        """
         filled = self._validate(X, copy=True)
-        gaps = np.isnan(filled)
-        filled[gaps] = self.inverse_transform(self.transform(X))[gaps]
+        missing = np.isnan(filled)
+        filled[missing] = self.inverse_transform(self.transform(X))[missing]
         return filled
 
     def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _refusal(model: FittedModel, method: str) -> NeedsMemoryError:
     return NeedsMemoryError(f"{method} of {subject}", _OTHER_WAYS.get(method, ""))
 
 
-def _by_rows(function: Callable[[Any], Any], rows: Any, verb: str, blank: Any) -> Any:
+def _by_rows(function: Callable[[Any], Any], rows: Any, method: str, blank: Any) -> Any:
     """`blank` is a pandas series or table without rows, in the form of the answer."""
     if not hasattr(rows, "chunks"):
         return map_tables(functools.partial(_as_pandas, function, blank), rows, blank)
@@ -75,7 +75,7 @@ def _by_rows(function: Callable[[Any], Any], rows: Any, verb: str, blank: Any) -
         drop_axis=range(empty.ndim, rows.ndim),
         new_axis=list(range(rows.ndim, empty.ndim)) or None,
         meta=empty,
-        token=verb,
+        token=method,
     )
 
 
@@ -84,11 +84,11 @@ def _as_pandas(function: Callable[[Any], Any], blank: Any, table: Any) -> Any:
     return type(blank)(np.asarray(function(table)), table.index, **names).astype(blank.dtypes)
 
 
-def empty_answer(verb: str, labels: Any = None, noun: str = "") -> Any:
+def empty_answer(method: str, labels: Any = None, noun: str = "") -> Any:
     """For `Estimator.empty_result`. `labels` are the classes, or number the clusters or factors."""
-    if verb in ("predict_proba", "transform"):
+    if method in ("predict_proba", "transform"):
         names = [f"{noun} {label}" if noun else f"p({label})" for label in labels]
         return pd.DataFrame(columns=names, dtype=float)
-    kind = np.dtype(float) if labels is None or verb != "predict" else np.asarray(labels).dtype
-    name = "predicted" if verb == "predict" else "log_density"
+    kind = np.dtype(float) if labels is None or method != "predict" else np.asarray(labels).dtype
+    name = "predicted" if method == "predict" else "log_density"
     return pd.Series(dtype=object if kind.kind in "US" else kind, name=name)

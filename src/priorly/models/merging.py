@@ -17,7 +17,14 @@ class Mergeable(Estimator):
     n_rows_: int
 
     def merge(self, other: Self) -> Self:
-        """A new model, equal to one fit on the rows of both, which must share their prior."""
+        """A new model, equal to one fit on the rows of both, which must share their prior.
+
+        Args:
+            other: A fit of the same model to other rows.
+
+        Returns:
+            A new fitted model.
+        """
         if type(other) is not type(self):
             raise PriorlyError(f"a {type(self).__name__} cannot merge with {type(other).__name__}")
         self._require_fit()

@@ -15,7 +15,7 @@ _SIGN = np.uint64(2**63)
 _DIGIT_BITS = 16
 
 
-@statistic("Moments", dict(weight="", mean="", sd=""))
+@statistic("Moments", {"weight": "", "mean": "", "sd": ""})
 class Moments(NamedTuple):
     """The total weight, the mean, and the SD, which is exactly zero if nothing varies."""
 
@@ -37,7 +37,7 @@ class Moments(NamedTuple):
         return Moments(self.weight + other.weight, self.mean + share * gap, math.sqrt(variance))
 
 
-@statistic("Histogram", dict(values="", weights="", most=""))
+@statistic("Histogram", {"values": "", "weights": "", "most": ""})
 @dataclass(frozen=True, eq=False)
 class Histogram:
     """The total weight at each distinct value, for the `most` smallest values."""

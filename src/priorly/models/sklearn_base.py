@@ -39,7 +39,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(n_features_in_="d", feature_names_in_=OPTIONAL)
+            {"n_features_in_": "d", "feature_names_in_": OPTIONAL}
         )
 
     def __repr__(self) -> str:
@@ -106,8 +106,8 @@ class ArrayEstimator(Estimator, BaseEstimator):
             return validate_data(self, X, reset=False, **self._rules | rules)
 
 
-class GappyArrays(ArrayEstimator):
-    """For models that take NaN as a missing value."""
+class IncompleteArrayEstimator(ArrayEstimator):
+    """The base for models that take NaN as a missing value."""
 
     _rules: ClassVar[dict[str, Any]] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 

@@ -68,25 +68,25 @@ class PairedSystem:
 
     def solve(self, factored: Factored, jacobians: Array, residuals: Matrix) -> Matrix:
         """The x (n_blocks, width) that makes |residuals + J x| least."""
-        pulls = np.einsum("nki,nk->ni", self._held(self.pairs, jacobians), residuals)
-        x = floats(np.bincount(self.places[self.pairs].ravel(), pulls.ravel(), self.free.size))
+        gradients = np.einsum("nki,nk->ni", self._held(self.pairs, jacobians), residuals)
+        x = floats(np.bincount(self.places[self.pairs].ravel(), gradients.ravel(), self.free.size))
         self.pattern.solve(factored.values, x[None])
         return -x[self.places]
 
     def draw(self, factored: Factored, count: int, rng: np.random.Generator) -> Array:
-        """From the Gaussian with precision JᵀJ, (count, n_blocks, width)."""
+        """Draws from the Gaussian with precision JᵀJ, (count, n_blocks, width)."""
         x = rng.standard_normal((count, self.free.size))
         self.pattern.solve_transposed(factored.values, x)
         return x[:, self.places] * self.free
 
     def covariances(self, factored: Factored, jacobians: Array) -> tuple[Array, Array]:
-        """Of each block, and of each of the system's own pairs' J x."""
+        """The covariance of each block, and of each of the system's own pairs' J x."""
         inverse = selected_inverse(self.pattern, factored.values)
         held = self._held(self.pairs, jacobians)
         blocks = inverse[self._own] * (self.free[:, :, None] & self.free[:, None, :])
         return blocks, held @ inverse[self._slots] @ held.mT
 
-    def spread(self, factored: Factored, blocks: Integers, jacobians: Array) -> Array:
+    def projected_covariance(self, factored: Factored, blocks: Integers, jacobians: Array) -> Array:
         """The covariance of J x for any groups of `blocks` (n_groups, n_members)."""
         places = self.places[blocks].reshape(len(blocks), jacobians.shape[2])
         return inverse_forms(self.pattern, factored.values, places, self._held(blocks, jacobians))

@@ -83,7 +83,7 @@ def fill_normal(out: Vector, stream: Integers) -> None:
 
 @inner
 def gamma(shape: float, stream: Integers) -> float:
-    """With rate 1, by Marsaglia and Tsang's method."""
+    """A gamma draw with rate 1, by Marsaglia and Tsang's method."""
     boost = uniform(stream) ** (1.0 / shape) if shape < 1.0 else 1.0
     d = shape + (2 / 3 if shape < 1.0 else -1 / 3)
     while True:

@@ -100,7 +100,7 @@ class SparseCholesky:
 
     @classmethod
     def reordered(cls, size: int, rows: Array, columns: Array, border: int = 0) -> SparseCholesky:
-        """Under the minimum degree order of all rows but the border, which stays last."""
+        """The pattern under the minimum degree order of all rows but the border, which stays last."""
         if size - border < _LEAST_REORDERED:
             return cls(size, rows, columns, border)
         ranks = minimum_degree(np.column_stack([rows, columns])[rows != columns], size - border)

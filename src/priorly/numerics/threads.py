@@ -84,7 +84,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """For a task of another scheduler, which has already shared out the cores."""
+    """Keep to one thread, for a task of another scheduler, which has already shared out the cores."""
     token = _alone.set(True)
     try:
         with single_threaded_blas():

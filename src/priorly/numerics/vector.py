@@ -82,7 +82,9 @@ def logistic(x: float) -> float:
 
 @inline
 def log_gamma(x: float) -> float:
-    """For x > 0, to 1e-14 absolute or relative: Stirling's series, eight steps up if x is small."""
+    """log Γ(x) for x > 0, to 1e-14 absolute or relative: Stirling's series, eight steps up if x is
+    small.
+    """
     low = x < 8.0
     rising = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7)
     z = x + 8.0 if low else x
@@ -95,7 +97,7 @@ def log_gamma(x: float) -> float:
 
 @inline
 def digamma(x: float) -> float:
-    """For x > 0, to 1e-13."""
+    """The digamma function for x > 0, to 1e-13."""
     low = x < 8.0
     # The eight reciprocals 1 / (x + k), paired from the outside in.
     q = x * (x + 7)
@@ -110,7 +112,7 @@ def digamma(x: float) -> float:
 
 @inner
 def dot(a: Vector, b: Vector) -> float:
-    """Over the length of `a`."""
+    """The dot product, over the length of `a`."""
     total = 0.0
     for i in range(a.size):
         total += a[i] * b[i]

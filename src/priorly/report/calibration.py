@@ -26,7 +26,7 @@ class Calibration:
     Attributes:
         ranks: A row for each simulation and a column for each quantity, from 0 to 1.
         passed: Whether each fit passed its own check.
-        false_alarm: The greatest chance that a correct posterior fails, over all the quantities.
+        false_alarm: The greatest probability that a correct posterior fails, over all the quantities.
     """
 
     ranks: pd.DataFrame
@@ -50,12 +50,12 @@ class Calibration:
         The p-values allow for the number of quantities, so each is set against `false_alarm`.
         """
         ranks = self.ranks.to_numpy()
-        chances, faults = uniformity(ranks)
-        chances = np.minimum(chances * chances.size, 1.0)
+        probabilities, faults = uniformity(ranks)
+        probabilities = np.minimum(probabilities * probabilities.size, 1.0)
         columns = {
             "coverage": [coverage(column[:, None])[0] for column in ranks.T],
-            "p_value": chances,
-            "fault": np.where(chances >= self.false_alarm, "", faults),
+            "p_value": probabilities,
+            "fault": np.where(probabilities >= self.false_alarm, "", faults),
         }
         return pd.DataFrame(columns, self.ranks.columns.rename("quantity"))
 

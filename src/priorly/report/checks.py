@@ -124,14 +124,19 @@ class Calibration(_Printed):
         return cls._of(rows, [f"{mass:.0%}" for mass in MASSES], "interval")
 
     @classmethod
-    def of_chances(cls, chances: Vector, y: Vector) -> "Calibration":
+    def of_probabilities(cls, probabilities: Vector, y: Vector) -> "Calibration":
         """Rows go into up to ten groups of like probability."""
         count = int(np.clip(y.size // 30, 1, 10))
-        edges = np.unique(np.quantile(chances, np.arange(1, count) / count))
-        bins = np.searchsorted(edges, chances)
+        edges = np.unique(np.quantile(probabilities, np.arange(1, count) / count))
+        bins = np.searchsorted(edges, probabilities)
         groups = [bins == at for at in np.unique(bins)]
-        rows = [[chances[group].mean(), y[group].mean(), int(group.sum())] for group in groups]
-        names = [f"{chances[group].min():.3f} to {chances[group].max():.3f}" for group in groups]
+        rows = [
+            [probabilities[group].mean(), y[group].mean(), int(group.sum())] for group in groups
+        ]
+        names = [
+            f"{probabilities[group].min():.3f} to {probabilities[group].max():.3f}"
+            for group in groups
+        ]
         return cls._of(rows, names, "probability")
 
     @classmethod

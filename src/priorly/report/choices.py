@@ -16,8 +16,8 @@ def plot_comparison(table: pd.DataFrame, sensitivity: pd.DataFrame) -> Figure:
     left.barh(places, table["probability"], 0.6, color=FILL)
     low, high = sensitivity.min(axis=1), sensitivity.max(axis=1)
     left.hlines(places, low, high, color=INK)
-    for place, chance, end in zip(places, table["probability"], high, strict=True):
-        left.annotate(f"  {chance:.3f}", (end, place), va="center", fontsize=8)
+    for place, probability, end in zip(places, table["probability"], high, strict=True):
+        left.annotate(f"  {probability:.3f}", (end, place), va="center", fontsize=8)
     left.set_yticks(places, [literal(name, 44) for name in table.index], color="black")
     left.set(xlim=(0, 1.15), xticks=np.linspace(0, 1, 6))
     widths = f"{sensitivity.columns.min():g} to {sensitivity.columns.max():g}"

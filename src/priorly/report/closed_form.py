@@ -1,4 +1,4 @@
-"""Figures of beliefs that have a closed form."""
+"""Figures of posteriors that have a closed form."""
 
 from typing import Any
 
@@ -14,7 +14,9 @@ _MOST_PANELS = 12
 _MOST_INTERVALS = 40
 
 
-def plot_beliefs(summary: pd.DataFrame, parts: list[Any], priors: list[Any], title: str) -> Figure:
+def plot_closed_form(
+    summary: pd.DataFrame, parts: list[Any], priors: list[Any], title: str
+) -> Figure:
     """A panel for each entry of `parts`: its density and central 90%, with the prior dashed."""
     if len(summary) > _MOST_PANELS:
         return plot_shrinkage(summary, title)
@@ -49,7 +51,7 @@ def plot_beliefs(summary: pd.DataFrame, parts: list[Any], priors: list[Any], tit
 
 
 def _density(belief: Any, grid: Any) -> Any:
-    """Of the continuous part alone."""
+    """The density of the continuous part alone."""
     if isinstance(belief, Mixture):
         pairs = zip(belief.weights, belief.components, strict=True)
         return sum(weight * _density(part, grid) for weight, part in pairs)

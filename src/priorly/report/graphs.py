@@ -15,8 +15,10 @@ def plot_layers(labels: Sequence[str], parents: list[list[int]], order: list[int
         depth[at] = 1 + depth[parents[at]].max(initial=-1)
     for level in range(depth.max() + 1):
         layer = np.flatnonzero(depth == level)
-        pull = [height[parents[at]].sum() / max(len(parents[at]), 1) for at in layer]
-        height[layer[np.argsort(pull, kind="stable")]] = (np.arange(layer.size) + 0.5) / layer.size
+        parent_heights = [height[parents[at]].sum() / max(len(parents[at]), 1) for at in layer]
+        height[layer[np.argsort(parent_heights, kind="stable")]] = (
+            np.arange(layer.size) + 0.5
+        ) / layer.size
     size = np.clip([1.5 * (depth.max() + 1), 0.6 * np.bincount(depth).max()], 3.5, 24)
     figure, (axes,) = new_figure(panel=(size[0], size[1]))
     axes.scatter(depth, height, 0)

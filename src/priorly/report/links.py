@@ -10,11 +10,11 @@ from priorly.report.plots import literal, new_figure
 
 
 def plot_links(
-    rows: Sequence[str], columns: Sequence[str], chances: Matrix, meaning: str
+    rows: Sequence[str], columns: Sequence[str], probabilities: Matrix, meaning: str
 ) -> Figure:
     width, height = np.clip([0.28 * len(columns) + 2.2, 0.28 * len(rows) + 0.8], 3, 16)
     figure, (axes,) = new_figure(panel=(width, height))
-    picture = axes.imshow(chances, "Blues", vmin=0, vmax=1)
+    picture = axes.imshow(probabilities, "Blues", vmin=0, vmax=1)
     axes.set_xticks(
         range(len(columns)),
         [literal(word, 18) for word in columns],

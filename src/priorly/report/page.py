@@ -1,4 +1,4 @@
-"""One self-contained page about a fit, made from its verbs and any sections that it adds."""
+"""One self-contained page about a fit, made from its methods and any sections that it adds."""
 
 import base64
 import io

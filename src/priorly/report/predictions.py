@@ -56,9 +56,9 @@ def lazy_prediction_table(model: TableModel, table: Any, mass: float) -> Any:
 def default_columns(model: object, rows: Any, mass: float) -> dict[str, Any]:
     """Class probabilities, or else a mean and interval, or else whatever the model gives."""
     if isinstance(model, Classifier):
-        chances = model.predict_proba(rows)
-        columns = {f"p({label})": chances[:, at] for at, label in enumerate(model.classes_)}
-        return {"predicted": np.asarray(model.classes_)[chances.argmax(axis=1)], **columns}
+        probabilities = model.predict_proba(rows)
+        columns = {f"p({label})": probabilities[:, at] for at, label in enumerate(model.classes_)}
+        return {"predicted": np.asarray(model.classes_)[probabilities.argmax(axis=1)], **columns}
     if isinstance(model, HasPredictive):
         predictive = model.predictive(rows)
         low, high = predictive.interval(mass)

@@ -31,15 +31,15 @@ def plot_states(transitions: Matrix, series: Any = None, path: Any = None) -> Fi
     return figure
 
 
-def plot_fan(signal: Any, values: Any, times: Any = None, law: Any = None) -> Figure:
-    """The values with their smoothed `signal`, a pandas series, and any forecast `law`."""
+def plot_fan(signal: Any, values: Any, times: Any = None, distribution: Any = None) -> Figure:
+    """The values with their smoothed `signal`, a pandas series, and any forecast `distribution`."""
     figure, (axes,) = new_figure(panel=(8.0, 4.0))
     axes.plot(signal.index, values, ".", color="0.3", markersize=3, label="observed")
     axes.plot(signal.index, signal.to_numpy(), color="C0", linewidth=0.9, label="smoothed")
-    if law is not None:
+    if distribution is not None:
         for mass, alpha in ((0.95, 0.15), (0.8, 0.25), (0.5, 0.4)):
             style = {"color": "C1", "alpha": alpha, "linewidth": 0 if len(times) > 1 else 6}
-            axes.fill_between(times, *law.interval(mass), label=f"{mass:.0%}", **style)
-        axes.plot(times, law.mean(), color="C1", linewidth=1.2, label="forecast")
+            axes.fill_between(times, *distribution.interval(mass), label=f"{mass:.0%}", **style)
+        axes.plot(times, distribution.mean(), color="C1", linewidth=1.2, label="forecast")
     axes.legend(fontsize=8, ncols=3)
     return figure

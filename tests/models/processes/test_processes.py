@@ -11,7 +11,7 @@ from sklearn import gaussian_process as peer
 import priorly as pr
 from priorly import distributions as dist
 from priorly import kernels as k
-from priorly.models.gaussian_process.learning import Block
+from priorly.models.gaussian_process.learning import EvidenceBlock
 
 GP, Classifier = pr.GaussianProcessRegressor, pr.GaussianProcessClassifier
 
@@ -83,8 +83,8 @@ def test_the_gradient_of_the_evidence_matches_differences(rng, kernel, outputs):
     X[1] = X[0]
     table = y[:, None] + rng.normal(size=(40, outputs))
     (process,) = GP(kernel, hyperparameters="mode").fit(X, table).processes_
-    assert kernel is not None or process.covariance.kernel.bent == (1,)
-    block, theta = Block(process.covariance, process.data), process.prior.centres + 0.1
+    assert kernel is not None or process.covariance.kernel.warped_columns == (1,)
+    block, theta = EvidenceBlock(process.covariance, process.data), process.prior.centres + 0.1
     steps = 1e-5 * np.eye(theta.size)
     slopes = [(block.value(theta + step) - block.value(theta - step)) / 2e-5 for step in steps]
     np.testing.assert_allclose(block.local(theta).gradient, slopes, 1e-4, 1e-4)

@@ -11,7 +11,7 @@ from priorly import distributions as dist
 from priorly.models.regression.data import TermRows
 from priorly.models.regression.families.base import FAMILY, Family, ResponseScale
 from priorly.models.regression.families.registry import FAMILIES
-from priorly.models.regression.fit.antithetic import score_pairs
+from priorly.models.regression.fit.antithetic import antithetic_log_likelihoods
 from priorly.models.regression.fit.expansion import Expander
 from priorly.models.regression.fit.fitting import build_joint
 from priorly.models.regression.formula.reading import read_first_table
@@ -69,7 +69,9 @@ def test_antithetic_pairs_equal_the_plain_likelihood(rng, reach):
     joint = joint_of("y ~ a + b + c + d", "bernoulli", frame)
     centre, steps = rng.normal(size=5), reach * rng.normal(size=(300, 5))
     steps[-1] *= 20
-    found = score_pairs(joint.likelihood, centre, steps, np.empty((600, 0)), Progress(""))
+    found = antithetic_log_likelihoods(
+        joint.likelihood, centre, steps, np.empty((600, 0)), Progress("")
+    )
     expected = joint.likelihood.at(np.vstack([centre + steps, centre - steps]))
     np.testing.assert_allclose(found.ravel(), expected, 1e-7)
 

@@ -24,12 +24,12 @@ def test_passes_equal_enumeration(seed, constrained, contrast):
     total, hot = np.logaddexp.reduce(scores), np.eye(3)[paths]
     weights, found = np.exp(scores - total), forward_backward(logs, first, moves, bounds)
     assert found.log_likelihood == pytest.approx(total)
-    np.testing.assert_allclose(found.chances, np.einsum("p,ptk->tk", weights, hot), atol=1e-9)
+    np.testing.assert_allclose(found.probabilities, np.einsum("p,ptk->tk", weights, hot), atol=1e-9)
     pairs = np.einsum("p,pti,ptj->ij", weights, hot[:, :-1], hot[:, 1:])
-    np.testing.assert_allclose(found.moves, pairs, atol=1e-9)
+    np.testing.assert_allclose(found.transitions, pairs, atol=1e-9)
     assert (best_path(logs, first, moves, bounds) == paths[scores.argmax()]).all()
     drawn = draw_paths(logs, first, moves, bounds, rng.random((5000, 5)))
-    np.testing.assert_allclose(np.eye(3)[drawn].mean(axis=0), found.chances, atol=0.04)
+    np.testing.assert_allclose(np.eye(3)[drawn].mean(axis=0), found.probabilities, atol=0.04)
 
 
 def cycle(count, size=3, seed=0):

@@ -11,7 +11,7 @@ from scipy.stats import halfnorm, multivariate_normal
 import priorly as pr
 from priorly.cli.main import main
 from priorly.models.state_space.calendar import Calendar
-from priorly.models.state_space.components import Parts
+from priorly.models.state_space.components import Components
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -57,7 +57,7 @@ def test_posterior_and_evidence_equal_quadrature():
 
 
 def test_autoregression_starts_stationary():
-    parts = Parts(False, False, [], 3, [], 1.0)
+    parts = Components(False, False, [], 3, [], 1.0)
     T, _, shocks, _, _, cov = parts.system(np.array([0, 0.3, 1, -0.5, 0.4]), None)
     np.testing.assert_allclose(T @ cov @ T.T + shocks, cov, atol=1e-10)
 

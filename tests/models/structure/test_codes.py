@@ -97,7 +97,7 @@ def test_a_rows_weights_are_the_ridge_solution_on_its_atoms(rng):
     used = np.flatnonzero(codes)
     own, ridge = (
         model.components_[used, 1:],
-        model.dictionary_.noise / model.dictionary_.slabs[used],
+        model.dictionary_.noise / model.dictionary_.slab_variances[used],
     )
     assert used.size > 1
     np.testing.assert_allclose(

@@ -6,8 +6,8 @@ from scipy import sparse, stats
 from sklearn import metrics
 
 import priorly as pr
-from priorly.models.block_model.edges import Graph
-from priorly.models.block_model.engine import Groups, Network
+from priorly.models.block_model.edges import EdgeList
+from priorly.models.block_model.engine import Adjacency, Groups
 
 
 def planted(rng, rates, nodes=240):
@@ -35,14 +35,14 @@ def test_planted_groups_are_found(rng, rates, directed):
 
 @pytest.mark.parametrize("directed", [False, True])
 def test_the_bound_of_a_hard_partition_is_its_probability(rng, directed):
-    graph = Graph.of(list(range(8)), rng.integers(8, size=(25, 2)), directed)
-    network, labels = Network(graph.matrix(), directed), np.repeat([0, 1], [3, 5])
+    graph = EdgeList.of(list(range(8)), rng.integers(8, size=(25, 2)), directed)
+    network, labels = Adjacency(graph.matrix(), directed), np.repeat([0, 1], [3, 5])
     state = Groups.of(network, np.eye(2)[labels])
     expected, edges = np.log(6 * 120 / 362880), network.matrix.toarray()
     means, pairs = np.outer(network.activity[0], network.activity[-1]), ~np.eye(8, dtype=bool)
     for r, s in [(0, 0), (1, 1), (0, 1), (1, 0)][: 4 if directed else 3]:
         cells = np.outer(labels == r, labels == s) & (pairs if directed else np.triu(pairs))
-        shape, rate = (part[r, s] for part in state.tally.prior)
+        shape, rate = (part[r, s] for part in state.statistics.prior)
         grid = stats.gamma.ppf((np.arange(20_000) + 0.5) / 20_000, shape, scale=1 / rate)
         expected += np.log(
             stats.poisson.pmf(edges[cells], grid[:, None] * means[cells]).prod(axis=1).mean()

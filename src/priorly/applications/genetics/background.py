@@ -84,7 +84,7 @@ class Null(NamedTuple):
     response: Vector
     noise: Vector
     variance: float = 0.0
-    chances: Vector | None = None
+    probabilities: Vector | None = None
     converged: bool = True
 
     def heritability(self) -> float:
@@ -104,14 +104,14 @@ class Whitened:
         both = self._solve(both).astype(float)
         self._basis, triangle = np.linalg.qr(both[:-1].T)
         self.residuals = both[-1] - self._basis @ (both[-1] @ self._basis)
-        self.freedom = len(self._basis) - self._basis.shape[1]
+        self.dof = len(self._basis) - self._basis.shape[1]
         square = float(self.residuals @ self.residuals)
-        self.scale = 1.0 if null.study.binary else square / self.freedom
+        self.scale = 1.0 if null.study.binary else square / self.dof
         # In the response's units: the yardstick of the prior on effects.
         self.trait_variance = 1 / null.study.trait.var() if null.study.binary else 1.0
         volume = np.log(self._roots).sum() + np.log(np.abs(triangle.diagonal())).sum()
         self.log_likelihood = -volume - 0.5 * (
-            self.freedom * math.log(self.scale) + square / self.scale
+            self.dof * math.log(self.scale) + square / self.scale
         )
 
     def _solve(self, rows: Array, transposed: bool = False) -> Array:
@@ -132,7 +132,7 @@ class Whitened:
 
 
 def _with_best_variance(null: Null, progress: Progress) -> Null:
-    """By restricted maximum likelihood."""
+    """The null model with its polygenic variance estimated by restricted maximum likelihood (REML)."""
     if null.kinship is None:
         return null
     unit = math.pi**2 / 3 if null.study.binary else 1.0
@@ -162,10 +162,10 @@ def fit_null(study: Study, kinship: Kinship | None, progress: Progress) -> Null:
     for done in range(_MOST_ROUNDS):
         # A covariate's level may hold no case, which would send its log odds off without end.
         log_odds = log_odds.clip(-12, 12)
-        chances = special.expit(log_odds)
-        noise = 1 / (chances * (1 - chances))
-        response = log_odds + (trait - chances) * noise
-        null = null._replace(response=response, noise=noise, chances=chances)
+        probabilities = special.expit(log_odds)
+        noise = 1 / (probabilities * (1 - probabilities))
+        response = log_odds + (trait - probabilities) * noise
+        null = null._replace(response=response, noise=noise, probabilities=probabilities)
         if done in _LEARNING_ROUNDS:
             null = _with_best_variance(null, progress)
         move = (response - noise * Whitened(null).weights()).clip(-12, 12) - log_odds

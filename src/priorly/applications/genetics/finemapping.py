@@ -17,7 +17,7 @@ from priorly.applications.genetics.regions import (
     Mapped,
     find_regions,
     map_region,
-    prior_chance,
+    prior_probability,
     weigh_sets,
 )
 from priorly.applications.genetics.result import Association, inflation
@@ -63,6 +63,14 @@ def finemap(
         ld_variants: A .bim file that gives the matrix's order and counted alleles.
         n: The size of the sample behind the summary statistics, if they have no column N.
         mass: The probability that a credible set holds its effect.
+
+    Returns:
+        An `Association`, with `variants`, `credible_sets`, `summary` and `plot`.
+
+    Examples:
+        >>> table = pd.DataFrame({"SNP": ["a", "b", "c"], "Z": [0.5, 8.0, -1.0]})
+        >>> list(pr.finemap(table, ld=np.eye(3), n=5000).credible_sets)
+        [['b']]
     """
     if not (isinstance(mass, float | np.floating) and 0 < mass < 1):
         raise PriorlyError(f"mass must be between 0 and 1, not {mass!r}")
@@ -106,7 +114,7 @@ def _from_genotypes(
     wanted = [
         own[part]
         for own in (variants[tested[variants]] for variants in chromosomes.values())
-        for part in find_regions(positions[own], factors[own], prior_chance(len(table)))
+        for part in find_regions(positions[own], factors[own], prior_probability(len(table)))
     ]
     progress.restart("Fine-mapping", len(wanted))
     white, regions = Whitened(null), []
@@ -142,13 +150,13 @@ def _from_statistics(source: Any, ld: Any, ld_variants: Any, n: Any, mass: float
     table, n = summaries.read_statistics(source, n)
     rows, matrix, notes = summaries.align(table, ld, ld_variants)
     z = table["z"].to_numpy(float)[rows]
-    plain, freedom = z * np.sqrt((n - 1) / (n - 2 + z**2)), n - 1
+    plain, dof = z * np.sqrt((n - 1) / (n - 2 + z**2)), n - 1
     if np.abs(matrix.diagonal() - 1).max() > 1e-3:
         raise PriorlyError("the LD matrix must hold correlations, with ones on its diagonal")
     try:
         with warnings.catch_warnings(action="ignore", category=CheckWarning):
             fit = SparseRegression(mass=mass, random_state=0)
-            fit.fit_statistics(matrix, plain / np.sqrt(freedom), 1.0, n)
+            fit.fit_statistics(matrix, plain / np.sqrt(dof), 1.0, n)
     except PriorlyError as error:
         names = table["variant"].to_numpy()[rows]
         raise PriorlyError(
@@ -157,11 +165,11 @@ def _from_statistics(source: Any, ld: Any, ld_variants: Any, n: Any, mass: float
     if rows.size > 20 and matrix.min() >= 0 > z.min() and ld_variants is None:
         notes.append("The LD matrix has no negative entry: it must hold r, and not r²")
     # The region was chosen by its user, and so has a better prior than one in a genome.
-    chance = prior_chance(len(table), most=0.02)
+    probability = prior_probability(len(table), most=0.02)
     # Against the noise that the effects leave.
-    plain /= fit.posterior_["sigma"].mean() * np.sqrt(freedom)
+    plain /= fit.posterior_["sigma"].mean() * np.sqrt(dof)
     region = weigh_sets(
-        rows, fit, plain, np.full(z.size, n), lambda leads: matrix[:, leads], chance
+        rows, fit, plain, np.full(z.size, n), lambda leads: matrix[:, leads], probability
     )
     heading = f"Summary statistics of {len(table):,} variants in {n:,.0f} samples"
     return Association(

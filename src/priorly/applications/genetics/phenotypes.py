@@ -218,8 +218,8 @@ def assemble(
     values, case = _read_trait(matched(trait), trait, family)
     others_frame = pd.DataFrame({name: matched(name) for name in covariates}, samples.index)
     used = np.flatnonzero(~np.isnan(values) & others_frame.notna().all(axis=1).to_numpy())
-    if gappy := np.count_nonzero(rows >= 0) - used.size:
-        notes.append(f"{gappy:,} samples are left out: the trait or a covariate is missing")
+    if incomplete := np.count_nonzero(rows >= 0) - used.size:
+        notes.append(f"{incomplete:,} samples are left out: the trait or a covariate is missing")
     basis, values = _basis(others_frame.iloc[used]) if used.size else np.empty((0, 1)), values[used]
     if used.size < basis.shape[1] + _LEAST_SPARE_SAMPLES:
         raise PriorlyError(f"only {used.size} samples have the trait and every covariate")

@@ -53,7 +53,7 @@ def read_variants(path: str | os.PathLike[str]) -> pd.DataFrame:
     return table[["variant", "chromosome", "position", "allele", "other_allele"]]
 
 
-class Block(NamedTuple):
+class GenotypeBlock(NamedTuple):
     """Allele counts less their mean, (n_variants, n_samples), with zero for a missing call."""
 
     values: Array
@@ -107,11 +107,11 @@ class Genotypes:
         self._bed = reader.open_bed(bed.resolve(), *counts, num_threads=1)
         self.rows: Array = np.arange(counts[0])
 
-    def read(self, variants: Array) -> Block:
+    def read(self, variants: Array) -> GenotypeBlock:
         calls = self._bed.read(np.s_[self.rows, variants], "int8", order="F").T
         values, facts = np.empty(calls.shape, np.float32), np.empty((3, len(calls)))
         _centre(calls, values, facts)
-        return Block(values, *facts)
+        return GenotypeBlock(values, *facts)
 
     def blocks(self, variants: Array) -> list[Array]:
         """The variants, in pieces that are small enough to read."""

@@ -1,4 +1,4 @@
-"""From a scan to credible sets: where to look, and which effects to believe in."""
+"""From a scan to credible sets: where to look, and which effects are credible."""
 
 import math
 import warnings
@@ -24,13 +24,15 @@ _FLANK_BASES, _LEAST_FLANK, _MOST_FLANK = 500_000, 200, 1500
 _LARGEST_REGION = 4000
 
 
-def prior_chance(variants: int, most: float = 1e-3) -> float:
+def prior_probability(variants: int, most: float = 1e-3) -> float:
     """That a given variant has an effect which stands out from the background."""
     return min(_EXPECTED_EFFECTS / variants, most)
 
 
 class Mapped(NamedTuple):
-    """A region's answer. Each set is its members, likeliest first, and the chance that it is real."""
+    """A region's answer. Each set is its members, likeliest first, and the probability that it is
+    real.
+    """
 
     variants: Array
     inclusion: Vector
@@ -38,9 +40,9 @@ class Mapped(NamedTuple):
     diagnostics: Diagnostics
 
 
-def find_regions(positions: Array, log10_factors: Vector, chance: float) -> Iterator[slice]:
+def find_regions(positions: Array, log10_factors: Vector, prior: float) -> Iterator[slice]:
     """Stretches of one chromosome around the variants that may have an effect."""
-    seeds = np.flatnonzero(log10_factors > math.log10(_SEED_ODDS / chance))
+    seeds = np.flatnonzero(log10_factors > math.log10(_SEED_ODDS / prior))
     before = seeds - np.searchsorted(positions, positions[seeds] - _FLANK_BASES)
     after = np.searchsorted(positions, positions[seeds] + _FLANK_BASES, "right") - seeds
     covered = np.zeros(positions.size, bool)
@@ -69,7 +71,7 @@ def weigh_sets(
     z: Vector,
     information: Vector,
     correlations: Callable[[list[int]], Matrix],
-    chance: float,
+    prior: float,
 ) -> Mapped:
     """A region was chosen for its signal, so each set must also overcome the genome-wide prior.
 
@@ -85,15 +87,15 @@ def weigh_sets(
         left = np.maximum(1 - (slopes * links[members]).sum(axis=1), 1e-4)
         scores = (z[members] - slopes @ z[leads]) / np.sqrt(left)
         factors = log_bayes_factors(scores, information[members] * left)
-        return float(special.expit(special.logsumexp(factors) + math.log(chance)))
+        return float(special.expit(special.logsumexp(factors) + math.log(prior)))
 
-    chances = [probability(members) for members in sets]
-    while sets and min(chances) < LEAST_PROBABILITY:
-        inclusion[sets.pop(int(np.argmin(chances)))] *= min(chances)
-        chances = [probability(members) for members in sets]
-    for members, own in zip(sets, chances, strict=True):
+    probabilities = [probability(members) for members in sets]
+    while sets and min(probabilities) < LEAST_PROBABILITY:
+        inclusion[sets.pop(int(np.argmin(probabilities)))] *= min(probabilities)
+        probabilities = [probability(members) for members in sets]
+    for members, own in zip(sets, probabilities, strict=True):
         inclusion[members] *= own
-    found = [(variants[members], own) for members, own in zip(sets, chances, strict=True)]
+    found = [(variants[members], own) for members, own in zip(sets, probabilities, strict=True)]
     return Mapped(variants, inclusion, found, fit.diagnostics())
 
 
@@ -120,5 +122,5 @@ def map_region(
         z / overstated[variants],
         sizes**2 / squares * rows.shape[1] * white.trait_variance / white.scale,
         lambda leads: rows @ rows[leads].T / np.outer(sizes, sizes[leads]),
-        prior_chance(len(genotypes.variants)),
+        prior_probability(len(genotypes.variants)),
     )

@@ -1,4 +1,4 @@
-"""Each variant by itself, against a background that leaves out its own chromosome."""
+"""Single-variant score tests under a mixed model, leaving one chromosome out at a time."""
 
 import functools
 
@@ -23,23 +23,25 @@ _SKEWED_Z = 2.0
 
 
 def log_bayes_factors(z: Vector, information: Vector) -> Vector:
-    """For an effect against none (Wakefield's). `information` is that of the standardised effect."""
+    """Wakefield's (2009) approximate log Bayes factors. `information` is that of the standardised
+    effect.
+    """
     ratios = information[:, None] * _EFFECT_SDS**2
     logs = 0.5 * (z[:, None] ** 2 * ratios / (1 + ratios) - np.log1p(ratios))
     return np.nan_to_num(special.logsumexp(logs, axis=1) - np.log(_EFFECT_SDS.size))
 
 
-def saddlepoint_scores(z: Vector, genotypes: Array, chances: Vector, basis: Matrix) -> Vector:
-    """Normal scores with the tail areas that `z` really has when cases or alleles are rare."""
-    variances = chances * (1 - chances)
+def saddlepoint_scores(z: Vector, genotypes: Array, probabilities: Vector, basis: Matrix) -> Vector:
+    """Normal scores corrected by the saddlepoint approximation, for rare cases or alleles."""
+    variances = probabilities * (1 - probabilities)
     weighted = basis * variances[:, None]
     g = genotypes - (genotypes @ weighted) @ np.linalg.pinv(basis.T @ weighted) @ basis.T
     g *= (np.sign(z) / np.sqrt(g**2 @ variances))[:, None]
-    log_odds, wanted = special.logit(chances), np.abs(z)
+    log_odds, wanted = special.logit(probabilities), np.abs(z)
     tilt, low, high = wanted / 2, np.zeros(z.size), np.full(z.size, np.inf)
     for _ in range(40):
         tilted = special.expit(log_odds + tilt[:, None] * g)
-        miss = np.einsum("ji,ji->j", g, tilted - chances) - wanted
+        miss = np.einsum("ji,ji->j", g, tilted - probabilities) - wanted
         curve = np.einsum("ji,ji->j", g * g, tilted * (1 - tilted)) + 1e-300
         if (solved := np.abs(miss) < 1e-4).all():
             break
@@ -49,9 +51,11 @@ def saddlepoint_scores(z: Vector, genotypes: Array, chances: Vector, basis: Matr
             (newton > low) & (newton < high), newton, (low + np.minimum(high, 2 * tilt)) / 2
         )
         tilt = np.where(solved, tilt, guess)
-    cumulant = (np.logaddexp(0, log_odds + tilt[:, None] * g) + np.log1p(-chances)).sum(axis=1)
+    cumulant = (np.logaddexp(0, log_odds + tilt[:, None] * g) + np.log1p(-probabilities)).sum(
+        axis=1
+    )
     with np.errstate(all="ignore"):
-        root = np.sqrt(2 * (tilt * (wanted + g @ chances) - cumulant))
+        root = np.sqrt(2 * (tilt * (wanted + g @ probabilities) - cumulant))
         adjusted = root + np.log(tilt * np.sqrt(curve) / root) / root
     return np.where(solved & (adjusted > 0), np.sign(z) * adjusted, z)
 
@@ -76,17 +80,19 @@ def _scan_block(
     tested &= information > 1e-5 * block.squares / null.noise.mean()
     information[~tested] = np.nan
     z = plain = scores / np.sqrt(information * white.scale)
-    if null.chances is None:
-        z = z * np.sqrt((white.freedom - 1) / np.maximum(white.freedom - z**2, 1e-6))
+    if null.probabilities is None:
+        z = z * np.sqrt((white.dof - 1) / np.maximum(white.dof - z**2, 1e-6))
     elif (far := np.abs(z) > _SKEWED_Z).any():
         z = z.copy()
-        z[far] = saddlepoint_scores(z[far], block.values[far], null.chances, null.study.basis)
+        z[far] = saddlepoint_scores(z[far], block.values[far], null.probabilities, null.study.basis)
     with np.errstate(invalid="ignore"):
         stretch = np.where(plain == 0, 1.0, z / plain)
     errors = np.sqrt(white.scale / information) / stretch
-    spreads = block.squares / block.values.shape[1]
+    variances = block.squares / block.values.shape[1]
     missing = 1 - block.called / block.values.shape[1]
-    return np.array([block.frequencies, missing, scores / information, errors, z, spreads, stretch])
+    return np.array(
+        [block.frequencies, missing, scores / information, errors, z, variances, stretch]
+    )
 
 
 def scan(genotypes: Genotypes, null: Null, progress: Progress) -> tuple[pd.DataFrame, Vector]:
@@ -105,16 +111,16 @@ def scan(genotypes: Genotypes, null: Null, progress: Progress) -> tuple[pd.DataF
         for figures, variants in zip(map_threads(work, blocks), blocks, strict=True):
             found[:, variants] = figures
             progress.advance(variants.size)
-    frequency, missing, effect, error, z, spreads, stretch = found
-    if null.chances is None:
+    frequency, missing, effect, error, z, variances, stretch = found
+    if null.probabilities is None:
         unit = (study.trait - study.basis @ (study.trait @ study.basis)).std()
-        tails = special.stdtr(white.freedom - 1, -np.abs(z))
+        tails = special.stdtr(white.dof - 1, -np.abs(z))
     else:
         unit, tails = 1.0, special.ndtr(-np.abs(z))
     # The normal Bayes factor would overrate a t statistic, so it gets the plain score.
-    scores = z / stretch if null.chances is None else z
+    scores = z / stretch if null.probabilities is None else z
     with np.errstate(invalid="ignore", divide="ignore"):
-        factors = log_bayes_factors(scores, white.trait_variance / (error**2 * spreads))
+        factors = log_bayes_factors(scores, white.trait_variance / (error**2 * variances))
     table = genotypes.variants.assign(
         frequency=frequency, missing=missing, effect=effect * unit, std_error=error * unit, z=z,
         p_value=2 * tails, log10_bayes_factor=factors / np.log(10),

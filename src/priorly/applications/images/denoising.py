@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorly.applications.images.likelihoods import resized
-from priorly.applications.images.patches import Collage, corners, cut, neighbourhoods, touching
+from priorly.applications.images.patches import PatchAverage, corners, cut, neighbourhoods, touching
 from priorly.applications.images.prior import SIDE, SIZE, NoisyPatches, under_noise
 from priorly.numerics.arrays import Array
 from priorly.numerics.compile.jit import kernel
@@ -21,16 +21,16 @@ def by_mixture(
 ) -> Array:
     """Each patch's posterior mean, averaged with more weight on the surer ones."""
     parts = neighbourhoods(touching(corners(plane.shape, stride, shift), wanted), _NEIGHBOURHOOD)
-    collage = Collage(plane.shape)
+    average = PatchAverage(plane.shape)
     found = map_threads(lambda places: posterior.means(cut(plane, places)), parts)
-    for (patches, doubts), places in zip(found, parts, strict=True):
-        collage.paste(patches, places, doubts**-0.5)
-    return collage.plane(plane)
+    for (patches, noise_sds), places in zip(found, parts, strict=True):
+        average.paste(patches, places, noise_sds**-0.5)
+    return average.plane(plane)
 
 
 @kernel
 def _distances(guide: Array, places: Array, origins: Array, out: Array) -> None:
-    """From each patch to all those in the window that starts at its origin."""
+    """The squared distance from each patch to all those in the window that starts at its origin."""
     for i in range(places.shape[0]):
         row, column, left = places[i, 0], places[i, 1], origins[i, 1]
         for down in range(out.shape[1]):
@@ -111,11 +111,11 @@ def by_groups(
             for plane, pilot, noise in zip(planes, pilots, noises, strict=True)
         ]
 
-    collages = [Collage(plane.shape) for plane in planes]
+    averages = [PatchAverage(plane.shape) for plane in planes]
     for members, found in map_threads(work, slices(len(places), 32)):
-        for collage, (patches, weights) in zip(collages, found, strict=True):
-            collage.paste(patches, members, weights)
-    return [collage.plane(plane) for collage, plane in zip(collages, planes, strict=True)]
+        for average, (patches, weights) in zip(averages, found, strict=True):
+            average.paste(patches, members, weights)
+    return [average.plane(plane) for average, plane in zip(averages, planes, strict=True)]
 
 
 def _halved(plane: Array) -> Array:

@@ -42,7 +42,7 @@ def split_alpha(pixels: Array) -> tuple[Array, Array]:
     return layers[..., :count], layers[..., count:]
 
 
-def check_colours(colours: Array, gaps: Array | None) -> None:
+def check_colours(colours: Array, missing: Array | None) -> None:
     height, width = colours.shape[:2]
     if min(height, width) < SIDE:
         raise PriorlyError(f"a picture of {width} x {height} is too small; the least is 8 x 8")
@@ -50,7 +50,7 @@ def check_colours(colours: Array, gaps: Array | None) -> None:
         raise PriorlyError("the picture holds only true and false; is it the mask?")
     if colours.dtype.kind == "f":
         faulty = ~np.isfinite(colours).all(axis=2)
-        if (faulty if gaps is None else faulty & ~gaps).any():
+        if (faulty if missing is None else faulty & ~missing).any():
             raise PriorlyError("the picture has NaN or infinite pixels; cover them with a mask")
 
 
@@ -64,13 +64,13 @@ def as_gaps(mask: Any, shape: tuple[int, ...]) -> Array:
         )
     levels = (alpha if alpha.size and alpha.min() != alpha.max() else colours).max(axis=2)
     # An eighth of the way up is past a JPEG's ripples, and takes in a soft brush's edge.
-    gaps = levels > levels.max() / 8
-    if gaps.all() or not gaps.any():
+    missing = levels > levels.max() / 8
+    if missing.all() or not missing.any():
         raise PriorlyError(
-            f"the mask covers {'every' if gaps.any() else 'no'} pixel; "
+            f"the mask covers {'every' if missing.any() else 'no'} pixel; "
             "it must be white where pixels are to be filled and black elsewhere"
         )
-    return gaps
+    return missing
 
 
 def as_kernel(source: Any, shape: tuple[int, ...]) -> Array:

@@ -21,9 +21,9 @@ def resized(plane: Array, shape: tuple[int, ...]) -> Array:
 
 
 class Schedule(NamedTuple):
-    """The prior is applied in turn at each of some falling noise levels, the `doubts`."""
+    """The prior is applied in turn at each of some falling noise levels, the `noise_sds`."""
 
-    doubts: list[float]
+    noise_sds: list[float]
     momentum: float
     grouped_steps: int  # the last ones, which also use groups of like patches
     prior_weight: float = 1.0
@@ -36,10 +36,11 @@ def _falling(first: float, last: float, steps: int) -> list[float]:
 class Damage(ABC):
     """A restored plane is smoother than the truth, so its patches' posterior SDs are too small.
 
-    `widening` is the factor that gives 90% intervals their coverage on the Berkeley training pictures.
+    `sd_inflation` is the factor that gives 90% intervals their coverage on the Berkeley training
+    pictures.
     """
 
-    widening: float
+    sd_inflation: float
 
     def __init__(self, seen: Array) -> None:
         self.seen = seen
@@ -69,7 +70,7 @@ class Damage(ABC):
 class Blur(Damage):
     """The hidden plane is larger than the picture, since light came in from beyond its edges."""
 
-    widening = 2.9
+    sd_inflation = 2.9
 
     def __init__(self, seen: Array, kernel: Array) -> None:
         from scipy import fft
@@ -98,7 +99,9 @@ class Blur(Damage):
         )
 
     def reconcile(self, guess: Array, ratio: float) -> Array:
-        """By conjugate gradients, helped by the exact answer for a picture that wraps round."""
+        """Solve the regularised least squares by conjugate gradients, helped by the exact answer
+        for a picture that wraps round.
+        """
         from scipy.sparse.linalg import LinearOperator, cg
 
         height, width = self.seen.shape
@@ -135,11 +138,11 @@ class Blur(Damage):
 class Gaps(Damage):
     """`seen` already holds a smooth first guess in its gaps."""
 
-    widening = 1.55
+    sd_inflation = 1.55
 
-    def __init__(self, seen: Array, gaps: Array) -> None:
+    def __init__(self, seen: Array, missing: Array) -> None:
         super().__init__(seen)
-        self.gaps = gaps
+        self.missing = missing
 
     def schedule(self, noise: float) -> Schedule:
         return Schedule(_falling(35, max(noise, 3), 16), 0.75, 5)
@@ -148,30 +151,30 @@ class Gaps(Damage):
         return self.seen
 
     def residuals(self, hidden: Array) -> Array:
-        return np.where(self.gaps, 0, self.seen - hidden)
+        return np.where(self.missing, 0, self.seen - hidden)
 
     def reconcile(self, guess: Array, ratio: float) -> Array:
         return guess + self.residuals(guess) / np.float32(1 + ratio)
 
 
-def smooth_fill(plane: Array, gaps: Array) -> Array:
-    """With each gap filled from the next coarser scale, at which it is half as wide."""
-    if not gaps.any():
+def smooth_fill(plane: Array, missing: Array) -> Array:
+    """Fill each missing pixel from the next coarser scale, at which its hole is half as wide."""
+    if not missing.any():
         return plane.astype(np.float32)
     padding = [(0, side % 2) for side in plane.shape]
-    known, values = np.pad(~gaps, padding), np.pad(np.where(gaps, 0, plane), padding)
+    known, values = np.pad(~missing, padding), np.pad(np.where(missing, 0, plane), padding)
     counts, sums = (
         part.reshape(len(part) // 2, 2, -1, 2).sum(axis=(1, 3), dtype=np.float32)
         for part in (known, values)
     )
     coarse = resized(smooth_fill(sums / np.maximum(counts, 1), counts == 0), known.shape)
-    return np.where(gaps, coarse[: len(plane), : plane.shape[1]], plane).astype(np.float32)
+    return np.where(missing, coarse[: len(plane), : plane.shape[1]], plane).astype(np.float32)
 
 
 class Shrinking(Damage):
     """Bicubic reduction by a whole factor, which acts on rows and on columns apart."""
 
-    widening = 2.5
+    sd_inflation = 2.5
 
     def __init__(self, seen: Array, factor: int) -> None:
         super().__init__(seen)

@@ -68,7 +68,7 @@ def touching(places: Array, wanted: Array | None) -> Array:
     return places if wanted is None else places[cut(wanted, places).any(axis=1)]
 
 
-class Collage:
+class PatchAverage:
     """A weighted average of overlapping patches."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:

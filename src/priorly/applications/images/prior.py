@@ -42,7 +42,7 @@ class PatchPrior:
 
     @classmethod
     def of(cls, shares: Vector, covariances: Array) -> Self:
-        """From the covariances of the cosine coefficients after the first."""
+        """The prior from the covariances of the cosine coefficients after the first."""
         variances, axes = np.linalg.eigh(covariances)
         return cls(shares / shares.sum(), variances, (cosines()[1:].T @ axes).astype(np.float32))
 
@@ -58,8 +58,8 @@ class PatchPrior:
             totals = (self.variances + noise**2).astype(np.float32)
             logs = (energies @ (-0.5 / totals[..., None]))[..., 0].T
             densities, peaks = _relative(logs - 0.5 * np.log(totals).sum(axis=1))
-            chances = densities @ _fit_shares(densities, self.shares)
-            return float(np.log(chances).sum() + peaks.sum(dtype=float))
+            probabilities = densities @ _fit_shares(densities, self.shares)
+            return float(np.log(probabilities).sum() + peaks.sum(dtype=float))
 
         return log_evidence
 

@@ -50,13 +50,23 @@ def restore(
         mask: White or true where pixels are to be filled: an array or a file.
         scale: A whole factor by which to enlarge.
         uncertainty: Whether to work out each pixel's posterior SD too.
+
+    Returns:
+        A `Restoration`, with `image`, `noise`, `sd`, `save` and `plot`.
+
+    Examples:
+        >>> noisy = 100 + np.random.default_rng(0).normal(0, 10, (64, 64))
+        >>> print(pr.restore(noisy, noise=10).image.std() < 3)
+        True
     """
     picture = inputs.as_picture(image)
     colours, alpha = inputs.split_alpha(picture.pixels)
     task = _Task.of(colours.shape, kernel, mask, scale)
-    inputs.check_colours(colours, task.gaps)
-    if task.gaps is not None:
-        filled = [likelihoods.smooth_fill(plane, task.gaps) for plane in np.moveaxis(colours, 2, 0)]
+    inputs.check_colours(colours, task.missing)
+    if task.missing is not None:
+        filled = [
+            likelihoods.smooth_fill(plane, task.missing) for plane in np.moveaxis(colours, 2, 0)
+        ]
         colours = np.stack([_as_type(plane, colours.dtype) for plane in filled], axis=2)
         del filled
     space = _Space.of(colours)
@@ -66,7 +76,7 @@ def restore(
     height, width = (side * task.scale for side in colours.shape[:2])
     out = np.empty((height, width, colours.shape[2] + alpha.shape[2]), picture.pixels.dtype)
     sd = np.zeros((height, width), np.float32) if uncertainty else None
-    tiles, misfits = list(task.tiles(colours.shape)), []
+    tiles, squared_residuals = list(task.tiles(colours.shape)), []
     with Progress("Restoring", len(tiles)) as progress:
         for window, inner, place in tiles:
             solved = task.solve(space.planes(colours[window]), window, noises, uncertainty)
@@ -76,23 +86,23 @@ def restore(
             out[place][..., : colours.shape[2]] = _as_type(means, out.dtype)
             if sd is not None:
                 sd[place] = space.unit * np.sqrt(np.mean(solved.variances, axis=0)[inner])
-            misfits.append(solved.misfit)
+            squared_residuals.append(solved.squared_residual)
             progress.advance()
-    if task.gaps is not None and not level:
+    if task.missing is not None and not level:
         given = inputs.split_alpha(picture.pixels)[0]
-        np.copyto(out[..., : colours.shape[2]], given, where=~task.gaps[..., None])
-        sd = None if sd is None else sd * task.gaps
+        np.copyto(out[..., : colours.shape[2]], given, where=~task.missing[..., None])
+        sd = None if sd is None else sd * task.missing
     if alpha.size:
         grown = alpha[..., 0] if task.scale == 1 else likelihoods.resized(alpha[..., 0], out.shape)
         out[..., -1] = _as_type(grown, out.dtype)
-    verdict = _judge(task.name, math.sqrt(np.mean(misfits)), noises[0])
+    verdict = _judge(task.name, math.sqrt(np.mean(squared_residuals)), noises[0])
     if task.name == "denoising" and noise is None and noises[0] < 4 * LEAST_NOISE:
         advice = "Hardly any white noise was found; if the picture is grainy, give --noise."
         verdict = replace(verdict, advice=advice)
     if not verdict.ok:
         warnings.warn(str(verdict), CheckWarning, stacklevel=3)
     out = out.reshape(height, width, *picture.pixels.shape[2:])
-    return Restoration(out, sd, level, noise is None and task.gaps is None, picture, verdict)
+    return Restoration(out, sd, level, noise is None and task.missing is None, picture, verdict)
 
 
 def _as_type(values: Array, kind: np.dtype[Any]) -> Array:
@@ -135,13 +145,13 @@ class _Space:
 def _noise_levels(colours: Array, space: _Space, given: Any, task: "_Task") -> list[float]:
     """Of each plane. Colour is often much less noisy than brightness."""
     count = colours.shape[2]
-    if given is None and task.gaps is None:
+    if given is None and task.missing is None:
         patches = sample_patches(colours, space.limits)
         return [infer_noise(plane) for plane in space.planes(patches.mT)]
     given = 0.0 if given is None else given
     if not (isinstance(given, int | float | np.number) and 0 <= given < math.inf):
         raise PriorlyError(f"noise must be a number, zero or more, not {given!r}")
-    if task.gaps is not None and not given:
+    if task.missing is not None and not given:
         return [0.0] * count
     if given > 4 * 255 * space.unit and np.ptp(colours):
         raise PriorlyError(
@@ -155,7 +165,7 @@ def _noise_levels(colours: Array, space: _Space, given: Any, task: "_Task") -> l
 class _Task:
     name: str
     kernel: Array | None = None
-    gaps: Array | None = None
+    missing: Array | None = None
     scale: int = 1
 
     @classmethod
@@ -165,7 +175,7 @@ class _Task:
         if kernel is not None:
             return cls("deblurring", kernel=inputs.as_kernel(kernel, shape))
         if mask is not None:
-            return cls("inpainting", gaps=inputs.as_gaps(mask, shape))
+            return cls("inpainting", missing=inputs.as_gaps(mask, shape))
         if scale is None:
             return cls("denoising")
         if scale not in range(2, _MOST_SCALE + 1):
@@ -198,18 +208,19 @@ class _Task:
             return undo([likelihoods.Blur(plane, self.kernel) for plane in planes], noises, sd)
         if self.scale > 1:
             return undo([likelihoods.Shrinking(plane, self.scale) for plane in planes], noises, sd)
-        if self.gaps is None:
+        if self.missing is None:
             return remove_noise(planes, noises, sd)
-        if not self.gaps[window].any() and not noises[0]:
+        if not self.missing[window].any() and not noises[0]:
             return Solved(planes, [np.zeros_like(planes[0])], 0.0)
-        return undo([likelihoods.Gaps(plane, self.gaps[window]) for plane in planes], noises, sd)
+        return undo([likelihoods.Gaps(plane, self.missing[window]) for plane in planes], noises, sd)
 
 
-def _judge(task: str, misfit: float, noise: float) -> Diagnostics:
+def _judge(task: str, residual_sd: float, noise: float) -> Diagnostics:
     """What the restored picture leaves unexplained should be no more than the noise."""
-    ok = misfit <= 1.25 * noise + LEAST_NOISE
+    ok = residual_sd <= 1.25 * noise + LEAST_NOISE
+    times = residual_sd / max(noise, LEAST_NOISE)
     advice = (
-        f"The result misses the picture by {misfit / max(noise, LEAST_NOISE):.1f} times the noise: "
+        f"The result misses the picture by {times:.1f} times the noise: "
         "check the noise level and any kernel."
     )
     return Diagnostics(ok, f"{task} under a mixture prior on patches", advice="" if ok else advice)

@@ -36,7 +36,9 @@ class Restoration:
         return self._verdict
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As PNG, JPEG or TIFF, with the colour profile and EXIF data of the file that was read."""
+        """Write the picture as PNG, JPEG or TIFF, with the colour profile and EXIF data of the file
+        that was read.
+        """
         write_picture(path, self._given._replace(pixels=self.image))
 
     def plot(self) -> "Figure":

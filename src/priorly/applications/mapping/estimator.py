@@ -56,15 +56,20 @@ class PoseGraph(Estimator):
     Args:
         robust: Whether loop closures and sightings may be false. Where none is, the map is the same.
         max_iter: A cap on the Gauss-Newton steps.
+
+    Examples:
+        >>> fit = pr.PoseGraph().fit("examples/data/laps.g2o")
+        >>> fit.diagnostics().ok
+        True
     """
 
     graph_: Graph
     mode_: Matrix
     covariances_: Array
-    believed_: Array
+    inliers_: Array
     log_odds_false_: Vector
     chi_square_: float
-    freedom_: int
+    dof_: int
     n_rows_: int
 
     def __init__(self, robust: bool = True, max_iter: int = 200) -> None:
@@ -74,38 +79,47 @@ class PoseGraph(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                graph_="",
-                mode_="n 3",
-                covariances_="n 3 3",
-                believed_="m",
-                log_odds_false_="m",
-                chi_square_="",
-                freedom_="",
-                n_rows_="",
-            ),
+            {
+                "graph_": "",
+                "mode_": "n 3",
+                "covariances_": "n 3 3",
+                "inliers_": "m",
+                "log_odds_false_": "m",
+                "chi_square_": "",
+                "dof_": "",
+                "n_rows_": "",
+            },
             [
                 Record(
                     "Graph",
                     Graph,
-                    dict(
-                        ids="n",
-                        landmark="n",
-                        fixed="n",
-                        pairs="m 2 < n",
-                        measured="m 3",
-                        information="m 3 3",
-                    ),
+                    {
+                        "ids": "n",
+                        "landmark": "n",
+                        "fixed": "n",
+                        "pairs": "m 2 < n",
+                        "measured": "m 3",
+                        "information": "m 3 3",
+                    },
                 )
             ],
         )
 
     @in_memory
     def fit(self, edges: Any, start: Any = None, fixed: Iterable[int] | None = None) -> Self:
-        """From a g2o or Victoria Park file, or a table of edges as docs/mapping.md describes.
+        """Fit by Gauss-Newton, from a g2o or Victoria Park file, or a table of edges as
+        docs/mapping.md describes.
 
         `start` has `x`, `y` and `theta` by id. The `fixed` vertices, by default the first pose, stay
         there, or at the origin.
+
+        Args:
+            edges: A file, or a table with a row for each measurement.
+            start: First guesses of `x`, `y` and `theta`, by id.
+            fixed: The vertices that stay where they start.
+
+        Returns:
+            The model itself, fitted.
         """
         return self._add(gather(edges, start, fixed), None)
 
@@ -113,7 +127,16 @@ class PoseGraph(Estimator):
     def partial_fit(
         self, edges: Any, start: Any = None, fixed: Iterable[int] | None = None
     ) -> Self:
-        """Add measurements, and improve the whole map from where it stands."""
+        """Add measurements, and improve the whole map from where it stands.
+
+        Args:
+            edges: A file, or a table with a row for each measurement.
+            start: First guesses of `x`, `y` and `theta`, by id.
+            fixed: The vertices that stay where they start.
+
+        Returns:
+            The model itself, updated.
+        """
         earlier = self.graph_ if self.__sklearn_is_fitted__() else None
         return self._add(gather(edges, start, fixed), earlier)
 
@@ -126,7 +149,7 @@ class PoseGraph(Estimator):
     def _learn(self, given: GraphFile, earlier: Graph | None) -> Self:
         graph, most = build_graph(given, earlier), check_count(self.max_iter, "max_iter")
         guess, known = starting_values(graph, given.vertices), graph.fixed.copy()
-        verdicts = np.zeros(0, bool) if earlier is None else self.believed_
+        verdicts = np.zeros(0, bool) if earlier is None else self.inliers_
         if earlier is not None:
             old = find(graph.ids, earlier.ids)
             guess[old], known[old] = self.mode_, True
@@ -143,16 +166,16 @@ class PoseGraph(Estimator):
             mode = search.run(starts, tree, verdicts)
             _require_determined(graph, mode)
             odds = search.log_odds_false(mode, search.everything)
-        values, freedom = mode.point.values, search.freedom(mode)
+        values, dof = mode.point.values, search.dof(mode)
         return self._accept(
-            _judge(mode, freedom, search.suspect),
+            _judge(mode, dof, search.suspect),
             graph_=graph,
             mode_=np.column_stack([values[:, :2], wrap(values[:, 2])]),
             covariances_=mode.covariances[0],
-            believed_=mode.believed,
+            inliers_=mode.inliers,
             log_odds_false_=odds,
             chi_square_=mode.point.chi_square,
-            freedom_=freedom,
+            dof_=dof,
             n_rows_=len(graph.pairs),
         )
 
@@ -194,7 +217,7 @@ class PoseGraph(Estimator):
             **table,
             chi_square=np.square(Edges.of(graph).at(self.mode_).residuals).sum(axis=1),
             p_false=np.exp(-np.logaddexp(0.0, -self.log_odds_false_)),
-            believed=self.believed_,
+            believed=self.inliers_,
         )
 
     @property
@@ -203,34 +226,50 @@ class PoseGraph(Estimator):
         points = self._graph.landmark
         # A distribution needs some spread, which a fixed vertex lacks.
         spread = self.covariances_ + 1e-100 * np.eye(3)
-        laws = {"poses": dist.MultivariateNormal(self.mode_[~points], spread[~points])}
+        distributions = {"poses": dist.MultivariateNormal(self.mode_[~points], spread[~points])}
         if points.any():
-            laws["landmarks"] = dist.MultivariateNormal(
+            distributions["landmarks"] = dist.MultivariateNormal(
                 self.mode_[points, :2], spread[points, :2, :2]
             )
-        return laws
+        return distributions
 
     def _laplace(self) -> Mode:
         edges = Edges.of(self._graph)
-        own = edges.take(self.believed_)
+        own = edges.take(self.inliers_)
         system = PairedSystem(own.pairs, self.graph_.free)
-        return Mode(edges, self.believed_, system, own.at(self.mode_), True)
+        return Mode(edges, self.inliers_, system, own.at(self.mode_), True)
 
     def covariance(self, *ids: int) -> Matrix:
-        """Jointly, of x, y and, for a pose, theta of each vertex in turn."""
+        """Jointly, of x, y and, for a pose, theta of each vertex in turn.
+
+        Args:
+            ids: The vertices.
+        """
         nodes, mode = find(self._graph.ids, list(ids)), self._laplace()
         picks = np.eye(3 * nodes.size)[self._coordinates()[nodes].ravel()]
-        return mode.system.spread(mode.factored, nodes[None], picks[None])[0]
+        return mode.system.projected_covariance(mode.factored, nodes[None], picks[None])[0]
 
     def sample(self, n: int = 1, random_state: Any = None) -> Array:
-        """Whole maps, (n, n_vertices, 3), in the order of `vertices_`."""
+        """Whole maps, (n, n_vertices, 3), in the order of `vertices_`.
+
+        Args:
+            n: How many to give.
+            random_state: The seed.
+        """
         mode, rng = self._laplace(), generator(random_state)
         draws = self.mode_ + mode.system.draw(mode.factored, check_count(n, "n"), rng)
         return np.where(self._coordinates(), draws, np.nan)
 
     @in_memory
     def predict(self, pairs: Any) -> Matrix:
-        """Each row's `target` as its `source` would measure it: dx, dy and dtheta."""
+        """Each row's `target` as its `source` would measure it: dx, dy and dtheta.
+
+        Args:
+            pairs: A table of `source` and `target` ids.
+
+        Returns:
+            One entry for each row.
+        """
         nodes = self._pairs(pairs)
         seen = relative(self.mode_, nodes)[0]
         seen[:, 2] = wrap(seen[:, 2])
@@ -238,10 +277,19 @@ class PoseGraph(Estimator):
 
     @in_memory
     def predictive(self, pairs: Any) -> dist.MultivariateNormal:
-        """The same as Gaussians, without a sensor's noise; only dx and dy if a target is a landmark."""
+        """The same as Gaussians, without a sensor's noise; only dx and dy if a target is a landmark.
+
+        Args:
+            pairs: A table of `source` and `target` ids.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         nodes, mode = self._pairs(pairs), self._laplace()
         size = 2 if self.graph_.landmark[nodes[:, 1]].any() else 3
-        spread = mode.system.spread(mode.factored, nodes, relative(self.mode_, nodes)[1][:, :size])
+        spread = mode.system.projected_covariance(
+            mode.factored, nodes, relative(self.mode_, nodes)[1][:, :size]
+        )
         return dist.MultivariateNormal(
             self.predict(pairs)[:, :size], spread + 1e-100 * np.eye(size)
         )
@@ -272,15 +320,19 @@ class PoseGraph(Estimator):
         from priorly.report.maps import plot_map
 
         graph = self._graph
-        closures = ~graph.odometry & ~graph.sighting & self.believed_
-        links = (graph.pairs[which] for which in (graph.odometry, closures, ~self.believed_))
+        closures = ~graph.odometry & ~graph.sighting & self.inliers_
+        links = (graph.pairs[which] for which in (graph.odometry, closures, ~self.inliers_))
         return plot_map(self.mode_[:, :2], self.covariances_[:, :2, :2], graph.landmark, *links)
 
     def to_g2o(self, path: str | os.PathLike[str]) -> None:
-        """Write the mode and the believed edges."""
+        """Write the mode and the inliers.
+
+        Args:
+            path: The file.
+        """
         fixed = self._graph.ids[self.graph_.fixed].tolist()
         with replacing(path) as file:
-            write_pose_graph(GraphFile(self.edges_[self.believed_], self.vertices_, fixed), file)
+            write_pose_graph(GraphFile(self.edges_[self.inliers_], self.vertices_, fixed), file)
 
     def named_draws(self) -> Draws:
         draws, ids = self.sample(1000, 0), self.graph_.ids.tolist()
@@ -291,8 +343,8 @@ class PoseGraph(Estimator):
         graph = self.graph_
         require(isinstance(graph, Graph), "it holds no graph")
         require(len(self.mode_) == graph.ids.size > 1, "mode_ has the wrong shape")
-        require(self.believed_.size == len(graph.pairs), "believed_ has the wrong shape")
-        flags = self.believed_, graph.landmark, graph.fixed
+        require(self.inliers_.size == len(graph.pairs), "inliers_ has the wrong shape")
+        flags = self.inliers_, graph.landmark, graph.fixed
         require(all(flag.dtype == bool for flag in flags), "a flag is not true or false")
 
     def heading(self) -> list[str]:
@@ -301,7 +353,7 @@ class PoseGraph(Estimator):
             self._call(),
             f"{facts['poses']:,} poses, {facts['landmarks']:,} landmarks and {self.n_rows_:,} "
             f"measurements, {len(facts['false_edges']):,} of them judged false",
-            f"chi-square {self.chi_square_:.7g} on {self.freedom_:,} degrees of freedom",
+            f"chi-square {self.chi_square_:.7g} on {self.dof_:,} degrees of freedom",
         ]
 
     def facts(self) -> dict[str, Any]:
@@ -309,10 +361,10 @@ class PoseGraph(Estimator):
         return {
             "rows": self.n_rows_,
             "chi_square": self.chi_square_,
-            "degrees_of_freedom": self.freedom_,
+            "degrees_of_freedom": self.dof_,
             "poses": int((~graph.landmark).sum()),
             "landmarks": int(graph.landmark.sum()),
-            "false_edges": graph.ids[graph.pairs[~self.believed_]].tolist(),
+            "false_edges": graph.ids[graph.pairs[~self.inliers_]].tolist(),
         }
 
     def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
@@ -338,15 +390,15 @@ def _require_determined(graph: Graph, mode: Mode) -> None:
         )
 
 
-def _judge(mode: Mode, freedom: int, suspect: Array) -> Diagnostics:
+def _judge(mode: Mode, dof: int, suspect: Array) -> Diagnostics:
     faults = [] if mode.converged else ["The fit stopped before it converged: raise max_iter."]
-    if mode.point.chi_square > 3 * freedom + 30:
+    if mode.point.chi_square > 3 * dof + 30:
         faults.append(
-            f"Chi-square is {mode.point.chi_square / max(freedom, 1):.3g} times its degrees of "
+            f"Chi-square is {mode.point.chi_square / max(dof, 1):.3g} times its degrees of "
             "freedom: some believed edges are false, or the stated noise is too small, and so are "
             "the covariances."
         )
-    doubted = np.count_nonzero(~mode.believed)
-    if doubted > max(suspect.sum() / 2, 2):
+    outliers = np.count_nonzero(~mode.inliers)
+    if outliers > max(suspect.sum() / 2, 2):
         faults.append("Most closures and sightings were judged false, so the map may be wrong.")
     return Diagnostics(not faults, "Laplace by Gauss-Newton", advice=" ".join(faults))

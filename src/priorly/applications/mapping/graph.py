@@ -117,7 +117,7 @@ def spanning_tree(graph: Graph, known: Array) -> Tree:
 
 
 def dead_reckon(graph: Graph, values: Matrix, tree: Tree) -> Matrix:
-    """With each of the tree's nodes placed where its edge says."""
+    """Poses by dead reckoning: each of the tree's nodes is placed where its edge says."""
     places = values.tolist()
     steps = graph.pairs[tree.edges].tolist(), graph.measured[tree.edges].tolist()
     for node, (a, b), (dx, dy, turn) in zip(tree.nodes, *steps, strict=True):

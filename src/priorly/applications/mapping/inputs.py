@@ -62,7 +62,7 @@ def _place(edges: pd.DataFrame, at: int) -> str:
 
 
 def located(error: Unplaceable, edges: pd.DataFrame) -> PriorlyError:
-    """With the first line or row that mentions the vertex."""
+    """An error with the first line or row that mentions the vertex."""
     return PriorlyError(
         f"{_place(edges, int((ends_of(edges) == error.vertex).any(axis=1).argmax()))}: {error}"
     )

@@ -1,4 +1,4 @@
-"""The likeliest map given a set of believed edges, and each edge's test against all the others."""
+"""The likeliest map given a set of inliers, and each edge's test against all the others."""
 
 import functools
 import math
@@ -46,23 +46,23 @@ class Edges(NamedTuple):
         return Point(values, residuals, self.whiteners @ slopes)
 
 
-class Surprise(NamedTuple):
-    """How an edge stands against what the other believed edges predict for it.
+class Innovation(NamedTuple):
+    """How an edge differs from what the other inliers predict for it.
 
-    `distance` is the squared Mahalanobis distance, and `vagueness` the log of the determinant of the
-    predictive covariance over that of the edge's own noise.
+    `distance` is the squared Mahalanobis distance, and `log_determinant` is that of the
+    predictive covariance less that of the edge's own noise.
     """
 
     distance: Vector
-    vagueness: Vector
+    log_determinant: Vector
 
 
 @dataclass(eq=False)
 class Mode:
-    """The Laplace approximation at a point, given the edges that are `believed`."""
+    """The Laplace approximation at a point, given the edges that are `inliers`."""
 
     edges: Edges
-    believed: Array
+    inliers: Array
     system: PairedSystem
     point: Point
     converged: bool
@@ -73,24 +73,28 @@ class Mode:
 
     @functools.cached_property
     def covariances(self) -> tuple[Array, Array]:
-        """Of each node, and of each believed edge's fitted value in standard units."""
+        """The covariance of each node, and of each inlier's fitted value in standard units."""
         return self.system.covariances(self.factored, self.point.slopes)
 
-    def surprise(self, which: Array) -> Surprise:
-        """For all edges, with zeros outside `which`."""
-        distance, vagueness = np.zeros((2, which.size))
-        own, others = which & self.believed, which & ~self.believed
+    def innovation(self, which: Array) -> Innovation:
+        """The innovation of every edge, with zeros outside `which`."""
+        distance, log_determinant = np.zeros((2, which.size))
+        own, others = which & self.inliers, which & ~self.inliers
         if own.any():
-            inside = which[self.believed]
+            inside = which[self.inliers]
             # An edge that nothing else can check has leverage 1 and no residual.
             rest = (1 + 1e-6) * np.eye(3) - self.covariances[1][inside]
             distance[own], logs = _distances(self.point.residuals[inside], rest)
-            vagueness[own] = -logs
+            log_determinant[own] = -logs
         if others.any():
             point = self.edges.take(others).at(self.point.values)
-            spread = self.system.spread(self.factored, self.edges.pairs[others], point.slopes)
-            distance[others], vagueness[others] = _distances(point.residuals, np.eye(3) + spread)
-        return Surprise(distance, vagueness)
+            projected_covariance = self.system.projected_covariance(
+                self.factored, self.edges.pairs[others], point.slopes
+            )
+            distance[others], log_determinant[others] = _distances(
+                point.residuals, np.eye(3) + projected_covariance
+            )
+        return Innovation(distance, log_determinant)
 
 
 def _distances(residuals: Matrix, matrices: Array) -> tuple[Vector, Vector]:
@@ -107,7 +111,7 @@ def _distances(residuals: Matrix, matrices: Array) -> tuple[Vector, Vector]:
 
 def find_mode(
     edges: Edges,
-    believed: Array,
+    inliers: Array,
     system: PairedSystem,
     values: Matrix,
     max_iter: int,
@@ -115,7 +119,7 @@ def find_mode(
     progress: Progress,
 ) -> Mode:
     """Gauss-Newton steps, each halved until it gains."""
-    own = edges.take(believed)
+    own = edges.take(inliers)
 
     def step(point: Point) -> tuple[Point, float]:
         move = system.solve(system.factor(point.slopes), point.slopes, point.residuals)
@@ -128,5 +132,5 @@ def find_mode(
     start = own.at(values)
     tolerance *= max(min(start.chi_square, 1.0), math.ulp(1.0))
     with np.errstate(over="ignore", invalid="ignore"):
-        climb = ascend(step, start, tolerance, max_iter, progress)
-    return Mode(edges, believed, system, climb.state, climb.converged)
+        gauss_newton = ascend(step, start, tolerance, max_iter, progress)
+    return Mode(edges, inliers, system, gauss_newton.state, gauss_newton.converged)

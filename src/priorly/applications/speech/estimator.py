@@ -9,8 +9,8 @@ import pandas as pd
 
 from priorly import distributions as dist
 from priorly.applications.speech.features import N_CEPSTRA, STEP, Speech, spectra
-from priorly.applications.speech.inputs import hear, listed, words_of
-from priorly.applications.speech.network import Network, one_word, word_pairs
+from priorly.applications.speech.inputs import extract_features, listed, words_of
+from priorly.applications.speech.network import WordNetwork, one_word, word_pairs
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.optimise.ascent import judge_ascent
 from priorly.io.saving.schema import SavedState, require
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 MOST_WORDS = 500
 # Frames overlap and features repeat their neighbours, so their evidence is scaled down: by the first
 # to choose a path, and further by the second to make probabilities that are calibrated.
-_TEMPER, _CAUTION = 0.2, 0.25
+_TEMPER, _TEMPERING = 0.2, 0.25
 TOLERANCE = 0.1
 _FRAMES_FOR_TWO = 500
 _QUIETEST_SHARE = 0.1
@@ -47,6 +47,14 @@ class SpeechRecogniser(Estimator):
         n_components: Of the mixture in each state; `"auto"` gives two to a word with many takes.
         sample_rate: Of bare samples.
         max_iter: A cap on each word's steps.
+        random_state: The seed.
+
+    Examples:
+        >>> t, rng = np.arange(4000) / 8000, np.random.default_rng(0)
+        >>> takes = [np.sin(hertz * 6.28 * t) + rng.normal(0, 0.1, 4000) for hertz in [300, 1200] * 5]
+        >>> fit = pr.SpeechRecogniser(sample_rate=8000, random_state=0)
+        >>> fit.fit(takes[:8], ["low", "high"] * 4).predict(takes[8:]).tolist()
+        ['low', 'high']
     """
 
     classes_: Array
@@ -74,17 +82,33 @@ class SpeechRecogniser(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(classes_="w", models_="w", counts_="w", pause_="", n_rows_="")
+            {"classes_": "w", "models_": "w", "counts_": "w", "pause_": "", "n_rows_": ""}
         )
 
     @in_memory
     def fit(self, recordings: Any, labels: Any = None) -> Self:
-        """`labels` has each recording's word, or says that a file's `"folder"` or `"name"` gives it."""
+        """`labels` has each recording's word, or says that a file's `"folder"` or `"name"` gives it.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+            labels: Each recording's word, or `"folder"` or `"name"` to take it from its file.
+
+        Returns:
+            The model itself, fitted.
+        """
         return self._learn(recordings, labels, {}, None)
 
     @in_memory
     def partial_fit(self, recordings: Any, labels: Any = None) -> Self:
-        """Learn from more recordings, of known words or new ones. Earlier ones keep their paths."""
+        """Learn from more recordings, of known words or new ones. Earlier ones keep their paths.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+            labels: Each recording's word, or `"folder"` or `"name"` to take it from its file.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(recordings, labels)
         known = zip(self.models_, self.counts_.tolist(), strict=True)
@@ -121,7 +145,7 @@ class SpeechRecogniser(Estimator):
             return model, count + len(lengths)
 
         with Progress("Listening", len(items)) as progress:
-            for word, speech in zip(words, self._hear(items, 0, size, progress), strict=True):
+            for word, speech in zip(words, self._features(items, 0, size, progress), strict=True):
                 takes[word].append(speech.features)
             progress.restart("Learning words", len(vocabulary))
             models, counts = zip(*map_threads(train, vocabulary, progress), strict=True)
@@ -155,11 +179,11 @@ class SpeechRecogniser(Estimator):
         quiet = np.vstack([take[take[:, 0] <= cut] for take in takes])
         return self._chain(1, len(quiet), 0).fit(quiet, start=np.zeros(len(quiet), int))
 
-    def _hear(
+    def _features(
         self, items: list[Any], offset: int, size: int, progress: Progress
     ) -> Iterator[Speech]:
         for at, item in enumerate(items, offset):
-            yield hear(item, at, self.sample_rate, size)
+            yield extract_features(item, at, self.sample_rate, size)
             progress.advance()
 
     @property
@@ -172,7 +196,7 @@ class SpeechRecogniser(Estimator):
         items, size = listed(recordings), self._size
         with Progress("Listening", len(items)) as progress:
             for batch in slices(len(items), _BATCH):
-                heard = list(self._hear(items[batch], batch.start, size, progress))
+                heard = list(self._features(items[batch], batch.start, size, progress))
                 features = np.vstack([speech.features for speech in heard])
                 pause, *words = (m.log_emissions(features) for m in [self.pause_, *self.models_])
                 logs = _TEMPER * np.hstack([pause, *(x for own in words for x in (own, pause))])
@@ -183,9 +207,11 @@ class SpeechRecogniser(Estimator):
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """The chance of staying in each word's each state for another frame, (n_words, n_states)."""
+        """The probability of staying in each word's each state for another frame, (n_words,
+        n_states).
+        """
         self._require_fit()
-        stays = np.array([model.chain_.moves.diagonal() for model in self.models_])
+        stays = np.array([model.chain_.transitions.diagonal() for model in self.models_])
         # Every recording leaves every state once, the last one by ending.
         return {
             "stay": dist.Beta(stays + 1, np.broadcast_to(self.counts_[:, None] + 1.0, stays.shape))
@@ -193,19 +219,44 @@ class SpeechRecogniser(Estimator):
 
     @in_memory
     def predict_proba(self, recordings: Any) -> Matrix:
-        """For recordings of one word each, the posterior over `classes_`, all alike beforehand."""
-        network = Network.join(self.posterior_["stay"].mean(), one_word(self.classes_.size))
-        chances = np.array([network.last_word(logs) for _, logs in self._evidence(recordings)])
-        return chances**_CAUTION / (chances**_CAUTION).sum(axis=1, keepdims=True)
+        """For recordings of one word each, the posterior over `classes_`, all alike beforehand.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
+        network = WordNetwork.join(self.posterior_["stay"].mean(), one_word(self.classes_.size))
+        probabilities = np.array(
+            [network.last_word(logs) for _, logs in self._evidence(recordings)]
+        )
+        return probabilities**_TEMPERING / (probabilities**_TEMPERING).sum(axis=1, keepdims=True)
 
     @in_memory
     def predict(self, recordings: Any) -> Array:
+        """The likeliest word of each recording.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+
+        Returns:
+            One entry for each row.
+        """
         best = self.predict_proba(recordings).argmax(axis=1)
         return self.classes_[best]
 
     @in_memory
     def score(self, recordings: Any, labels: Any = None) -> float:
-        """The share of recordings whose likeliest word is right."""
+        """The share of recordings whose likeliest word is right.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+            labels: Each recording's word, or `"folder"` or `"name"` to take it from its file.
+
+        Returns:
+            One number; higher is better.
+        """
         items = listed(recordings)
         return float(np.mean(self.predict(items) == np.array(words_of(items, labels))))
 
@@ -213,20 +264,24 @@ class SpeechRecogniser(Estimator):
         """Connected words: a row for each, with its `recording`, seconds and `probability`.
 
         `sentences` are examples of what may be said, from which a bigram prior is learned.
+
+        Args:
+            recordings: A folder, or a list of files, of `(samples, rate)` pairs, or of bare samples.
+            sentences: Examples of what may be said.
         """
         stays = self.posterior_["stay"].mean()
-        network = Network.join(stays, word_pairs(self._coded(sentences), self.classes_.size))
+        network = WordNetwork.join(stays, word_pairs(self._coded(sentences), self.classes_.size))
         rows = [
             (
                 at,
                 self.classes_[word].item(),
                 frames[first] * STEP,
                 (frames[last] + 2) * STEP,
-                chance,
+                probability,
             )
             for at, (frames, logs) in enumerate(self._evidence(recordings))
-            for word, first, last, chance in network.decode(
-                logs, 1 + np.flatnonzero(np.diff(frames) > 1), _CAUTION
+            for word, first, last, probability in network.decode(
+                logs, 1 + np.flatnonzero(np.diff(frames) > 1), _TEMPERING
             )
         ]
         table = pd.DataFrame(rows, columns=["recording", "word", "start", "end", "probability"])
@@ -261,8 +316,8 @@ class SpeechRecogniser(Estimator):
 
         lengths, pictures = STEP / (1 - self.posterior_["stay"].mean()), []
         for model in self.models_:
-            laws, shares = model.posterior_, model.chain_.means(model.chain_.shares, 1.0)
-            means = np.array([laws[f"mean x{at}"].mode() for at in range(N_CEPSTRA)])
+            distributions, shares = model.posterior_, model.chain_.means(model.chain_.shares, 1.0)
+            means = np.array([distributions[f"mean x{at}"].mode() for at in range(N_CEPSTRA)])
             pictures.append(spectra((means.reshape(-1, *shares.shape) * shares).sum(axis=2).T))
         return plot_spectra(self.classes_.tolist(), lengths, pictures)
 

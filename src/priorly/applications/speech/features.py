@@ -85,8 +85,8 @@ def _is_silent(samples: Vector, levels: Vector, bands: Matrix) -> bool:
         return False
     spectrum = bands.mean(axis=0)
     # A short vowel is as steady and as broad as hiss is.
-    hiss = levels.size > 2 * _PAUSE and spectrum.max() < 30 * np.median(spectrum)
-    return bool(hiss or samples.std() < 3e-3)
+    noise_floor = levels.size > 2 * _PAUSE and spectrum.max() < 30 * np.median(spectrum)
+    return bool(noise_floor or samples.std() < 3e-3)
 
 
 def _runs(flags: Array) -> Array:
@@ -115,11 +115,11 @@ def _cepstra(bands: Matrix) -> Matrix:
     nearby = np.maximum(maximum_filter1d(power, 2 * _NEARBY + 1), 1e-2 * power.max())
     logs = np.log(bands / (nearby[:, None] + 1e-300) + 10 ** (-_FLOOR / 10) / _FILTERS)
     cepstra = logs @ _COSINES
-    return np.hstack([cepstra, slopes := _slopes(cepstra), _slopes(slopes)])
+    return np.hstack([cepstra, gradients := _slopes(cepstra), _slopes(gradients)])
 
 
 def _slopes(x: Matrix) -> Matrix:
-    """Of a straight line through five frames."""
+    """Delta features: the slope of a straight line through five frames."""
     wide = x[np.arange(-2, len(x) + 2).clip(0, len(x) - 1)]
     return (wide[3:-1] - wide[1:-3] + 2 * (wide[4:] - wide[:-4])) / 10
 

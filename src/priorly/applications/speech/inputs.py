@@ -54,7 +54,7 @@ def words_of(items: list[Any], labels: Any) -> list[Any]:
     return words
 
 
-def hear(item: Any, at: int, rate: Any, least: int) -> Speech:
+def extract_features(item: Any, at: int, rate: Any, least: int) -> Speech:
     """`rate` is for bare samples, and `least` the fewest frames that a word can have."""
     name = str(item) if _is_path(item) else f"recording {at}"
     item = read_sound(item) if _is_path(item) else item

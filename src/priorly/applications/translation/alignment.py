@@ -1,4 +1,4 @@
-"""Which word gave which, in both directions at once.
+"""Word alignment by agreement (Liang, Taskar and Klein, 2006), in both directions at once.
 
 Each word comes from one word of the other sentence, or from none, through a table with a Dirichlet
 prior. Its position follows a hidden Markov chain whose moves depend on the length of the jump. The two
@@ -82,13 +82,13 @@ class Lexicon:
 
     pairs: Integers
     counts: Vector
-    loose_source: Vector
-    loose_target: Vector
+    unaligned_source: Vector
+    unaligned_target: Vector
     jumps: Matrix  # into the source and into the target, from -_FAR or less to _FAR or more
 
     def totals(self, side: int) -> Vector:
         """The Dirichlet posterior's whole weight for each word of one side."""
-        sizes = self.loose_source.size, self.loose_target.size
+        sizes = self.unaligned_source.size, self.unaligned_target.size
         counts = np.bincount(self.pairs[side], self.counts, sizes[side])
         return floats(counts) + PRIOR * sizes[1 - side]
 
@@ -97,30 +97,38 @@ class Lexicon:
         known = pd.Index(self.pairs[0] << 32 | self.pairs[1]).get_indexer(pairs[0] << 32 | pairs[1])
         return np.append(self.counts, 0.0)[known] + PRIOR
 
-    def loose(self, side: int) -> Vector:
-        counts = (self.loose_source, self.loose_target)[side] + 0.01
+    def unaligned(self, side: int) -> Vector:
+        counts = (self.unaligned_source, self.unaligned_target)[side] + 0.01
         return counts / counts.sum()
 
 
 LEXICON = Record(
     "Lexicon",
     Lexicon,
-    dict(pairs="2 n", counts="n", loose_source="s", loose_target="t", jumps=f"2 {2 * _FAR + 1}"),
+    {
+        "pairs": "2 n",
+        "counts": "n",
+        "unaligned_source": "s",
+        "unaligned_target": "t",
+        "jumps": f"2 {2 * _FAR + 1}",
+    },
 )
 
 
 class _Tables(NamedTuple):
-    """For one direction: a word's chance given each partner and given none, and each jump's weight."""
+    """For one direction: a word's probability given each partner and given none, and each jump's
+    weight.
+    """
 
     given: Vector
-    loose: Vector
+    unaligned: Vector
     jumps: Vector
 
 
-class _Tallies(NamedTuple):
-    """For one direction: each word's chance of coming from none, and the count of each jump."""
+class _Counts(NamedTuple):
+    """For one direction: each word's probability of coming from none, and the count of each jump."""
 
-    loose: Vector
+    unaligned: Vector
     jumps: Vector
 
 
@@ -134,22 +142,22 @@ def _sweep(
     forward, backward = (
         _Tables(
             (1 - _FROM_NONE) * weights / lexicon.totals(side)[cells.pairs[side]],
-            _FROM_NONE * lexicon.loose(1 - side),
+            _FROM_NONE * lexicon.unaligned(1 - side),
             floats(lexicon.jumps[side] + 1 if chain else []),
         )
         for side in (0, 1)
     )
-    loose = [np.zeros(side.codes.size) for side in (cells.source, cells.target)]
+    unaligned = [np.zeros(side.codes.size) for side in (cells.source, cells.target)]
     cuts = np.searchsorted(cells.starts, np.arange(0, links.size, _CHUNK_CELLS))
     cuts = np.union1d(cuts, cells.starts.size - 1)
     jumps = np.zeros((cuts.size, *lexicon.jumps.shape))
 
     def work(at: int) -> float:
-        there, back = _Tallies(loose[1], jumps[at, 0]), _Tallies(loose[0], jumps[at, 1])
+        there, back = _Counts(unaligned[1], jumps[at, 0]), _Counts(unaligned[0], jumps[at, 1])
         return _agree(cells, cuts[at], cuts[at + 1], forward, backward, there, back, links)
 
     score = math.fsum(map_threads(work, range(cuts.size - 1)))
-    return jumps.sum(axis=0), loose, score
+    return jumps.sum(axis=0), unaligned, score
 
 
 def learn_lexicon(
@@ -160,15 +168,15 @@ def learn_lexicon(
     stems = pd.factorize(np.array([_stem(key) for side in words for key in side.keys], object))[0]
     prior = _ALIKE * (stems[cells.pairs[0]] == stems[sizes[0] + cells.pairs[1]])
 
-    def counted(loose: list[Vector], jumps: Matrix) -> Lexicon:
+    def counted(unaligned: list[Vector], jumps: Matrix) -> Lexicon:
         _add_up(cells.codes, links, counts := prior.copy())
-        source = floats(np.bincount(cells.source.codes, loose[0], sizes[0]))
-        target = floats(np.bincount(cells.target.codes, loose[1], sizes[1]))
+        source = floats(np.bincount(cells.source.codes, unaligned[0], sizes[0]))
+        target = floats(np.bincount(cells.target.codes, unaligned[1], sizes[1]))
         return Lexicon(cells.pairs, counts, source, target, jumps)
 
     def step(lexicon: Lexicon, chain: bool = True) -> tuple[Lexicon, float]:
-        jumps, loose, score = _sweep(cells, lexicon, lexicon.counts + PRIOR, chain, links)
-        return counted(loose, jumps if chain else lexicon.jumps), score
+        jumps, unaligned, score = _sweep(cells, lexicon, lexicon.counts + PRIOR, chain, links)
+        return counted(unaligned, jumps if chain else lexicon.jumps), score
 
     # The start links every pair of words that meet, and favours a step of one word forward.
     steps = np.tile(1000 * 0.5 ** abs(np.arange(-_FAR, _FAR + 1) - 1), (2, 1))
@@ -196,8 +204,10 @@ def find_links(cells: Cells, lexicon: Lexicon) -> Links:
     at = np.flatnonzero(links > _LEAST_LINK**2)
     sentence = np.searchsorted(cells.starts, at, "right") - 1
     i, j = np.divmod(at - cells.starts[sentence], cells.target.lengths[sentence])
-    chances = np.sqrt(links[at].clip(max=1), dtype=np.float64)
-    return Links(cells.source.bounds[sentence] + i, cells.target.bounds[sentence] + j, chances)
+    probabilities = np.sqrt(links[at].clip(max=1), dtype=np.float64)
+    return Links(
+        cells.source.bounds[sentence] + i, cells.target.bounds[sentence] + j, probabilities
+    )
 
 
 @kernel
@@ -223,8 +233,8 @@ def _agree(
     stop: int,
     forward: _Tables,
     backward: _Tables,
-    ahead: _Tallies,
-    behind: _Tallies,
+    ahead: _Counts,
+    behind: _Counts,
     links: Array,
 ) -> float:
     source, target, starts, codes, _ = cells
@@ -238,8 +248,12 @@ def _agree(
         )
         m, n = a.stop - a.start, b.stop - b.start
         own, there, back = codes[starts[s] :], np.empty((n, m)), np.empty((m, n))
-        total += _explain(own, 1, n, target.codes[b], forward, there, ahead.loose[b], ahead.jumps)
-        total += _explain(own, n, 1, source.codes[a], backward, back, behind.loose[a], behind.jumps)
+        total += _explain(
+            own, 1, n, target.codes[b], forward, there, ahead.unaligned[b], ahead.jumps
+        )
+        total += _explain(
+            own, n, 1, source.codes[a], backward, back, behind.unaligned[a], behind.jumps
+        )
         for i in range(m):
             for j in range(n):
                 both = there[j, i] * back[i, j]
@@ -254,57 +268,66 @@ def _explain(
     partner_step: int,
     words: Integers,
     tables: _Tables,
-    chances: Matrix,
-    loose: Vector,
+    probabilities: Matrix,
+    unaligned: Vector,
     jumps: Vector,
 ) -> float:
-    """Fills in the chance (n_words, n_partners) that each word came from each partner, or from none."""
-    n, m = chances.shape
+    """Fills in the probability (n_words, n_partners) that each word came from each partner, or from
+    none.
+    """
+    n, m = probabilities.shape
     linked, total = np.empty((n, m)), 0.0
     for j in range(n):
         for i in range(m):
             given = tables.given[codes[j * word_step + i * partner_step]]
-            chances[j, i] = given + tables.loose[words[j]]
-            linked[j, i] = given / chances[j, i]
+            probabilities[j, i] = given + tables.unaligned[words[j]]
+            linked[j, i] = given / probabilities[j, i]
     if tables.jumps.size:
-        total = _follow(chances, tables.jumps, jumps)
+        total = _follow(probabilities, tables.jumps, jumps)
     for j in range(n):
         mass = kept = 0.0
         for i in range(m):
             if not tables.jumps.size:
-                chances[j, i] *= exp(-_DIAGONAL * abs((i + 0.5) / m - (j + 0.5) / n))
-            mass += chances[j, i]
+                probabilities[j, i] *= exp(-_DIAGONAL * abs((i + 0.5) / m - (j + 0.5) / n))
+            mass += probabilities[j, i]
         for i in range(m):
-            chances[j, i] *= linked[j, i] / mass
-            kept += chances[j, i]
-        loose[j] = max(1 - kept, 0.0)
+            probabilities[j, i] *= linked[j, i] / mass
+            kept += probabilities[j, i]
+        unaligned[j] = max(1 - kept, 0.0)
     return total
 
 
 @kernel(allocates=True, ordered=True)
-def _follow(chances: Matrix, weights: Vector, jumps: Vector) -> float:
+def _follow(probabilities: Matrix, weights: Vector, jumps: Vector) -> float:
     """Smooth along the chain. The two longest kinds of jump share their weight among their ends."""
-    n, m = chances.shape
-    moves, arrivals, counts = np.empty((m + 1, m)), np.empty((m, m)), np.zeros((m, m))
+    n, m = probabilities.shape
+    transitions, arrivals, counts = np.empty((m + 1, m)), np.empty((m, m)), np.zeros((m, m))
     for row in range(m + 1):
         mass = 0.0
         for k in range(m):
             jump = k - row + 1
             ends = row - _FAR if jump <= -_FAR else m - row + 1 - _FAR if jump >= _FAR else 1
-            moves[row, k] = weights[min(max(jump, -_FAR), _FAR) + _FAR] / ends
-            mass += moves[row, k]
+            transitions[row, k] = weights[min(max(jump, -_FAR), _FAR) + _FAR] / ends
+            mass += transitions[row, k]
         for k in range(m):
-            moves[row, k] /= mass
+            transitions[row, k] /= mass
             if row:
-                arrivals[k, row - 1] = moves[row, k]
+                arrivals[k, row - 1] = transitions[row, k]
     for k in range(m):
-        chances[n - 1, k] *= weights[min(m - k, _FAR) + _FAR] / weights[1 + _FAR]
+        probabilities[n - 1, k] *= weights[min(m - k, _FAR) + _FAR] / weights[1 + _FAR]
     bounds = np.zeros(2, np.int64)
     bounds[1] = n
     total = scaled_passes(
-        chances, moves[0], moves[1:], arrivals, bounds, m > 0, counts, np.empty((1, m))
+        probabilities,
+        transitions[0],
+        transitions[1:],
+        arrivals,
+        bounds,
+        m > 0,
+        counts,
+        np.empty((1, m)),
     )
     for i in range(m):
         for k in range(m):
-            jumps[min(max(k - i, -_FAR), _FAR) + _FAR] += counts[i, k] * moves[i + 1, k]
+            jumps[min(max(k - i, -_FAR), _FAR) + _FAR] += counts[i, k] * transitions[i + 1, k]
     return total

@@ -18,14 +18,14 @@ _OPTIMISM = 2.0
 
 
 class Options(NamedTuple):
-    """The ways to translate spans, sorted by start, then length, then falling `outlooks`."""
+    """The ways to translate spans, sorted by start, then length, then falling `future_scores`."""
 
     starts: (
         Integers  # into the options, for each start times the longest length plus each length - 1
     )
     words: Integers  # (n_options, longest), padded with zeros
     scores: Vector
-    outlooks: Vector  # with the language model's score of the phrase alone
+    future_scores: Vector  # with the language model's score of the phrase alone
 
 
 class Settings(NamedTuple):
@@ -50,7 +50,7 @@ class _Stacks(NamedTuple):
     heaps: Integers
     arcs: Array
     scores: Matrix
-    hopes: Matrix
+    priorities: Matrix
 
 
 def search(machine: Machine, options: Options, length: int, settings: Settings) -> Lattice:
@@ -98,12 +98,12 @@ def _look_ahead(options: Options, future: Matrix) -> None:
                 first = options.starts[start * longest + own - 1]
                 if first < options.starts[start * longest + own]:
                     rest = future[start + own, last if span == last else span - own]
-                    best = max(best, options.outlooks[first] + rest)
+                    best = max(best, options.future_scores[first] + rest)
             future[start, span] = best
 
 
 @inner
-def _outlook(future: Matrix, gap: int, mask: int) -> float:
+def _future_score(future: Matrix, gap: int, mask: int) -> float:
     total = 0.0
     while mask:
         size = 0
@@ -115,29 +115,29 @@ def _outlook(future: Matrix, gap: int, mask: int) -> float:
 
 
 @inner
-def _sink(heap: Integers, hopes: Vector, size: int, slot: int) -> None:
+def _sink(heap: Integers, priorities: Vector, size: int, slot: int) -> None:
     """Put a slot on top of a heap, and let it fall to its place."""
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        child += child + 1 < size and hopes[heap[child + 1]] < hopes[heap[child]]
-        if not hopes[heap[child]] < hopes[slot]:
+        child += child + 1 < size and priorities[heap[child + 1]] < priorities[heap[child]]
+        if not priorities[heap[child]] < priorities[slot]:
             break
         heap[at], at = heap[child], child
     heap[at] = slot
 
 
 @inner
-def _admit(stacks: _Stacks, ring: int, hope: float) -> int:
+def _admit(stacks: _Stacks, ring: int, priority: float) -> int:
     """The slot for a new arc, which in a full heap is that of the worst."""
-    heap, hopes, at = stacks.heaps[ring], stacks.hopes[ring], stacks.sizes[ring]
+    heap, priorities, at = stacks.heaps[ring], stacks.priorities[ring], stacks.sizes[ring]
     slot = heap[0] if at == heap.size else at
-    hopes[slot] = hope
+    priorities[slot] = priority
     if at == heap.size:
-        _sink(heap, hopes, at, slot)
+        _sink(heap, priorities, at, slot)
         return slot
     stacks.sizes[ring] += 1
-    while at and hopes[heap[(at - 1) >> 1]] > hope:
+    while at and priorities[heap[(at - 1) >> 1]] > priority:
         heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
     heap[at] = slot
     return slot
@@ -146,7 +146,7 @@ def _admit(stacks: _Stacks, ring: int, hope: float) -> int:
 @inner
 def _bar(stacks: _Stacks, ring: int) -> float:
     full = stacks.sizes[ring] == stacks.heaps.shape[1]
-    return stacks.hopes[ring, stacks.heaps[ring, 0]] if full else -math.inf
+    return stacks.priorities[ring, stacks.heaps[ring, 0]] if full else -math.inf
 
 
 @inner
@@ -173,12 +173,12 @@ def _extend(
             while mask & 1:
                 gap, mask = gap + 1, mask >> 1
             before = score - settings.jump * abs(start - node[_END])
-            ahead = _outlook(future, gap, mask) - settings.jump * (
+            ahead = _future_score(future, gap, mask) - settings.jump * (
                 end - gap if mask and end > gap else 0
             )
             ring = (covered + end - start) % stacks.sizes.size
             for option in range(options.starts[span], options.starts[span + 1]):
-                if before + options.outlooks[option] + ahead + _OPTIMISM < _bar(stacks, ring):
+                if before + options.future_scores[option] + ahead + _OPTIMISM < _bar(stacks, ring):
                     break
                 fluency, state = _read(machine, node[_STATE], options.words[option])
                 place = end
@@ -217,7 +217,7 @@ def _search(
         heap, size = stacks.heaps[ring], stacks.sizes[ring]
         for last in range(size - 1, 0, -1):
             slot, heap[last] = heap[last], heap[0]
-            _sink(heap, stacks.hopes[ring], last, slot)
+            _sink(heap, stacks.priorities[ring], last, slot)
         # From the best down. Arcs that the future cannot tell apart meet in one node.
         for slot in heap[:size]:
             arc, name = stacks.arcs[ring, slot], first

@@ -84,11 +84,11 @@ class Decoder(NamedTuple):
         )
         scores += self.weights["word"] * (words > 0).sum(axis=1) + self.weights["phrase"]
         beam.read_alone(self.language.machine, words, alone := np.empty(len(words)))
-        outlooks = scores + self.weights["language"] * alone
+        future_scores = scores + self.weights["language"] * alone
         spans = np.append(starts * longest + lengths - 1, copied * longest)
-        order = np.lexsort((-outlooks, spans))
+        order = np.lexsort((-future_scores, spans))
         bounds = np.searchsorted(spans[order], np.arange(codes.size * longest + 1))
-        options = beam.Options(bounds, words[order], scores[order], outlooks[order])
+        options = beam.Options(bounds, words[order], scores[order], future_scores[order])
         return options, spans[order] // longest
 
     def _paths(self, options: beam.Options, length: int) -> Iterator[tuple[float, tuple[int, ...]]]:

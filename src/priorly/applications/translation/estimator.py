@@ -47,7 +47,7 @@ LINKED = 0.3
 _SUMMARY_WORDS, _PLOTTED_WORDS = 50, 20
 # The probabilities of translations are shares among at least this many. Scores count the channel in
 # both directions, so they are scaled down first.
-_RIVALS, _TEMPER = 20, 0.4
+_ALTERNATIVES, _TEMPER = 20, 0.4
 
 
 class Translator(Estimator):
@@ -60,6 +60,11 @@ class Translator(Estimator):
         reordering: How many words past an untranslated one a phrase may reach; 0 keeps the order.
         weights: Any of those that docs/translation.md lists.
         max_iter: A cap on the steps of word alignment.
+
+    Examples:
+        >>> fit = pr.Translator().fit("examples/data/animals.fr", "examples/data/animals.en")
+        >>> list(fit.predict(["le chat"]))
+        ['The cat']
     """
 
     source_words_: Vocabulary
@@ -89,20 +94,20 @@ class Translator(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                source_words_="",
-                target_words_="",
-                lexicon_="",
-                phrases_="",
-                language_="",
-                n_rows_="",
-                n_left_out_="",
-            ),
+            {
+                "source_words_": "",
+                "target_words_": "",
+                "lexicon_": "",
+                "phrases_": "",
+                "language_": "",
+                "n_rows_": "",
+                "n_left_out_": "",
+            },
             [
                 Record(
                     "Vocabulary",
                     Vocabulary,
-                    dict(spellings="n", joins_left="n", joins_right="n", capitals=""),
+                    {"spellings": "n", "joins_left": "n", "joins_right": "n", "capitals": ""},
                 ),
                 LEXICON,
                 PHRASES,
@@ -112,7 +117,15 @@ class Translator(Estimator):
 
     @in_memory
     def fit(self, source: Any, target: Any) -> Self:
-        """Each is a file with a sentence on each line, or a list of sentences."""
+        """Each is a file with a sentence on each line, or a list of sentences.
+
+        Args:
+            source: Sentences in the source language: a list, or a file with one on each line.
+            target: Their translations, in the same form.
+
+        Returns:
+            The model itself, fitted.
+        """
         longest = check_count(self.longest_phrase, "longest_phrase", 1, MOST_WORDS)
         order, most = check_count(self.order, "order", 1, 9), check_count(self.max_iter, "max_iter")
         self._search_settings()
@@ -143,7 +156,12 @@ class Translator(Estimator):
         )
 
     def links(self, source: Any, target: Any) -> pd.DataFrame:
-        """Each link with a probability over 0.01. Places count the words between spaces, from 0."""
+        """Each link with a probability over 0.01. Places count the words between spaces, from 0.
+
+        Args:
+            source: Sentences in the source language: a list, or a file with one on each line.
+            target: Their translations, in the same form.
+        """
         self._require_fit()
         a, b = _parallel(source, target)
         cells = Cells.of(self.source_words_.encode(a), self.target_words_.encode(b))
@@ -159,7 +177,13 @@ class Translator(Estimator):
         return table.groupby(list(places), as_index=False).max()
 
     def align(self, source: Any, target: Any, threshold: float = LINKED) -> list[str]:
-        """A line of Pharaoh format, such as `0-0 1-2 2-1`, for each pair of sentences."""
+        """A line of Pharaoh format, such as `0-0 1-2 2-1`, for each pair of sentences.
+
+        Args:
+            source: Sentences in the source language: a list, or a file with one on each line.
+            target: Their translations, in the same form.
+            threshold: The least probability of a link that is kept.
+        """
         if not 0.01 <= threshold <= 1:
             raise PriorlyError(f"threshold must be from 0.01 to 1, not {threshold!r}")
         source = as_lines(source, "source")
@@ -171,17 +195,29 @@ class Translator(Estimator):
 
     @in_memory
     def predict(self, sentences: Any) -> list[str]:
-        """The best translation of each of a list of sentences, or of each line of a file."""
+        """The best translation of each of a list of sentences, or of each line of a file.
+
+        Args:
+            sentences: The sentences to translate: a list, or a file with one on each line.
+
+        Returns:
+            One entry for each row.
+        """
         return [next(iter(found)) for found in self._translate(sentences, 1)]
 
     def n_best(self, sentences: Any, n: int = 5) -> pd.DataFrame:
-        """Up to `n` different translations of each, with their probabilities among those found."""
+        """Up to `n` different translations of each, with their probabilities among those found.
+
+        Args:
+            sentences: The sentences to translate: a list, or a file with one on each line.
+            n: How many to give.
+        """
         rows = []
         for at, found in enumerate(
-            self._translate(sentences, max(check_count(n, "n", 1, 1000), _RIVALS))
+            self._translate(sentences, max(check_count(n, "n", 1, 1000), _ALTERNATIVES))
         ):
-            chances = special.softmax(_TEMPER * np.array(list(found.values())))
-            rows += [(at, text, p) for text, p in zip(found, chances[:n], strict=False)]
+            probabilities = special.softmax(_TEMPER * np.array(list(found.values())))
+            rows += [(at, text, p) for text, p in zip(found, probabilities[:n], strict=False)]
         return pd.DataFrame(rows, columns=["sentence", "translation", "probability"])
 
     def _search_settings(self) -> tuple[dict[str, float], int, int]:
@@ -240,10 +276,12 @@ class Translator(Estimator):
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """The chance of each target word given a source word, for the pairs in `lexicon_.pairs`."""
-        return {"translation": self._laws(slice(None))}
+        """The probability of each target word given a source word, for the pairs in
+        `lexicon_.pairs`.
+        """
+        return {"translation": self._distributions(slice(None))}
 
-    def _laws(self, entries: Any) -> dist.Beta:
+    def _distributions(self, entries: Any) -> dist.Beta:
         self._require_fit()
         weights = self.lexicon_.counts[entries] + PRIOR
         return dist.Beta(
@@ -255,34 +293,42 @@ class Translator(Estimator):
         entries = self._commonest(_SUMMARY_WORDS)
         sources, targets = self.source_words_.keys, self.target_words_.keys
         names = [f"p({targets[b]}|{sources[a]})" for a, b in self.lexicon_.pairs[:, entries].T]
-        return summary_table(names, describe(self._laws(entries)))
+        return summary_table(names, describe(self._distributions(entries)))
 
     def plot(self, source: str | None = None, target: str | None = None) -> "Figure":
-        """The links of a sentence and a translation, or else the commonest words' translations."""
+        """The links of a sentence and a translation, or else the commonest words' translations.
+
+        Args:
+            source: Sentences in the source language: a list, or a file with one on each line.
+            target: Their translations, in the same form.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from priorly.report.links import plot_links
 
         if source is not None:
             target = self.predict([source])[0] if target is None else target
             links, rows, columns = self.links([source], [target]), source.split(), target.split()
-            chances = np.zeros((len(rows), len(columns)))
-            chances[links.source, links.target] = links.probability
-            return plot_links(rows, columns, chances, "probability of a link")
+            probabilities = np.zeros((len(rows), len(columns)))
+            probabilities[links.source, links.target] = links.probability
+            return plot_links(rows, columns, probabilities, "probability of a link")
         entries = self._commonest(_PLOTTED_WORDS)
         a, b = self.lexicon_.pairs[0, entries], pd.unique(self.lexicon_.pairs[1, entries])
         weights = self.lexicon_.weights(np.array([a.repeat(b.size), np.tile(b, a.size)]))
-        chances = weights.reshape(a.size, b.size) / self.lexicon_.totals(0)[a, None]
+        probabilities = weights.reshape(a.size, b.size) / self.lexicon_.totals(0)[a, None]
         names = (
             [self.source_words_.keys[code] for code in a],
             [self.target_words_.keys[code] for code in b],
         )
-        return plot_links(*names, chances, "probability of the translation")
+        return plot_links(*names, probabilities, "probability of the translation")
 
     def check_state(self) -> None:
         fields = {
             "source": self.source_words_.spellings,
             "target": self.target_words_.spellings,
-            "loose_source": self.lexicon_.loose_source,
-            "loose_target": self.lexicon_.loose_target,
+            "loose_source": self.lexicon_.unaligned_source,
+            "loose_target": self.lexicon_.unaligned_target,
             "language": self.language_.n_words,
             "sources": self.lexicon_.pairs[0],
             "targets": self.lexicon_.pairs[1],

@@ -54,7 +54,7 @@ class Phrases:
         return start, length, row
 
     def source_words(self) -> Integers:
-        """Of each pair, padded in front with zeros."""
+        """The source words of each pair, padded in front with zeros."""
         keys, nodes, columns = np.append(0, self.keys), self.sources, []
         for _ in range(self.targets.shape[1]):
             columns.append(keys[nodes] & 2**32 - 1)
@@ -63,7 +63,9 @@ class Phrases:
 
 
 PHRASES = Record(
-    "Phrases", Phrases, dict(keys="k", sources="n", targets="n w", scores="n 4", counts="n")
+    "Phrases",
+    Phrases,
+    {"keys": "k", "sources": "n", "targets": "n w", "scores": "n 4", "counts": "n"},
 )
 
 
@@ -132,16 +134,16 @@ def _smoothed(counts: Integers, given: Integers, made: Integers) -> Vector:
 
 
 def _word_logs(source: Corpus, target: Corpus, links: Links, lexicon: Lexicon, side: int) -> Vector:
-    """Of each word on one side, given its partners or given none."""
+    """The log probability of each word on one side, given its partners or given none."""
     pairs, codes = (
         np.array([source.codes[links.source], target.codes[links.target]]),
         (source, target)[side].codes,
     )
-    chances = lexicon.weights(pairs) / lexicon.totals(1 - side)[pairs[1 - side]]
+    probabilities = lexicon.weights(pairs) / lexicon.totals(1 - side)[pairs[1 - side]]
     own = (links.source, links.target)[side]
     partners = np.bincount(own, minlength=codes.size)
-    mean = np.bincount(own, chances, codes.size) / np.maximum(partners, 1)
-    return np.log(np.where(partners > 0, mean, lexicon.loose(side)[codes]))
+    mean = np.bincount(own, probabilities, codes.size) / np.maximum(partners, 1)
+    return np.log(np.where(partners > 0, mean, lexicon.unaligned(side)[codes]))
 
 
 @kernel

@@ -32,7 +32,7 @@ class Weights(NamedTuple):
 
 
 def weigh(log_ratios: Vector) -> Weights:
-    """From the log of target over proposal at each draw. A NaN counts as zero density."""
+    """Pareto-smoothed weights from log ratios of target to proposal. A NaN counts as zero density."""
     log_ratios = np.nan_to_num(log_ratios, nan=-math.inf, neginf=-math.inf, posinf=-math.inf)
     if not np.isfinite(log_ratios.max()):
         return Weights(np.full(log_ratios.size, 1 / log_ratios.size), math.inf)
@@ -66,7 +66,7 @@ def smooth(log_ratios: Matrix) -> tuple[Matrix, Vector]:
 
 
 def _fit_pareto(excess: Matrix) -> tuple[Matrix, Matrix]:
-    """The shape and scale, as columns, of a generalised Pareto law for each sorted row."""
+    """The shape and scale, as columns, of a generalised Pareto distribution for each sorted row."""
     length = excess.shape[1]
     points = 30 + int(math.sqrt(length))
     # Tied weights can leave the first quartile at zero.
@@ -74,8 +74,10 @@ def _fit_pareto(excess: Matrix) -> tuple[Matrix, Matrix]:
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
     shapes = np.log1p(-grid[:, :, None] * excess[:, None, :]).mean(axis=2)
     profile = length * (np.log(-grid / shapes) - shapes - 1)
-    belief = np.exp(profile - profile.max(axis=1, keepdims=True))
-    best = (grid * belief).sum(axis=1, keepdims=True) / belief.sum(axis=1, keepdims=True)
+    grid_weights = np.exp(profile - profile.max(axis=1, keepdims=True))
+    best = (grid * grid_weights).sum(axis=1, keepdims=True) / grid_weights.sum(
+        axis=1, keepdims=True
+    )
     shape = np.log1p(-best * excess).mean(axis=1, keepdims=True)
     return (length * shape + 5) / (length + 10), -shape / best
 

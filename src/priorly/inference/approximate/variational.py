@@ -44,21 +44,21 @@ def fit_variational(
         return vectors + (vectors @ directions.T * stretches) @ directions
 
     def bound(gaussian: Gaussian) -> tuple[float, Matrix]:
-        values, pulls = target.gradients(gaussian.place(scores))
+        values, gradients = target.gradients(gaussian.place(scores))
         value = values.mean() + gaussian.log_volume
-        return (value if math.isfinite(value + pulls.sum()) else -math.inf), pulls
+        return (value if math.isfinite(value + gradients.sum()) else -math.inf), gradients
 
-    def moved(q: Gaussian, pulls: Matrix, length: float) -> Gaussian:
+    def moved(q: Gaussian, gradients: Matrix, length: float) -> Gaussian:
         """Along the natural gradient. At the best fit the whitened curvature is the identity."""
-        white = pulls @ q.root if full else pulls * q.root
+        white = gradients @ q.root if full else gradients * q.root
         if not full:
             curvature = -(white * scores).mean(axis=0)
-            shift = scales * stretched(stretched(scales * pulls.mean(axis=0)))
+            shift = scales * stretched(stretched(scales * gradients.mean(axis=0)))
             return Gaussian(q.mean + length * shift, q.root * _growth(curvature, length))
         curvature = -white.T @ scores / len(scores)
         values, axes = np.linalg.eigh(curvature + curvature.T)
         root = q.root @ (axes * _growth(values / 2, length)) @ axes.T
-        return Gaussian(q.mean + length * root @ (root.T @ pulls.mean(axis=0)), root)
+        return Gaussian(q.mean + length * root @ (root.T @ gradients.mean(axis=0)), root)
 
     progress.restart("Fitting the approximation")
     root = scales[:, None] * stretched(np.eye(size)) if full else scales
@@ -66,17 +66,17 @@ def fit_variational(
     with np.errstate(all="ignore"):
         for shrink in 0.3 ** np.arange(12):
             q = Gaussian(np.median(guesses, axis=0), shrink * root)
-            value, pulls = bound(q)
+            value, gradients = bound(q)
             if math.isfinite(value):
                 break
         while math.isfinite(value) and not converged and iteration < (max_iter or _MOST_ITERATIONS):
             iteration += 1
             progress.advance()
-            trial = moved(q, pulls, length)
-            there, its_pulls = bound(trial)
+            trial = moved(q, gradients, length)
+            there, trial_gradients = bound(trial)
             converged = abs(there - value) < _TOLERANCE * length or length < 1e-9
             if there > value:
-                q, value, pulls, length = trial, there, its_pulls, min(1.5 * length, 1.0)
+                q, value, gradients, length = trial, there, trial_gradients, min(1.5 * length, 1.0)
             else:
                 length /= 2
     name = f"variational Bayes ({'full-rank' if full else 'mean-field'})"

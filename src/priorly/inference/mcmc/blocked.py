@@ -24,7 +24,7 @@ _PATIENCE = 3000
 _MOVES = 2
 
 
-class Block(NamedTuple):
+class GibbsBlock(NamedTuple):
     """`places` are those of its x and then its θ in a whole position.
 
     `conditional()` makes one thread's model of the block, with a function that conditions that
@@ -36,7 +36,9 @@ class Block(NamedTuple):
 
 
 class _Chain:
-    def __init__(self, blocks: list[Block], position: Vector, rng: np.random.Generator) -> None:
+    def __init__(
+        self, blocks: list[GibbsBlock], position: Vector, rng: np.random.Generator
+    ) -> None:
         self.dimension, self._position = position.size, position.copy()
         self._parts = []
         for block in blocks:
@@ -67,7 +69,7 @@ class _Chain:
 
 
 def sample_blocked(
-    blocks: list[Block], start: Vector, plan: Plan, rng: np.random.Generator
+    blocks: list[GibbsBlock], start: Vector, plan: Plan, rng: np.random.Generator
 ) -> Sampled:
     position, models = start.copy(), [block.conditional() for block in blocks]
     for _ in range(_ROUNDS):
@@ -98,7 +100,7 @@ def sample_blocked(
 
 
 def _settle(
-    block: Block,
+    block: GibbsBlock,
     model: LatentModel,
     condition: Callable[[Vector], None],
     position: Vector,
@@ -113,4 +115,4 @@ def _settle(
         mode.position[None, :], rng.standard_normal((1, model.n_latent))
     ).latents
     position[block.places] = np.append(latent, mode.position)
-    return Proposal.around(mode.position, mode.spread)
+    return Proposal.around(mode.position, mode.covariance_root)

@@ -102,8 +102,8 @@ def _centre(series: Vector, chains: int) -> tuple[float, float]:
         total += mean
         squares += mean * mean
     between = (squares - total * total / chains) / (chains - 1)
-    spread = dot(series, series) / series.size
-    return spread * length / (length - 1), spread + between
+    variance = dot(series, series) / series.size
+    return variance * length / (length - 1), variance + between
 
 
 @inner

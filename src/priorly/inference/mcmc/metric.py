@@ -1,4 +1,4 @@
-"""The linear map under which NUTS sees a posterior as nearly a standard normal.
+"""The mass matrix of NUTS, diagonal plus low rank, as a map to a nearly standard normal.
 
 It is fitted to draws and to the gradients at them. For a Gaussian the covariance of the gradients
 is the inverse of that of the draws, so their geometric mean is exact from very few points, and
@@ -43,13 +43,13 @@ def fit_metric(draws: Matrix, gradients: Matrix) -> Metric:
         stride = int(len(draws) / min(np.sqrt(_MOST_WORK / (16 * size)), 150)) + 1
         draws, gradients = draws[::stride], gradients[::stride]
         basis = np.linalg.qr(np.vstack([draws, gradients]).T)[0]
-    spread, pull = (
+    draw_covariance, gradient_covariance = (
         b.T @ b / len(b) + _RIDGE * np.eye(basis.shape[1])
         for b in (draws @ basis, gradients @ basis)
     )
-    root, inverse_root = _power(pull, 0.5), _power(pull, -0.5)
+    root, inverse_root = _power(gradient_covariance, 0.5), _power(gradient_covariance, -0.5)
     values, vectors = np.linalg.eigh(
-        inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
+        inverse_root @ _power(root @ draw_covariance @ root, 0.5) @ inverse_root
     )
     sds = np.sqrt(np.maximum(values, 1e-12))
     extreme = np.abs(np.log(sds))

@@ -69,9 +69,9 @@ def try_nuts(
     waiting = [(_FEW_DIVERGENCES * bool(index), index, 0) for index in range(len(choices))]
     best = None
     while waiting and left > 0:
-        _, index, rung = waiting.pop(waiting.index(min(waiting)))
+        _, index, caution = waiting.pop(waiting.index(min(waiting)))
         own = replace(plan, report=choices[index].report)
-        run = _run(choices[index], rung, left / 2 if waiting else left, own, rng)
+        run = _run(choices[index], caution, left / 2 if waiting else left, own, rng)
         verdict = run.sampled.diagnostics
         if verdict.ok or plan.max_iter:
             return run.sampled, index
@@ -80,16 +80,16 @@ def try_nuts(
         if best is None or badness < best[0]:
             best = badness, run.sampled, index
         left, choices[index] = left - run.gradients, run.later
-        if rate and rung + 1 < len(_ACCEPTANCES):
-            waiting.append((rate, index, rung + 1 + (rung == 0 and rate > _FEW_DIVERGENCES)))
+        if rate and caution + 1 < len(_ACCEPTANCES):
+            waiting.append((rate, index, caution + 1 + (caution == 0 and rate > _FEW_DIVERGENCES)))
     assert best is not None
     return best[1:]
 
 
 def _run(
-    choice: Parameterisation, rung: int, allowance: float, plan: Plan, rng: np.random.Generator
+    choice: Parameterisation, caution: int, allowance: float, plan: Plan, rng: np.random.Generator
 ) -> _Run:
-    target, acceptance, effort = choice.target, _ACCEPTANCES[rung], 1 + (rung > 1)
+    target, acceptance, effort = choice.target, _ACCEPTANCES[caution], 1 + (caution > 1)
     values, gradients = target.gradients(choice.guesses)
     with np.errstate(all="ignore"):
         values = np.where(np.isfinite(values + gradients.sum(axis=1)), values, -math.inf)
@@ -105,7 +105,7 @@ def _run(
         guesses if choice.starts is None else choice.starts, (CHAINS, target.dimension)
     )
     chains = [NutsChain(target, start, rng) for start in starts]
-    step, spent, pace = target.dimension**-0.25, 0.0, 1.0
+    step, spent, gradients_per_draw = target.dimension**-0.25, 0.0, 1.0
     stages = plan.warm_up([effort * length for length in _STAGES])
     plan.progress.restart("Warming up NUTS", CHAINS * sum(stages))
     for stage, (length, depth) in enumerate(zip(stages, _DEPTHS, strict=False)):
@@ -115,22 +115,26 @@ def _run(
         draws = np.empty((CHAINS, max(length // thin, 1), target.dimension))
         divergences = advance_all(chains, draws, plan.progress, thin)
         step = math.exp(np.mean([chain.state[MEAN_LOG_STEP] for chain in chains]))
-        pace = sum(chain.state[STEPS] for chain in chains) / length
-        spent += pace * length
+        gradients_per_draw = sum(chain.state[STEPS] for chain in chains) / length
+        spent += gradients_per_draw * length
         if stage < len(stages) - 1:
             settled = draws[:, draws.shape[1] // 5 :]
-            pulls = target.gradients(settled.reshape(-1, target.dimension))[1]
+            settled_gradients = target.gradients(settled.reshape(-1, target.dimension))[1]
             # Measured from its own mean, a chain in a far mode does not stretch the metric.
             offsets = settled - settled.mean(axis=1, keepdims=True)
             with np.errstate(all="ignore"):
-                metric = fit_metric(offsets.reshape(pulls.shape), pulls)
+                metric = fit_metric(offsets.reshape(settled_gradients.shape), settled_gradients)
     for chain in chains:
         chain.tune(metric, step, 0.0, MOST_DEPTH)
     # A run that is going well may always have the draws that were asked for.
-    asked = plan.draws // CHAINS + 2 if pace < CHAINS * 2 ** (MOST_DEPTH - 3) else _FEWEST_DRAWS
-    affordable = max(int((allowance - spent) / pace), asked)
+    asked = (
+        plan.draws // CHAINS + 2
+        if gradients_per_draw < CHAINS * 2 ** (MOST_DEPTH - 3)
+        else _FEWEST_DRAWS
+    )
+    affordable = max(int((allowance - spent) / gradients_per_draw), asked)
     sampled = None
-    if divergences and plan.max_iter is None and rung + 1 < len(_ACCEPTANCES):
+    if divergences and plan.max_iter is None and caution + 1 < len(_ACCEPTANCES):
         # A run that is going to diverge is cheaper to find out in a short probe.
         sampled = sample(chains, "NUTS", replace(plan, max_iter=min(_PROBE, affordable)), 0)
     if sampled is None or not sampled.diagnostics.divergences:

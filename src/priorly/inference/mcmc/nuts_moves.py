@@ -1,4 +1,7 @@
-"""One chain of the No-U-Turn sampler, with multinomial draws and dual averaging of its step."""
+"""One chain of the No-U-Turn sampler (Hoffman and Gelman, 2014).
+
+Draws from a trajectory are multinomial (Betancourt, 2017), and the step adapts by dual averaging.
+"""
 
 from __future__ import annotations
 
@@ -127,7 +130,7 @@ def _log_sum(a: float, b: float) -> float:
 
 @inner
 def _transition(packed: Integers) -> tuple[float, bool]:
-    """One draw. Gives the mean chance of acceptance along the way, and whether it diverged."""
+    """One draw. Gives the mean probability of acceptance along the way, and whether it diverged."""
     chain = _unpack(packed)
     points, subtrees, state, stream = chain.points, chain.subtrees, chain.state, chain.stream
     fill_normal(chain.scratch, stream)
@@ -136,7 +139,7 @@ def _transition(packed: Integers) -> tuple[float, bool]:
         copy(points[end + 2], chain.scratch)
     _start_subtree(subtrees, 0, chain.scratch)
     start = state[_LOG_DENSITY] - 0.5 * dot(chain.scratch, chain.scratch)
-    log_weight, chances, steps, candidate_density = 0.0, 0.0, 0, 0.0
+    log_weight, probabilities, steps, candidate_density = 0.0, 0.0, 0, 0.0
     for depth in range(chain.depth):
         forward = uniform(stream) < 0.5
         end, other = (_ENDS, _ENDS + 3) if forward else (_ENDS + 3, _ENDS)
@@ -150,8 +153,8 @@ def _transition(packed: Integers) -> tuple[float, bool]:
             steps += 1
             state[STEPS] += 1.0
             if not -DIVERGENT_ENERGY < gain < math.inf:
-                return chances / steps, True
-            chances += math.exp(gain) if gain < 0.0 else 1.0
+                return probabilities / steps, True
+            probabilities += math.exp(gain) if gain < 0.0 else 1.0
             new_weight = _log_sum(new_weight, gain)
             if uniform(stream) < math.exp(gain - new_weight):
                 _copy_point(points, _CANDIDATE, end)
@@ -163,7 +166,7 @@ def _transition(packed: Integers) -> tuple[float, bool]:
             while carry & 1:
                 top -= _SUBTREE
                 if _merge(subtrees, top):
-                    return chances / steps, False
+                    return probabilities / steps, False
                 carry >>= 1
         if uniform(stream) < math.exp(new_weight - log_weight):
             _copy_point(points, _CURRENT, _CANDIDATE)
@@ -171,7 +174,7 @@ def _transition(packed: Integers) -> tuple[float, bool]:
         log_weight = _log_sum(log_weight, new_weight)
         if _merge(subtrees, 0):
             break
-    return chances / steps, False
+    return probabilities / steps, False
 
 
 @kernel
@@ -182,12 +185,12 @@ def _advance(packed: Integers, out: Matrix, thin: int) -> int:
         state[_LOG_DENSITY] = _whitened_gradient(packed, points[_CURRENT], points[_CURRENT + 1])
     divergences = 0
     for iteration in range(out.shape[0] * thin):
-        chance, diverged = _transition(packed)
+        probability, diverged = _transition(packed)
         divergences += diverged
         state[_AGE] += 1.0
         if chain.acceptance:
             age = state[_AGE]
-            state[_SHORTFALL] += (chain.acceptance - chance - state[_SHORTFALL]) / (age + 10.0)
+            state[_SHORTFALL] += (chain.acceptance - probability - state[_SHORTFALL]) / (age + 10.0)
             state[_LOG_STEP] = state[_ANCHOR] - math.sqrt(age) / 0.1 * state[_SHORTFALL]
             state[MEAN_LOG_STEP] += (state[_LOG_STEP] - state[MEAN_LOG_STEP]) / age**0.75
         copy(out[iteration // thin], points[_CURRENT])

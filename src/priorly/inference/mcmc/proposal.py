@@ -1,4 +1,4 @@
-"""A skewed Student-t law for a few hyperparameters, fitted to a mode or to draws."""
+"""A skewed Student-t distribution for a few hyperparameters, fitted to a mode or to draws."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from priorly.numerics.compile.jit import inner
 
 DOF = 7.0
 _NORMAL_95 = 1.6449
-_BEND_95 = math.hypot(1, _NORMAL_95) - 1
+_SKEW_95 = math.hypot(1, _NORMAL_95) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +26,12 @@ class Proposal:
     mixing: Matrix  # the lower Cholesky factor of a correlation matrix
 
     @classmethod
-    def around(cls, centre: Vector, spread: Matrix, widest: float = 1.5) -> "Proposal":
-        """From a mode, and a square root of the covariance there."""
-        scale = np.linalg.norm(spread, axis=1)
-        correlation = 0.98 * (spread @ spread.T) / np.outer(scale, scale) + 0.02 * np.eye(
-            scale.size
-        )
+    def around(cls, centre: Vector, covariance_root: Matrix, widest: float = 1.5) -> "Proposal":
+        """The proposal from a mode, and a square root of the covariance there."""
+        scale = np.linalg.norm(covariance_root, axis=1)
+        correlation = 0.98 * (covariance_root @ covariance_root.T) / np.outer(
+            scale, scale
+        ) + 0.02 * np.eye(scale.size)
         mixing = np.linalg.cholesky(correlation)
         return cls(centre, np.minimum(scale, widest), np.zeros(scale.size), mixing)
 
@@ -61,14 +61,14 @@ class Proposal:
         ranks = np.rint(np.array([0.05, 0.5, 0.95]) * (len(draws) - 1)).astype(int)
         low, centre, high = np.sort(draws, axis=0)[ranks]
         scale = np.maximum((high - low) / (2 * _NORMAL_95), 0.3 * self.scale)
-        skew = np.clip((high + low - 2 * centre) / (2 * _BEND_95 * scale), -0.8, 0.8)
-        straight = _unbend((draws - centre) / scale, skew)
+        skew = np.clip((high + low - 2 * centre) / (2 * _SKEW_95 * scale), -0.8, 0.8)
+        straight = _unskew((draws - centre) / scale, skew)
         straight -= straight.mean(axis=0)
         covariance = straight.T @ straight / len(draws) + 1e-3 * np.eye(size)
         correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
 
-        def blend(old: Array, new: Array, doubt: float) -> Array:
-            return old + (new - old) * effective / (effective + doubt)
+        def blend(old: Array, new: Array, prior_weight: float) -> Array:
+            return old + (new - old) * effective / (effective + prior_weight)
 
         return Proposal(
             blend(self.centre, centre, 2),
@@ -79,7 +79,7 @@ class Proposal:
 
     def whiten(self, hypers: Matrix) -> Array:
         """The w of each row."""
-        straight = _unbend((hypers - self.centre) / self.scale, self.skew)
+        straight = _unskew((hypers - self.centre) / self.scale, self.skew)
         return np.linalg.solve(self.mixing, straight.T).T
 
     @property
@@ -88,8 +88,8 @@ class Proposal:
         return np.column_stack([self.centre, self.scale, self.skew, self.mixing]).copy(order="C")
 
 
-def _unbend(bent: Matrix, skew: Vector) -> Matrix:
-    shifted = bent + skew
+def _unskew(skewed: Matrix, skew: Vector) -> Matrix:
+    shifted = skewed + skew
     return (shifted - skew * np.sqrt(shifted**2 + 1 - skew**2)) / (1 - skew**2)
 
 

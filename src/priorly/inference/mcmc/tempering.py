@@ -24,13 +24,13 @@ def temper(
     draws, resamples, and makes Metropolis moves that would leave the draws' own normal fit alone.
     """
     # Wider, as far as the dimension allows: the evidence flattens out where the data stop mattering.
-    proposal = Proposal.around(mode.position, mode.spread * (1 + 1 / mode.position.size))
+    proposal = Proposal.around(mode.position, mode.covariance_root * (1 + 1 / mode.position.size))
 
     def measure(positions: Matrix) -> tuple[Vector, Vector]:
         base = proposal.log_prob(positions)
         return base, np.maximum([value(position) for position in positions], -1e300) - base
 
-    draws, power, reach = proposal.sample(count, rng), 0.0, 0.8
+    draws, power, step_size = proposal.sample(count, rng), 0.0, 0.8
     base, ratios = measure(draws)
     for _ in range(_MOST_STAGES):
         for step in (1 - power) * 0.8 ** np.arange(60):
@@ -41,10 +41,14 @@ def temper(
         draws, base, ratios = draws[kept], base[kept], ratios[kept]
         centre, trust = draws.mean(axis=0), count / (count + 4 * mode.position.size)
         scatter = (draws - centre).T @ (draws - centre) / count
-        root = np.linalg.cholesky(trust * scatter + (1 - trust) * mode.spread @ mode.spread.T)
+        root = np.linalg.cholesky(
+            trust * scatter + (1 - trust) * mode.covariance_root @ mode.covariance_root.T
+        )
         for _ in range(_MOVES):
             white = np.linalg.solve(root, (draws - centre).T).T
-            moved = math.sqrt(1 - reach**2) * white + reach * rng.standard_normal(white.shape)
+            moved = math.sqrt(1 - step_size**2) * white + step_size * rng.standard_normal(
+                white.shape
+            )
             offers = centre + moved @ root.T
             new_base, new_ratios = measure(offers)
             gain = new_base - base + power * (new_ratios - ratios)
@@ -53,7 +57,7 @@ def temper(
             draws[taken], base[taken], ratios[taken] = (
                 part[taken] for part in (offers, new_base, new_ratios)
             )
-            reach = min(reach * math.exp(taken.mean() - 0.4), 1.0)
+            step_size = min(step_size * math.exp(taken.mean() - 0.4), 1.0)
         if power > 1 - 1e-9:
             return draws, True
     return draws, False

@@ -46,10 +46,10 @@ def sample_whitened(
     rng: np.random.Generator,
 ) -> Sampled:
     """`mode` is θ's under the expansion. `expand_over` expands again, averaging over positions."""
-    proposal = Proposal.around(mode.position, mode.spread)
+    proposal = Proposal.around(mode.position, mode.covariance_root)
     chains = [WhitenedChain(model, start, rng) for start in _starts(model, proposal, rng)]
     method = "exact effects, sampled variances" if model.exact else "whitened MCMC"
-    tuning = Tuning(proposal, _hyper_moves(model, 0.7), _TURN, 0.0)
+    tuning = Tuning(proposal, _hyper_updates(model, 0.7), _TURN, 0.0)
     cheap, caution = model.factor_cost + model.target.cost < _CHEAP_MOVE, 0
     for attempt in range(len(_ACCEPTANCES)):
         tuning = tuning._replace(acceptance=_ACCEPTANCES[caution])
@@ -95,7 +95,7 @@ def _starts(model: LatentModel, proposal: Proposal, rng: np.random.Generator) ->
     return positions[:-1]
 
 
-def _hyper_moves(model: LatentModel, renewal: float) -> int:
+def _hyper_updates(model: LatentModel, renewal: float) -> int:
     """Enough moves on θ to all but renew it, if each renews that share; fewer if they are dear."""
     if model.n_hyper == 0:
         return 0
@@ -122,4 +122,4 @@ def _refit(tuning: Tuning, model: LatentModel, chains: list[WhitenedChain], draw
     renewal = float(moved * np.mean([math.exp(chain.state[LOG_STRIDE]) for chain in chains]))
     hypers = draws[:, :, model.n_latent :].reshape(-1, model.n_hyper)
     proposal = tuning.proposal.refit(hypers, len(hypers) * max(renewal, 0.1))
-    return tuning._replace(proposal=proposal, hyper_moves=_hyper_moves(model, renewal))
+    return tuning._replace(proposal=proposal, hyper_updates=_hyper_updates(model, renewal))

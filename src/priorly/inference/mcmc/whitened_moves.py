@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     """`acceptance` is the aim for moves on z while the chain adapts, and zero once it stops."""
 
     proposal: Proposal
-    hyper_moves: int
+    hyper_updates: int
     turn: float
     acceptance: float
 
@@ -39,7 +39,7 @@ class _Chain(NamedTuple):
     pattern: Integers
     stream: Integers
     exact: int
-    hyper_moves: int
+    hyper_updates: int
     turn: float
     acceptance: float
     proposal: Matrix
@@ -77,7 +77,7 @@ class WhitenedChain:
             self._pattern,
             self._stream,
             model.exact,
-            tuning.hyper_moves,
+            tuning.hyper_updates,
             tuning.turn,
             tuning.acceptance,
             tuning.proposal.table,
@@ -100,14 +100,15 @@ class WhitenedChain:
 
 
 @inner
-def _chance(log_ratio: float) -> float:
-    """Of accepting a move. A NaN means that the move left the support."""
+def _acceptance(log_ratio: float) -> float:
+    """The Metropolis acceptance probability. A NaN means that the move left the support."""
     return 1.0 if log_ratio >= 0.0 else math.exp(log_ratio) if log_ratio < 0.0 else 0.0
 
 
 @inner
 def _move_hyper(packed: Integers, stride: float) -> float:
-    """A Metropolis move whose proposal leaves the fitted t law unchanged. Gives its chance.
+    """A Metropolis move whose proposal leaves the fitted t distribution unchanged. Gives its
+    probability.
 
     At stride 1 it all but forgets where it was; shorter strides suit many hyperparameters. At
     stride 0 it fills in the chain's state for the position that it already has.
@@ -115,10 +116,10 @@ def _move_hyper(packed: Integers, stride: float) -> float:
     chain = _unpack(packed)
     state, size, white = chain.state, chain.z.size, chain.proposed_white
     radius = dot(chain.white, chain.white)
-    spread = math.sqrt((DOF + radius) / (2.0 * gamma(0.5 * (DOF + white.size), chain.stream)))
+    t_scale = math.sqrt((DOF + radius) / (2.0 * gamma(0.5 * (DOF + white.size), chain.stream)))
     for i in range(white.size):
         white[i] = math.sqrt(1.0 - stride * stride) * chain.white[i]
-        white[i] += stride * spread * normal(chain.stream)
+        white[i] += stride * t_scale * normal(chain.stream)
     hyper = chain.candidate[size:]
     log_proposal = realise(chain.proposal, white, hyper)
     system = chain.systems[1 - int(state[_SLOT])]
@@ -129,14 +130,16 @@ def _move_hyper(packed: Integers, stride: float) -> float:
     if not chain.exact:
         place(chain.pattern, system, chain.z, chain.candidate)
         log_density = evaluate(chain.target, chain.candidate, hyper[:0]) - log_determinant
-    chance = _chance(log_density - log_proposal - state[_LOG_DENSITY] + state[_LOG_PROPOSAL])
-    if uniform(chain.stream) < chance or stride == 0.0:
+    probability = _acceptance(
+        log_density - log_proposal - state[_LOG_DENSITY] + state[_LOG_PROPOSAL]
+    )
+    if uniform(chain.stream) < probability or stride == 0.0:
         copy(chain.white, white)
         copy(chain.position, chain.candidate)
         state[_SLOT] = 1.0 - state[_SLOT]
         state[_LOG_DENSITY], state[_LOG_DETERMINANT] = log_density, log_determinant
         state[_LOG_PROPOSAL] = log_proposal
-    return chance
+    return probability
 
 
 @inner
@@ -175,7 +178,7 @@ def _move_latent(packed: Integers) -> float:
             for i in range(z.size):
                 momentum[i] += step * (gradient[i] + z[i])
     log_ratio = log_density - 0.5 * dot(momentum, momentum) - before
-    if uniform(chain.stream) < _chance(log_ratio):
+    if uniform(chain.stream) < _acceptance(log_ratio):
         copy(chain.z, z)
         copy(chain.position, chain.candidate)
         state[_LOG_DENSITY] = log_density
@@ -190,17 +193,17 @@ def _advance(packed: Integers, out: Matrix, thin: int) -> int:
     for iteration in range(out.shape[0] * thin):
         state[AGE] += 1.0
         rate = 2.0 / (state[AGE] + 3.0) ** 0.6 if chain.acceptance else 0.0
-        for move in range(int(state[_STARTED]) - 1, chain.hyper_moves):
-            chance = _move_hyper(packed, math.exp(state[LOG_STRIDE]) if move >= 0 else 0.0)
+        for move in range(int(state[_STARTED]) - 1, chain.hyper_updates):
+            probability = _move_hyper(packed, math.exp(state[LOG_STRIDE]) if move >= 0 else 0.0)
             if move >= 0:
-                state[HYPER_ACCEPTED] += chance / chain.hyper_moves
-                state[LOG_STRIDE] += rate * (chance - 0.3)
+                state[HYPER_ACCEPTED] += probability / chain.hyper_updates
+                state[LOG_STRIDE] += rate * (probability - 0.3)
                 state[LOG_STRIDE] = state[LOG_STRIDE] if state[LOG_STRIDE] < 0.0 else 0.0
         state[_STARTED] = 1.0
         log_ratio = _move_latent(packed)
         divergences += not log_ratio > -DIVERGENT_ENERGY
-        state[LATENT_ACCEPTED] += _chance(log_ratio)
-        state[LOG_STEP] += rate * (_chance(log_ratio) - chain.acceptance)
+        state[LATENT_ACCEPTED] += _acceptance(log_ratio)
+        state[LOG_STEP] += rate * (_acceptance(log_ratio) - chain.acceptance)
         state[LOG_STEP] = state[LOG_STEP] if state[LOG_STEP] < 0.7 else 0.7
         copy(out[iteration // thin], chain.position)
     return divergences

@@ -10,7 +10,7 @@ from priorly.progress import Progress
 State = TypeVar("State")
 
 
-class Climb(NamedTuple, Generic[State]):
+class AscentResult(NamedTuple, Generic[State]):
     state: State
     bound: float
     converged: bool
@@ -23,13 +23,14 @@ def ascend(
     tolerance: float,
     max_iter: int,
     progress: Progress | None = None,
-    rival: float = -math.inf,
+    bound_to_beat: float = -math.inf,
     slack: float = 0.0,
-) -> Climb[State]:
-    """Repeat `step`, which gives a better state and its bound, until it gains under `tolerance`.
+) -> AscentResult[State]:
+    """Coordinate ascent: repeat `step`, which gives a state and its bound, until it gains under
+    `tolerance`.
 
-    Neither the cap nor a bound that falls counts as convergence. A climb that is only worth having
-    if it passes a `rival` bound ends once it has, or once its pace says that it will not.
+    Neither the cap nor a bound that falls counts as convergence. A search that is only worth having
+    if it passes a `bound_to_beat` bound ends once it has, or once its pace says that it will not.
     `slack` is how far a step that is not exact may fall.
     """
     bound = -math.inf
@@ -39,13 +40,15 @@ def ascend(
             progress.advance()
         gain = reached - bound
         if not gain > -tolerance - slack - 1e-11 * abs(reached):
-            return Climb(state, bound, False, iteration)
+            return AscentResult(state, bound, False, iteration)
         state, bound = following, reached
         if gain < tolerance:
-            return Climb(state, bound, True, iteration)
-        if rival > -math.inf and (bound > rival + 1 or bound + 15 * gain < rival):
+            return AscentResult(state, bound, True, iteration)
+        if bound_to_beat > -math.inf and (
+            bound > bound_to_beat + 1 or bound + 15 * gain < bound_to_beat
+        ):
             break
-    return Climb(state, bound, False, iteration)
+    return AscentResult(state, bound, False, iteration)
 
 
 def judge_ascent(method: str, converged: bool, crowded: str = "") -> Diagnostics:

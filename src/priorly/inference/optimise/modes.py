@@ -13,25 +13,25 @@ from priorly.numerics.vector import add_scaled, copy, dot
 
 MOST_DENSE = 400
 """The most dimensions for which a matrix of second derivatives is worked out unasked."""
-_MEMORY = 16
+_HISTORY = 16
 _ROUND_NANOSECONDS = 5e8
 # A mode that holds less than exp(-7) of the mass of the best can be left out.
 _NEGLIGIBLE = 7.0
 _MOST_POLISHED = 6
 
 
-def ascend(target: Target, starts: Matrix, iterations: int = 300) -> tuple[Matrix, Vector]:
-    """Where each start ends up, and the log-density there, best first."""
+def lbfgs(target: Target, starts: Matrix, iterations: int = 300) -> tuple[Matrix, Vector]:
+    """Maximise by L-BFGS from each start. Gives the end points and their log-densities, best first."""
     ends, values = floats(starts).copy(), np.empty(len(starts))
     # Short rounds keep Ctrl-C prompt.
     each = int(np.clip(_ROUND_NANOSECONDS / target.cost, 30, max(iterations, 30)))
     moving = np.arange(len(starts))
 
     def work(rows: slice) -> None:
-        context, scratch = target.context(), np.empty((2 * _MEMORY + 4, target.dimension))
+        context, scratch = target.context(), np.empty((2 * _HISTORY + 4, target.dimension))
         for row in moving[rows]:
-            values[row], settled[row] = _climb(
-                context, ends[row], min(each, left), scratch, np.empty((2, _MEMORY))
+            values[row], settled[row] = _lbfgs(
+                context, ends[row], min(each, left), scratch, np.empty((2, _HISTORY))
             )
 
     settled = np.zeros(len(starts), bool)
@@ -43,52 +43,66 @@ def ascend(target: Target, starts: Matrix, iterations: int = 300) -> tuple[Matri
 
 
 @kernel
-def _climb(
+def _lbfgs(
     context: Integers, x: Vector, iterations: int, scratch: Matrix, numbers: Matrix
 ) -> tuple[float, bool]:
-    """Move x uphill. Gives the log-density there, and whether it has stopped rising."""
-    gradient, way, trial, pull = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
-    inverse, shares = numbers[0], numbers[1]
+    """The two-loop recursion with backtracking. Gives the log-density at x, and whether it
+    converged.
+    """
+    gradient, direction, trial, trial_gradient = scratch[-1], scratch[-2], scratch[-3], scratch[-4]
+    inverse, alphas = numbers[0], numbers[1]
     value = evaluate(context, x, gradient)
     if not math.isfinite(value + dot(gradient, gradient)):
         return -math.inf, True
     kept, scale = 0, 1.0 / (1.0 + math.sqrt(dot(gradient, gradient)))
     for _ in range(iterations):
-        copy(way, gradient)
-        oldest = kept - _MEMORY if kept > _MEMORY else 0
+        copy(direction, gradient)
+        oldest = kept - _HISTORY if kept > _HISTORY else 0
         for age in range(kept - 1, oldest - 1, -1):
-            k = age % _MEMORY
-            shares[k] = inverse[k] * dot(scratch[2 * k], way)
-            add_scaled(way, -shares[k], scratch[2 * k + 1])
-        for i in range(way.size):
-            way[i] *= scale
+            k = age % _HISTORY
+            alphas[k] = inverse[k] * dot(scratch[2 * k], direction)
+            add_scaled(direction, -alphas[k], scratch[2 * k + 1])
+        for i in range(direction.size):
+            direction[i] *= scale
         for age in range(oldest, kept):
-            k = age % _MEMORY
-            add_scaled(way, shares[k] - inverse[k] * dot(scratch[2 * k + 1], way), scratch[2 * k])
-        slope, step = dot(way, gradient), 1.0
+            k = age % _HISTORY
+            add_scaled(
+                direction,
+                alphas[k] - inverse[k] * dot(scratch[2 * k + 1], direction),
+                scratch[2 * k],
+            )
+        slope, step = dot(direction, gradient), 1.0
         if not slope > 1e-9 and (kept > 2 or slope == 0.0):
             return value, True
         while True:
             copy(trial, x)
-            add_scaled(trial, step, way)
-            there = evaluate(context, trial, pull)
-            if there >= value + 1e-4 * step * slope and math.isfinite(there + dot(pull, pull)):
+            add_scaled(trial, step, direction)
+            there = evaluate(context, trial, trial_gradient)
+            if there >= value + 1e-4 * step * slope and math.isfinite(
+                there + dot(trial_gradient, trial_gradient)
+            ):
                 break
             step *= 0.3
             if step < 1e-12:
                 return value, True
-        bend = step * (slope - dot(way, pull))
-        if bend > 1e-10 * step * slope:
-            k = kept % _MEMORY
+        curvature = step * (slope - dot(direction, trial_gradient))
+        if curvature > 1e-10 * step * slope:
+            k = kept % _HISTORY
             for i in range(x.size):
-                scratch[2 * k, i], scratch[2 * k + 1, i] = step * way[i], gradient[i] - pull[i]
-            inverse[k], scale = 1.0 / bend, bend / dot(scratch[2 * k + 1], scratch[2 * k + 1])
+                scratch[2 * k, i], scratch[2 * k + 1, i] = (
+                    step * direction[i],
+                    gradient[i] - trial_gradient[i],
+                )
+            inverse[k], scale = (
+                1.0 / curvature,
+                curvature / dot(scratch[2 * k + 1], scratch[2 * k + 1]),
+            )
             kept += 1
         else:
             kept, scale = 0, 3.0 * step * slope / dot(gradient, gradient)
         value = there
         copy(x, trial)
-        copy(gradient, pull)
+        copy(gradient, trial_gradient)
     return value, False
 
 
@@ -99,10 +113,10 @@ def polish(target: Target, start: Vector, max_iter: int = 30) -> Mode:
     def local(position: Vector) -> Local:
         for _ in range(3):
             axes = np.diag(steps)
-            values, pulls = target.gradients(
+            values, gradients = target.gradients(
                 np.vstack([position, position + axes, position - axes])
             )
-            up, down = np.split(pulls[1:], 2)
+            up, down = np.split(gradients[1:], 2)
             second = (up - down) / (2 * steps[:, None])
             wanted = np.nan_to_num(1e-3 / np.sqrt(np.abs(second.diagonal())), nan=1e-5, posinf=1e-5)
             wanted = np.clip(wanted, 1e-11 * np.abs(position), 1e-3 * (1 + np.abs(position)))
@@ -112,22 +126,24 @@ def polish(target: Target, start: Vector, max_iter: int = 30) -> Mode:
             steps[:] = wanted
             if near:
                 break
-        return Local(float(values[0]), pulls[0], -(second + second.T) / 2)
+        return Local(float(values[0]), gradients[0], -(second + second.T) / 2)
 
     with np.errstate(all="ignore"):
         return maximise(local, start, max_iter, tolerance=1e-7)
 
 
 def distinct_modes(target: Target, ends: Matrix, values: Vector, max_iter: int = 30) -> list[Mode]:
-    """The modes near the results of `ascend` that hold a real share of the mass, largest first."""
+    """The modes near the results of `lbfgs` that hold a real share of the mass, largest first."""
     modes = [polish(target, ends[0], max_iter)]
 
     def is_new(position: Vector) -> bool:
-        offsets = (np.linalg.solve(mode.spread, position - mode.position) for mode in modes)
+        offsets = (
+            np.linalg.solve(mode.covariance_root, position - mode.position) for mode in modes
+        )
         return all(np.linalg.norm(offset) > 3 for offset in offsets)
 
     def log_mass(mode: Mode) -> float:
-        return mode.value + np.linalg.slogdet(mode.spread)[1]
+        return mode.value + np.linalg.slogdet(mode.covariance_root)[1]
 
     tries = 0
     for end, value in zip(ends[1:], values[1:], strict=True):

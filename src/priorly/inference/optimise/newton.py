@@ -12,7 +12,7 @@ from priorly.numerics.arrays import Matrix, Vector
 
 
 class Local(NamedTuple):
-    """A function near a point. `curvature` is minus its matrix of second derivatives."""
+    """A function near a point: its value, its gradient, and as `curvature` minus its Hessian."""
 
     value: float
     gradient: Vector
@@ -20,11 +20,11 @@ class Local(NamedTuple):
 
 
 class Mode(NamedTuple):
-    """A maximum. `spread` is a square root of the inverse curvature: spread @ spread.T."""
+    """A maximum. `covariance_root` times its transpose is the inverse of minus the Hessian there."""
 
     position: Vector
     value: float
-    spread: Matrix
+    covariance_root: Matrix
     converged: bool
     iterations: int
 
@@ -36,13 +36,13 @@ def maximise(
     tolerance: float = 1e-9,
     longest_step: float = math.inf,
 ) -> Mode:
-    """Climb until a full step would gain less than `tolerance`, halving any step that falls."""
+    """Newton's method with step halving, until a full step would gain less than `tolerance`."""
     position, here = start, local(start)
     for iteration in range(max_iter + 1):
         if not _is_finite(here):
             return Mode(position, here.value, np.eye(start.size), False, iteration)
-        spread, concave = _inverse_root(here.curvature)
-        step = spread @ (spread.T @ here.gradient)
+        covariance_root, concave = _inverse_root(here.curvature)
+        step = covariance_root @ (covariance_root.T @ here.gradient)
         settled = bool(0.5 * here.gradient @ step < tolerance)
         if settled or iteration == max_iter:
             break
@@ -56,7 +56,7 @@ def maximise(
         else:
             break
         position, here = position + step, there
-    return Mode(position, here.value, spread, settled and concave, iteration)
+    return Mode(position, here.value, covariance_root, settled and concave, iteration)
 
 
 def _is_finite(local: Local) -> bool:
@@ -78,7 +78,7 @@ def _stencil(size: int) -> tuple[Matrix, tuple[np.ndarray, ...]]:
 
 
 def from_values(values_at: Callable[[Matrix], Vector], step: float) -> Callable[[Vector], Local]:
-    """Derivatives by differences, for a function of a few numbers that takes many points at once."""
+    """The gradient and Hessian by finite differences, for a function that takes many points at once."""
 
     def local(position: Vector) -> Local:
         size = position.size
@@ -95,7 +95,7 @@ def from_values(values_at: Callable[[Matrix], Vector], step: float) -> Callable[
 
 
 def from_gradients(target: Target, step: float = 1e-5) -> Callable[[Vector], Local]:
-    """A target's curvature by differences of its gradient."""
+    """A target's Hessian by central differences of its gradient."""
 
     def local(position: Vector) -> Local:
         axes = step * np.eye(position.size)

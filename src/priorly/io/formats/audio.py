@@ -46,7 +46,9 @@ def sound_files(source: str | os.PathLike[str]) -> list[Path]:
 
 
 def spoken_words(paths: list[Path], by: str = "auto") -> list[str]:
-    """From each file's `"folder"`, or from its `"name"` up to the first `_`, `-` or space."""
+    """The word of each recording: from each file's `"folder"`, or from its `"name"` up to the first
+    `_`, `-` or space.
+    """
     parts = [re.split(r"[_\- ]", path.stem) for path in paths]
     names, folders = [own[0] for own in parts], [path.absolute().parent.name for path in paths]
     if by == "auto":

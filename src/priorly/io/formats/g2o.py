@@ -144,7 +144,7 @@ def improper(matrices: Array) -> Array:
 
 
 def write_pose_graph(graph: GraphFile, file: IO[bytes]) -> None:
-    """In g2o's format, with every digit."""
+    """Write a graph in g2o's format, with every digit."""
     lines: list[tuple[Any, ...]] = []
     for name, x, y, theta in graph.vertices[["x", "y", "theta"]].itertuples(name=None):
         point = np.isnan(theta)

@@ -9,25 +9,35 @@ from priorly.io.saving.schema import Record
 DIAGNOSTICS = Record(
     "Diagnostics",
     Diagnostics,
-    dict(ok="", method="", ess="", rhat="", pareto_k="", divergences="", advice=""),
+    {
+        "ok": "",
+        "method": "",
+        "ess": "",
+        "rhat": "",
+        "pareto_k": "",
+        "divergences": "",
+        "advice": "",
+    },
 )
-DRAWS = Record("Draws", Draws, dict(arrays="", chains="", labels=""))
-EVIDENCE = Record("Evidence", Evidence, dict(log_value="", std_error="", method="", is_bound=""))
-LOO = Record("Loo", Loo, dict(pointwise="", pareto_k="", method="", weights=""))
-SCATTER = Record("Scatter", Scatter, dict(count="", mean="n", root="rank n"))
-STATISTICS = Record("Statistics", Statistics, dict(count="", total="", scatter="", log_base=""))
+DRAWS = Record("Draws", Draws, {"arrays": "", "chains": "", "labels": ""})
+EVIDENCE = Record(
+    "Evidence", Evidence, {"log_value": "", "std_error": "", "method": "", "is_bound": ""}
+)
+LOO = Record("Loo", Loo, {"pointwise": "", "pareto_k": "", "method": "", "weights": ""})
+SCATTER = Record("Scatter", Scatter, {"count": "", "mean": "n", "root": "rank n"})
+STATISTICS = Record(
+    "Statistics", Statistics, {"count": "", "total": "", "scatter": "", "log_base": ""}
+)
 
 CONJUGATE_FAMILIES = [
     Record("BetaBernoulliFamily", families.BetaBernoulliFamily, {}),
     Record("BetaBinomialFamily", families.BetaBinomialFamily, {}),
-    Record(
-        "DirichletCategoricalFamily", families.DirichletCategoricalFamily, dict(n_categories="")
-    ),
+    Record("DirichletCategoricalFamily", families.DirichletCategoricalFamily, {"n_categories": ""}),
     Record("DirichletMultinomialFamily", families.DirichletMultinomialFamily, {}),
     Record("GammaExponentialFamily", families.GammaExponentialFamily, {}),
     Record("GammaPoissonFamily", families.GammaPoissonFamily, {}),
     Record("MultivariateNormalFamily", families.MultivariateNormalFamily, {}),
     Record("NormalFamily", families.NormalFamily, {}),
-    Record("NormalMeanFamily", families.NormalMeanFamily, dict(sd="")),
-    Record("NormalVarianceFamily", families.NormalVarianceFamily, dict(mean="")),
+    Record("NormalMeanFamily", families.NormalMeanFamily, {"sd": ""}),
+    Record("NormalVarianceFamily", families.NormalVarianceFamily, {"mean": ""}),
 ]

@@ -41,6 +41,16 @@ def checkpoint(folder: str | os.PathLike[str]) -> Iterator[None]:
     """Within this context, fits to Dask data or scanned files keep their progress in `folder`.
 
     Run the same code again to resume. The progress is deleted once the context ends without error.
+
+    Args:
+        folder: Where the progress is kept.
+
+    Examples:
+        >>> table = pr.scan_table("examples/data/penguins.csv")
+        >>> with pr.checkpoint("progress"):
+        ...     fit = pr.Regression("body_mass_g ~ sex").fit(table)
+        >>> fit.n_rows_
+        333
     """
     path, journals = Path(folder), list[Journal]()
     made = not path.is_dir()

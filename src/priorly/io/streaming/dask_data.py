@@ -32,7 +32,9 @@ def _check_counts(counts: set[int]) -> None:
 
 
 def _cut_frames(frames: list[Any]) -> list[list[Any]]:
-    """As one query, since Dask joins small files by how many of their columns a query reads."""
+    """Cut frames into partitions as one query, since Dask joins small files by how many of their
+    columns a query reads.
+    """
     first, *others = frames
     if not hasattr(first, "_meta"):
         raise PriorlyError(f"expected a Dask DataFrame or array, not {type(first).__name__}")

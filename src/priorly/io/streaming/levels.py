@@ -10,7 +10,7 @@ from priorly.io.streaming.checkpoints import statistic
 from priorly.io.tables.columns import Column, Labels, as_labels
 
 
-@statistic("Levels", dict(totals="", dtype="", declared="", categories="", ordered=""))
+@statistic("Levels", {"totals": "", "dtype": "", "declared": "", "categories": "", "ordered": ""})
 @dataclass(frozen=True, eq=False)
 class Levels:
     """`totals` has the weight of each label, in no order. `categories` are those that the table

@@ -74,7 +74,7 @@ class Partitions:
         return f"<a table in {len(self.pieces):,} partitions>"
 
     def __getitem__(self, columns: Any) -> "Partitions":
-        """Of a scanned table: one column, or a list of them."""
+        """One column of a scanned table, or a list of them."""
         for name in columns if isinstance(columns, list) else [columns]:
             if name not in self.meta:
                 raise unknown("column", name, self.meta)
@@ -95,7 +95,7 @@ class Partitions:
         return replace(self, steps=(*self.steps, step))
 
     def only(self, *places: int) -> "Partitions":
-        """Without the other arguments, which are then not read."""
+        """The partitions without the other arguments, which are then not read."""
         return replace(self, pieces=[tuple(piece[at] for at in places) for piece in self.pieces])
 
     def generator(self, random_state: Any) -> np.random.Generator:
@@ -105,7 +105,7 @@ class Partitions:
         return generator(random_state)
 
     def tasks(self, function: Callable[..., Any], numbered: bool = False) -> list[Any]:
-        """With `numbered`, `function` takes the partition's position first."""
+        """A Dask task for each partition. With `numbered`, `function` takes its position first."""
         from dask import delayed
 
         # As one node of the graph, so that a worker is sent the function and its state once.

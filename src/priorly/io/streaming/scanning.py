@@ -26,9 +26,21 @@ def scan_table(
     separator: str | None = None,
     encoding: str | None = None,
 ) -> Partitions:
-    """As `read_table`, for a file, a glob or a folder that is too large for memory.
+    """Read a table lazily, with the arguments of `read_table`: a file, a glob or a folder that is
+    too large for memory.
 
     The result goes wherever a Dask DataFrame does, and a bad row is reported by file and line.
+
+    Args:
+        source: A file, a glob or a folder.
+
+    Returns:
+        A lazy table, which goes wherever a Dask DataFrame does.
+
+    Examples:
+        >>> table = pr.scan_table("examples/data/penguins.csv")
+        >>> pr.Regression("body_mass_g ~ flipper_length_mm").fit(table).n_rows_
+        342
     """
     with with_python_names():
         scan = Scan(source, sheet, separator, encoding, bool(text or missing or decimal))

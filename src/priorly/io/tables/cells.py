@@ -37,7 +37,7 @@ _OTHER = {".": ",", ",": "."}
 _NUMBERS = {mark: _number_pattern(mark, other) for mark, other in _OTHER.items()}
 
 
-class DoubtError(Exception):
+class AmbiguityError(Exception):
     """A cell that could be read in two ways, with the fault and the way out."""
 
     def __init__(self, row: int, fault: str, way_out: str) -> None:
@@ -99,8 +99,8 @@ def typed(column: Any, rules: Rules, as_text: bool = False) -> Any:
     encoded = pc.dictionary_encode(column.fill_null(""))
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
-    gaps = pa.array(["", *rules.missing, *(() if as_text else MISSING)], texts.type)
-    known = ~pc.is_in(texts, gaps).to_numpy(zero_copy_only=False)
+    missing = pa.array(["", *rules.missing, *(() if as_text else MISSING)], texts.type)
+    known = ~pc.is_in(texts, missing).to_numpy(zero_copy_only=False)
     codes = encoded.indices.to_numpy()
     codes = codes if known.all() else np.where(known, np.cumsum(known) - 1, -1)[codes]
     texts = texts.filter(known)
@@ -142,16 +142,18 @@ def _plain_integers(column: Any) -> Array | None:
 
 
 def _spread(values: Any, codes: Array) -> Any:
-    """Distinct values to their rows. Gaps make floats of integers, unless that would round them."""
+    """Distinct values to their rows. Missing values make floats of integers, unless that would
+    round them.
+    """
     series = pd.Series(values)
-    if gaps := bool((codes < 0).any()):
+    if missing := bool((codes < 0).any()):
         if series.dtype == bool:
             series = series.astype("boolean")
         elif series.dtype.kind == "i" and series.abs().max() > 2**53:
             series = series.astype("Int64")
     if isinstance(series.dtype, np.dtype):
-        return pd.api.extensions.take(series.to_numpy(), codes, allow_fill=gaps)
-    return series.array.take(codes, allow_fill=gaps)
+        return pd.api.extensions.take(series.to_numpy(), codes, allow_fill=missing)
+    return series.array.take(codes, allow_fill=missing)
 
 
 class _Distinct:
@@ -169,7 +171,7 @@ class _Distinct:
                 return values
         if kind in readers and not self.rules.lenient:
             way_out = "correct it, name it with --missing, or make the column labels with --text"
-            raise self._doubt(~self._look_like(kind), f"among {kind}", way_out)
+            raise self._ambiguity(~self._look_like(kind), f"among {kind}", way_out)
         return self._labels()
 
     def _look_like(self, kind: str) -> Array:
@@ -186,10 +188,10 @@ class _Distinct:
             return np.array([TRUTHS[text] for text in lower.to_pylist()])
         return None
 
-    def _doubt(self, among: Array, fault: str, way_out: str) -> DoubtError:
+    def _ambiguity(self, among: Array, fault: str, way_out: str) -> AmbiguityError:
         at = int(among.argmax())
         shown = repr(self.texts[at].as_py()[:60])
-        return DoubtError(int((self.codes == at).argmax()), f"{shown} {fault}", way_out)
+        return AmbiguityError(int((self.codes == at).argmax()), f"{shown} {fault}", way_out)
 
     def _numbers(self) -> Any:
         texts = _bare(self.texts)
@@ -204,9 +206,9 @@ class _Distinct:
         if not good.all() and not self.rules.lenient:
             if either.all():
                 fault = f"among numbers whose decimal mark is {mark!r}"
-                raise self._doubt(~good, fault, "write all the numbers in one way")
+                raise self._ambiguity(~good, fault, "write all the numbers in one way")
             way_out = "correct it, name it with --missing, or make the column labels with --text"
-            raise self._doubt(~either, "among numbers", way_out)
+            raise self._ambiguity(~either, "among numbers", way_out)
         digits = pc.replace_substring_regex(
             texts.filter(good), f"[{_OTHER[mark]}{_SPACERS}]|^\\+", ""
         )
@@ -229,7 +231,7 @@ class _Distinct:
         percent = _matches(self.texts, r"^[+-]?[0-9.,]+\s?%$")
         if percent.sum() > _FEW_LEVELS and not self.rules.lenient:
             way_out = "write it as a plain number, or make the column labels with --text"
-            raise self._doubt(percent, "as a percentage or a fraction", way_out)
+            raise self._ambiguity(percent, "as a percentage or a fraction", way_out)
         words = not _matches(self.texts, "[0-9]")[~numeric].all()
         decimals = _matches(self.texts, "[.,]")[numeric].any()
         return bool(share >= 0.98 or (share >= 0.5 and (words or decimals)))
@@ -250,7 +252,7 @@ class _Distinct:
         if len(proven) == 1:
             return min(proven)
         fault = "with a mark that may be for decimals or for thousands"
-        raise self._doubt(marked, fault, "give the decimal mark: --decimal . or --decimal ,")
+        raise self._ambiguity(marked, fault, "give the decimal mark: --decimal . or --decimal ,")
 
     def _dates(self) -> Any:
         like = _matches(self.texts, dates.PATTERN)
@@ -269,11 +271,11 @@ class _Distinct:
         good = best.notna().to_numpy()
         if not good.all() and not (self.rules.lenient and good.any()):
             way_out = "correct it, name it with --missing, or make the column labels with --text"
-            raise self._doubt(~good, "among dates", way_out)
+            raise self._ambiguity(~good, "among dates", way_out)
         for other in readings:
             if other.count() == best.count() and not other.equals(best):
                 way_out = "give the order: --dates dmy, mdy or ymd"
-                raise self._doubt(
+                raise self._ambiguity(
                     (other != best).to_numpy() & good, "as a date in either order", way_out
                 )
         return best
@@ -294,5 +296,5 @@ class _Distinct:
                 labels[at] = spelling
             elif spelling != labels[at] and not self.rules.lenient:
                 way_out = "join them with --ignore-case, or keep them apart with --text"
-                raise self._doubt(np.arange(len(labels)) == at, f"beside {spelling!r}", way_out)
+                raise self._ambiguity(np.arange(len(labels)) == at, f"beside {spelling!r}", way_out)
         return labels

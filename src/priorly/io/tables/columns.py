@@ -102,7 +102,9 @@ def _with_gaps(series: pd.Series) -> Vector:
 
 
 def as_labels(values: Any) -> Labels:
-    """Levels in sorted order. Whole floats become integers, as they were before gaps came in."""
+    """Levels in sorted order. Whole floats become integers, as they were before missing values came
+    in.
+    """
     if isinstance(values, Labels):
         return values
     try:

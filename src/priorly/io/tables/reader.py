@@ -53,6 +53,13 @@ def read_table(
         sheet: The sheet of a workbook; by default the first that holds anything.
         separator: The character between cells.
         encoding: For text that is not UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        A pandas table.
+
+    Examples:
+        >>> pr.read_table("examples/data/penguins.csv").shape
+        (344, 8)
     """
     with with_python_names():
         file = TableFile(
@@ -138,7 +145,7 @@ class TableFile:
             raise PriorlyError(f"{place}: the last row seems to hold totals; delete or rename it")
         rules = cells.Rules(self._cells.separator, self._proven_marks, None, None, (), False, True)
         for column in columns:
-            with contextlib.suppress(cells.DoubtError):
+            with contextlib.suppress(cells.AmbiguityError):
                 values = pd.Series(
                     cells.typed(column, rules) if _is_text(column) else column.to_pandas()
                 )
@@ -238,7 +245,7 @@ class TableFile:
             return column.to_pandas(date_as_object=False)
         try:
             return cells.typed(column, rules, as_text)
-        except cells.DoubtError as doubt:
+        except cells.AmbiguityError as doubt:
             raise PriorlyError(
                 f"{self.name}, {self.place(doubt.row)}: column {name!r} has {doubt.fault}; "
                 f"{doubt.way_out}"

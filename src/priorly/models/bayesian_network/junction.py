@@ -47,7 +47,10 @@ class Beliefs(NamedTuple):
 
 
 def plan(sizes: Integers, scopes: Lists, status: Integers) -> Tree:
-    """For the FREE variables. A factor with an ABSENT variable is left out."""
+    """An elimination order by weighted min-fill, for the FREE variables.
+
+    A factor with an ABSENT variable is left out.
+    """
     order, starts, items, entries = _eliminate(sizes, *scopes, status)
     return Tree(order, Lists(starts, items), entries)
 
@@ -62,7 +65,10 @@ def propagate(
     marginals: bool = False,
     maximise: bool = False,
 ) -> Beliefs:
-    """`rows` hold a state, FREE or ABSENT for each variable. Factors' beliefs need `weights`."""
+    """Sum-product message passing on the tree, for each row of evidence.
+
+    `rows` hold a state, FREE or ABSENT for each variable. The factors' marginals need `weights`.
+    """
     found = Beliefs(
         np.zeros(len(rows)),
         np.zeros((len(rows) * marginals, sizes.sum())),

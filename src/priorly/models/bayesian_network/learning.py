@@ -1,4 +1,5 @@
-"""Learning from coded rows, in which -1 is a gap: the graph by evidence, and the tables' counts.
+"""Learning from coded rows, in which -1 is a missing value: the graph by evidence, and the tables'
+counts.
 
 The prior is BDeu: `concentration` imaginary rows, spread evenly over each table.
 """
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from priorly.errors import PriorlyError
-from priorly.inference.optimise.ascent import Climb, ascend
-from priorly.models.bayesian_network.queries import Oracle
+from priorly.inference.optimise.ascent import AscentResult, ascend
+from priorly.models.bayesian_network.queries import QueryEngine
 from priorly.numerics.arrays import Array, Integers, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads, slices
@@ -23,7 +24,7 @@ _PATIENCE = 30
 
 
 def count(codes: Array, weights: Vector, sizes: Integers, family: list[int]) -> Array:
-    """Over the rows in which the whole family is known."""
+    """The counts of a variable's table, over the rows in which the whole family is known."""
     shape, columns = tuple(sizes[family].tolist()), codes.T[family]
     if math.prod(shape) > MOST_CELLS:
         raise PriorlyError(f"a table would have over {MOST_CELLS:,} cells; use fewer parents")
@@ -95,19 +96,26 @@ def means(counts: list[Array], concentration: float) -> list[Array]:
 
 
 def complete(
-    oracle: Oracle, codes: Array, weights: Vector, before: list[Array], prior: float, max_iter: int
-) -> Climb[tuple[list[Array], float]]:
-    """EM. The state is the expected counts, with those from `before`, and the gaps' entropy."""
-    network, gappy = oracle.network, (codes < 0).any(axis=1)
+    engine: QueryEngine,
+    codes: Array,
+    weights: Vector,
+    before: list[Array],
+    prior: float,
+    max_iter: int,
+) -> AscentResult[tuple[list[Array], float]]:
+    """One step of EM. The state is the expected counts, with those from `before`, and the entropy
+    of the missing values.
+    """
+    network, incomplete = engine.network, (codes < 0).any(axis=1)
 
     def added(rows: Vector) -> list[Array]:
         pairs = zip(before, network.families, strict=True)
         return [old + count(codes, rows, network.sizes, family) for old, family in pairs]
 
-    sure = added(weights * ~gappy)
-    if not gappy.any():
-        return Climb((sure, 0.0), 0.0, True, 0)
-    rows, own = codes[gappy], weights[gappy]
+    sure = added(weights * ~incomplete)
+    if not incomplete.any():
+        return AscentResult((sure, 0.0), 0.0, True, 0)
+    rows, own = codes[incomplete], weights[incomplete]
     ends = np.cumsum([table.size for table in sure])[:-1]
     firm = np.concatenate([(table + prior / table.size).ravel() for table in sure])
 
@@ -115,7 +123,7 @@ def complete(
         values = np.concatenate([table.ravel() for table in means(state[0], prior)])
         expected, score = np.zeros(values.size), 0.0
         chunks = slices(len(rows), 2000)
-        found = map_threads(lambda at: oracle.rows(rows[at], values, weights=own[at]), chunks)
+        found = map_threads(lambda at: engine.rows(rows[at], values, weights=own[at]), chunks)
         for at, beliefs in zip(chunks, found, strict=True):
             expected += beliefs.factors
             score += float(beliefs.log_probability @ own[at])

@@ -1,13 +1,13 @@
-"""How much of each table's counts the gaps only seem to supply."""
+"""Louis's (1982) correction of the Dirichlet counts for missing values."""
 
 import numpy as np
 
 from priorly.inference.approximate.missing_information import (
-    MOST_WIDENING,
-    share_readouts,
-    widening,
+    MOST_INFLATION,
+    dirichlet_jacobians,
+    variance_inflation,
 )
-from priorly.models.bayesian_network.queries import Oracle
+from priorly.models.bayesian_network.queries import QueryEngine
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads
 from priorly.progress import Progress
@@ -16,15 +16,18 @@ _MOST_JOINT_CELLS, _PROBES, _NUDGE = 300, 32, 1e-5
 _MOST_VISITS = 10**6
 
 
-def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Array]) -> list[Array]:
-    """For each row of each table of Dirichlet masses, how many rows of data less it is worth.
+def missing_counts(
+    engine: QueryEngine, codes: Array, weights: Vector, tables: list[Array]
+) -> list[Array]:
+    """For each row of each table, how many rows of data the missing values take from its Dirichlet.
 
-    The counts' covariance over the gaps is the slope of their expectation in the cells' logs.
+    The counts' covariance over the missing values is the gradient of their expectation in the
+    logs of the table's entries.
     """
-    gappy, totals = (codes < 0).any(axis=1), [t.sum(axis=-1, keepdims=True) for t in tables]
-    if not gappy.any():
+    incomplete, totals = (codes < 0).any(axis=1), [t.sum(axis=-1, keepdims=True) for t in tables]
+    if not incomplete.any():
         return [0 * total for total in totals]
-    rows, own, masses = codes[gappy], weights[gappy], _flat(tables)
+    rows, own, masses = codes[incomplete], weights[incomplete], _flat(tables)
     values = _flat([table / total for table, total in zip(tables, totals, strict=True)])
     ends = np.cumsum([table.size for table in tables])[:-1]
 
@@ -32,7 +35,7 @@ def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Arra
         return [x.reshape(t.shape) for x, t in zip(np.split(flat, ends), tables, strict=True)]
 
     def expect(nudge: Vector) -> Vector:
-        return oracle.rows(rows, values * np.exp(_NUDGE * nudge), weights=own).factors
+        return engine.rows(rows, values * np.exp(_NUDGE * nudge), weights=own).factors
 
     def slopes(nudges: list[Vector]) -> Matrix:
         with Progress("Weighing gaps", len(nudges) + 1) as progress:
@@ -44,7 +47,9 @@ def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Arra
 
         missing = slopes(list(np.eye(masses.size))) / np.sqrt(np.outer(masses, masses))
         lines = [line for table in tables for line in table.reshape(-1, table.shape[-1])]
-        lost = 1 - 1 / widening((missing + missing.T) / 2, block_diag(*map(share_readouts, lines)))
+        lost = 1 - 1 / variance_inflation(
+            (missing + missing.T) / 2, block_diag(*map(dirichlet_jacobians, lines))
+        )
     else:
         # Many cells are nudged at once, with random signs, and each is taken apart from the rest.
         signs = np.random.default_rng(0).choice([-1.0, 1.0], masses.size)
@@ -54,7 +59,7 @@ def lost_counts(oracle: Oracle, codes: Array, weights: Vector, tables: list[Arra
         lost = np.zeros(masses.size)
         for pick, change in zip(picks, slopes(list(np.subtract(picks, sums))), strict=True):
             lost += pick * (change - values * _flat([_row_sums(x) for x in shaped(change)]))
-    shares = [x.mean(axis=-1, keepdims=True).clip(0, 1 - 1 / MOST_WIDENING) for x in shaped(lost)]
+    shares = [x.mean(axis=-1, keepdims=True).clip(0, 1 - 1 / MOST_INFLATION) for x in shaped(lost)]
     return [share * total for share, total in zip(shares, totals, strict=True)]
 
 

@@ -97,20 +97,20 @@ class Network:
         return parents_first(self.names, self.parents)
 
     @functools.cached_property
-    def chances(self) -> list[Array]:
+    def probabilities(self) -> list[Array]:
         """The tables, with the rounding of their sums taken out."""
         return [table / table.sum(axis=-1, keepdims=True) for table in self.tables]
 
     @functools.cached_property
     def values(self) -> Vector:
-        return floats(np.concatenate([table.ravel() for table in self.chances]))
+        return floats(np.concatenate([table.ravel() for table in self.probabilities]))
 
     @functools.cached_property
     def indexes(self) -> list[pd.Index]:
         return [pd.Index(s, name=name) for name, s in zip(self.names, self.states, strict=True)]
 
     def ancestors(self, variables: Iterable[int]) -> set[int]:
-        """With the variables themselves."""
+        """The ancestors of some variables, themselves included."""
         found, waiting = set(), list(variables)
         while waiting:
             if (at := waiting.pop()) not in found:
@@ -138,7 +138,7 @@ class Network:
         codes = np.empty((len(self.names), count), np.min_scalar_type(self.sizes.max()))
         log_weights = np.zeros(count)
         for at in self.order:
-            rows = self.chances[at][tuple(codes[self.parents[at]])]
+            rows = self.probabilities[at][tuple(codes[self.parents[at]])]
             if at in fixed:
                 codes[at] = fixed[at]
                 with np.errstate(divide="ignore"):
@@ -152,6 +152,6 @@ def listed(names: Any) -> list[Any]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
-def pick(chances: Array, count: int, rng: np.random.Generator) -> Array:
-    """A state for each of `count` rows of chances, or for one row that they share."""
-    return (rng.random((count, 1)) >= chances.cumsum(axis=-1)[..., :-1]).sum(axis=1)
+def pick(probabilities: Array, count: int, rng: np.random.Generator) -> Array:
+    """A state for each of `count` rows of probabilities, or for one row that they share."""
+    return (rng.random((count, 1)) >= probabilities.cumsum(axis=-1)[..., :-1]).sum(axis=1)

@@ -1,4 +1,6 @@
-"""Answers from a network: exact where the tree fits in memory, and by weighted draws where not."""
+"""Queries to a network: exact by junction tree if that fits in memory, or else by likelihood
+weighting.
+"""
 
 import math
 import warnings
@@ -56,7 +58,7 @@ class Answer(NamedTuple):
     std_error: float = 0.0
 
 
-class Oracle:
+class QueryEngine:
     """Keeps the trees that it has planned. `limit` is in GB."""
 
     def __init__(self, network: Network, limit: float, seed: int) -> None:
@@ -174,12 +176,14 @@ class Oracle:
                 found = junction.propagate(
                     tree, network.sizes, scopes, values, distinct, None, True
                 )
-                chances = found.marginals[back.ravel(), ends[at] - network.sizes[at] : ends[at]]
-                rows[:, at] = pick(chances, count, rng)
+                probabilities = found.marginals[
+                    back.ravel(), ends[at] - network.sizes[at] : ends[at]
+                ]
+                rows[:, at] = pick(probabilities, count, rng)
         for at in network.order:
             if status[at] == ABSENT:
                 rows[:, at] = pick(
-                    network.chances[at][tuple(rows.T[network.parents[at]])], count, rng
+                    network.probabilities[at][tuple(rows.T[network.parents[at]])], count, rng
                 )
         return rows.T
 

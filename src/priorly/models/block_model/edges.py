@@ -11,7 +11,7 @@ from priorly.io.tables.columns import as_frame, as_labels
 from priorly.numerics.arrays import Array
 
 
-class Graph(NamedTuple):
+class EdgeList(NamedTuple):
     """`edges` (n_edges, 2) index `nodes`. An undirected edge stands once, the lower end first."""
 
     nodes: list[Any]
@@ -20,7 +20,7 @@ class Graph(NamedTuple):
     dropped: int
 
     @classmethod
-    def of(cls, nodes: list[Any], pairs: Array, directed: bool, dropped: int = 0) -> "Graph":
+    def of(cls, nodes: list[Any], pairs: Array, directed: bool, dropped: int = 0) -> "EdgeList":
         """Repeats, loops and pairs with a missing end are dropped, and counted."""
         kept = pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs >= 0).all(axis=1)].astype(np.int64)
         kept = kept if directed else np.sort(kept, axis=1)

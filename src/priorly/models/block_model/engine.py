@@ -1,4 +1,4 @@
-"""Variational Bayes for the degree-corrected block model.
+"""Variational Bayes for the degree-corrected block model (Karrer and Newman, 2011).
 
 The edges from i to j are Poisson, with mean (i's out-degree) (j's in-degree) / (all edges) times a
 rate for their pair of groups. Rates have gamma priors, one within groups and one between, whose
@@ -21,7 +21,7 @@ _SHAPES = np.geomspace(0.1, 10, 9)
 _NEGLIGIBLE = 1e-6
 
 
-class Network:
+class Adjacency:
     """`sides` are the edges out of each node and, if directed, those into it."""
 
     def __init__(self, matrix: Any, directed: bool) -> None:
@@ -38,7 +38,7 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class BlockStatistics:
     """Nodes in each group; edges and their exposure for each ordered pair of groups.
 
     An undirected edge counts in both directions.
@@ -50,11 +50,14 @@ class Tally:
     half: float
 
     @classmethod
-    def of(cls, network: Network, members: Matrix) -> "Tally":
-        out, into = network.activity[0], network.activity[-1]
-        exposures = np.outer(out @ members, into @ members) - members.T * (out * into) @ members
-        edges = members.T @ (network.matrix @ members)
-        return cls(members.sum(axis=0), edges, np.maximum(exposures, 0.0), network.half)
+    def of(cls, adjacency: Adjacency, responsibilities: Matrix) -> "BlockStatistics":
+        out, into = adjacency.activity[0], adjacency.activity[-1]
+        exposures = (
+            np.outer(out @ responsibilities, into @ responsibilities)
+            - responsibilities.T * (out * into) @ responsibilities
+        )
+        edges = responsibilities.T @ (adjacency.matrix @ responsibilities)
+        return cls(responsibilities.sum(axis=0), edges, np.maximum(exposures, 0.0), adjacency.half)
 
     @functools.cached_property
     def _by_rate(self) -> tuple[Matrix, Matrix]:
@@ -92,7 +95,7 @@ class Tally:
 
     @property
     def log_evidence(self) -> float:
-        """Of the edges and of the partition, whose groups have no names."""
+        """The log probability of the edges and of the partition, whose groups have no names."""
         count, nodes = self.sizes.size, self.sizes.sum()
         partition = (
             special.gammaln(1 + self.sizes).sum() + math.lgamma(count) - math.lgamma(count + nodes)
@@ -107,52 +110,66 @@ def log_evidence(shape: Any, rate: Any, edges: Any, exposure: Any) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    members: Matrix
-    tally: Tally
+    responsibilities: Matrix
+    statistics: BlockStatistics
     bound: float
 
     @classmethod
-    def of(cls, network: Network, members: Matrix, entropy: float | None = None) -> "Groups":
-        entropy = special.entr(members).sum() if entropy is None else entropy
-        tally = Tally.of(network, members)
-        return cls(members, tally, tally.log_evidence + entropy + network.constant)
+    def of(
+        cls, adjacency: Adjacency, responsibilities: Matrix, entropy: float | None = None
+    ) -> "Groups":
+        entropy = special.entr(responsibilities).sum() if entropy is None else entropy
+        statistics = BlockStatistics.of(adjacency, responsibilities)
+        return cls(
+            responsibilities, statistics, statistics.log_evidence + entropy + adjacency.constant
+        )
 
     @property
     def size(self) -> int:
-        return self.members.shape[1]
+        return self.responsibilities.shape[1]
 
 
-def step(network: Network, state: Groups) -> tuple[Groups, float]:
-    shapes, rates = state.tally.posterior
+def step(adjacency: Adjacency, state: Groups) -> tuple[Groups, float]:
+    shapes, rates = state.statistics.posterior
     logs, means = special.digamma(shapes) - np.log(rates), shapes / rates
-    sides = slice(len(network.activity))
+    sides = slice(len(adjacency.activity))
     # For each side, row s holds what a neighbour in group s says of a node's own group.
     by_neighbour, by_exposure = (floats(np.array([part.T, part])[sides]) for part in (logs, means))
-    members, others = state.members.copy(), floats(network.activity[::-1])
-    given = network.starts, network.neighbours, network.activity, others, by_neighbour, by_exposure
-    pressures = np.einsum("ds,dsr->dr", others @ members, by_exposure)
+    responsibilities, others = state.responsibilities.copy(), floats(adjacency.activity[::-1])
+    given = (
+        adjacency.starts,
+        adjacency.neighbours,
+        adjacency.activity,
+        others,
+        by_neighbour,
+        by_exposure,
+    )
+    pressures = np.einsum("ds,dsr->dr", others @ responsibilities, by_exposure)
     scratch = np.empty((3, state.size))
-    entropy = _sweep(*given, special.digamma(1 + state.tally.sizes), pressures, members, scratch)
-    following = Groups.of(network, members, entropy)
+    entropy = _sweep(
+        *given, special.digamma(1 + state.statistics.sizes), pressures, responsibilities, scratch
+    )
+    following = Groups.of(adjacency, responsibilities, entropy)
     return following, following.bound
 
 
 @kernel
 def _sweep(
     starts: Array, neighbours: Indices, activity: Matrix, others: Matrix, by_neighbour: Array,
-    by_exposure: Array, log_shares: Vector, pressures: Matrix, members: Matrix, scratch: Matrix,
+    by_exposure: Array, log_shares: Vector, pressures: Matrix, responsibilities: Matrix,
+    scratch: Matrix,
 ) -> float:  # fmt: skip
     """Update each node in turn, and give the entropy. `pressures` are the edges that each group
     expects for a unit of activity."""
     logs, around = scratch[0], scratch[1]
     entropy = 0.0
-    for node in range(members.shape[0]):
-        own = members[node]
+    for node in range(responsibilities.shape[0]):
+        own = responsibilities[node]
         copy(logs, log_shares)
         for side in range(starts.shape[0]):
             fill(around, 0.0)
             for edge in range(starts[side, node], starts[side, node + 1]):
-                add_scaled(around, 1.0, members[neighbours[edge]])
+                add_scaled(around, 1.0, responsibilities[neighbours[edge]])
             for group in range(own.size):
                 if around[group]:
                     add_scaled(logs, around[group], by_neighbour[side, group])
@@ -182,32 +199,38 @@ def _sweep(
     return entropy
 
 
-def merge_gains(tally: Tally) -> tuple[Integers, Integers, Vector]:
+def merge_gains(statistics: BlockStatistics) -> tuple[Integers, Integers, Vector]:
     """Each group with a few that connect much as it does, and the evidence gained by joining them."""
-    count, (shapes, rates) = tally.sizes.size, tally.prior
-    profiles = np.sqrt(np.hstack([tally.edges, tally.edges.T]) + 1e-9)
+    count, (shapes, rates) = statistics.sizes.size, statistics.prior
+    profiles = np.sqrt(np.hstack([statistics.edges, statistics.edges.T]) + 1e-9)
     profiles /= np.linalg.norm(profiles, axis=1, keepdims=True)
     nearest = np.argsort(-(profiles @ profiles.T - 9 * np.eye(count)), axis=1)[
         :, : min(4, count - 1)
     ]
     ends = np.sort([np.repeat(np.arange(count), nearest.shape[1]), nearest.ravel()], axis=0)
     a, b = np.divmod(np.unique(ends[0] * count + ends[1]), count)
-    cells = log_evidence(shapes, rates, *tally._by_rate) * np.where(np.eye(count), 1.0, tally.half)
+    cells = log_evidence(shapes, rates, *statistics._by_rate) * np.where(
+        np.eye(count), 1.0, statistics.half
+    )
     elsewhere = (np.arange(count) != a[:, None]) & (np.arange(count) != b[:, None])
     gains = -(cells[a, a] + cells[b, b] + cells[a, b] + cells[b, a])
     for edges, exposures, old in (
-        (tally.edges, tally.exposures, cells),
-        (tally.edges.T, tally.exposures.T, cells.T),
+        (statistics.edges, statistics.exposures, cells),
+        (statistics.edges.T, statistics.exposures.T, cells.T),
     ):
         joined = log_evidence(
             shapes[0, 1], rates[0, 1], edges[a] + edges[b], exposures[a] + exposures[b]
         )
-        gains += ((tally.half * joined - old[a] - old[b]) * elsewhere).sum(axis=1)
+        gains += ((statistics.half * joined - old[a] - old[b]) * elsewhere).sum(axis=1)
     inside = (
-        tally.half * (m[a, a] + m[b, b] + m[a, b] + m[b, a]) for m in (tally.edges, tally.exposures)
+        statistics.half * (m[a, a] + m[b, b] + m[a, b] + m[b, a])
+        for m in (statistics.edges, statistics.exposures)
     )
     sizes = special.gammaln(
-        1 + np.array([tally.sizes[a] + tally.sizes[b], tally.sizes[a], tally.sizes[b]])
+        1
+        + np.array(
+            [statistics.sizes[a] + statistics.sizes[b], statistics.sizes[a], statistics.sizes[b]]
+        )
     )
     gains += log_evidence(shapes[0, 0], rates[0, 0], *inside) + sizes[0] - sizes[1] - sizes[2]
-    return a, b, gains + math.log((count + tally.sizes.sum() - 1) / (count - 1))
+    return a, b, gains + math.log((count + statistics.sizes.sum() - 1) / (count - 1))

@@ -11,8 +11,8 @@ from priorly.inference.results import Evidence
 from priorly.io.saving.schema import Record, SavedState, require
 from priorly.io.tables.labels import Lookup
 from priorly.models.base import digest_rows
-from priorly.models.block_model.edges import Graph, pair_labels, read_graph
-from priorly.models.block_model.engine import Network, Tally
+from priorly.models.block_model.edges import EdgeList, pair_labels, read_graph
+from priorly.models.block_model.engine import Adjacency, BlockStatistics
 from priorly.models.block_model.search import MOST_GROUPS, Search
 from priorly.models.lazy import in_memory
 from priorly.models.sizing import SelfSizing
@@ -34,15 +34,21 @@ class BlockModel(SelfSizing):
     Args:
         n_components: The number of groups, or `"auto"`.
         directed: By default an edge list is undirected, and a matrix or NetworkX graph says itself.
-        max_iter: A cap on the sweeps of each climb.
+        max_iter: A cap on the sweeps of each coordinate ascent.
+        random_state: The seed.
 
     Attributes:
         nodes_: The nodes' labels, in the order of `memberships_` and `labels_`.
         memberships_: The probability that each node is in each group, the largest group first.
+
+    Examples:
+        >>> edges = [(a, b) for a in range(20) for b in range(a) if a // 10 == b // 10]
+        >>> pr.BlockModel(random_state=0).fit([*edges, (0, 10)]).n_components_
+        2
     """
 
     _noun = "group"
-    graph_: Graph
+    graph_: EdgeList
     memberships_: Matrix
     bound_: float
     seed_: int
@@ -62,18 +68,38 @@ class BlockModel(SelfSizing):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(graph_="", memberships_="", bound_="", seed_="", data_digest_=""),
-            [Record("Graph", Graph, dict(nodes="n", edges="m 2 < n", directed="", dropped=""))],
+            {"graph_": "", "memberships_": "", "bound_": "", "seed_": "", "data_digest_": ""},
+            [
+                Record(
+                    "EdgeList",
+                    EdgeList,
+                    {"nodes": "n", "edges": "m 2 < n", "directed": "", "dropped": ""},
+                )
+            ],
         )
 
     @in_memory
     def fit(self, graph: Any) -> Self:
-        """To an edge list of labels, a SciPy sparse adjacency matrix, or a NetworkX graph."""
-        return self._learn(Graph.of(*read_graph(graph, self.directed)), self.random_state)
+        """Fit to an edge list of labels, a SciPy sparse adjacency matrix, or a NetworkX graph.
+
+        Args:
+            graph: The edges.
+
+        Returns:
+            The model itself, fitted.
+        """
+        return self._learn(EdgeList.of(*read_graph(graph, self.directed)), self.random_state)
 
     @in_memory
     def partial_fit(self, graph: Any) -> Self:
-        """Add edges, and any new nodes, to the graph that the model keeps, and fit again."""
+        """Add edges, and any new nodes, to the graph that the model keeps, and fit again.
+
+        Args:
+            graph: The edges.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(graph)
         old = self.graph_
@@ -81,7 +107,7 @@ class BlockModel(SelfSizing):
         codes = np.array([self._lookup.get(label) for label in labels])
         nodes = old.nodes + [label for label, code in zip(labels, codes, strict=True) if code < 0]
         codes[codes < 0] = np.arange(len(old.nodes), len(nodes))
-        both = Graph.of(
+        both = EdgeList.of(
             nodes, np.vstack([old.edges, np.append(codes, -1)[pairs]]), old.directed, old.dropped
         )
         earlier = np.vstack(
@@ -89,23 +115,23 @@ class BlockModel(SelfSizing):
         )
         return self._learn(both, self.seed_, earlier)
 
-    def _learn(self, graph: Graph, seed: Any, earlier: Matrix | None = None) -> Self:
+    def _learn(self, graph: EdgeList, seed: Any, earlier: Matrix | None = None) -> Self:
         wanted, rng = self._wanted(min(MOST_GROUPS, len(graph.nodes))), generator(seed)
         with single_threaded_blas(), Progress("Finding groups") as progress:
             search = Search(
-                Network(graph.matrix(), graph.directed), wanted, self.max_iter, rng, progress
+                Adjacency(graph.matrix(), graph.directed), wanted, self.max_iter, rng, progress
             )
             found = search.run(earlier)
         size = found.state.size
         return self._accept(
             search.scores.judge("variational Bayes", found.converged, size),
             graph_=graph,
-            memberships_=found.state.members[
-                :, np.argsort(-found.state.tally.sizes, kind="stable")
+            memberships_=found.state.responsibilities[
+                :, np.argsort(-found.state.statistics.sizes, kind="stable")
             ],
             bound_=found.bound,
             n_components_=size,
-            size_chances_=search.scores.probabilities(size, found.bound),
+            size_probabilities_=search.scores.probabilities(size, found.bound),
             n_rows_=len(graph.edges),
             data_digest_=digest_rows(graph.edges),
             seed_=int(rng.integers(2**63)),
@@ -137,11 +163,13 @@ class BlockModel(SelfSizing):
         sizes = self.memberships_.sum(axis=0) + 1
         return sizes / sizes.sum()
 
-    def _rates(self) -> tuple[Network, dist.Gamma]:
+    def _rates(self) -> tuple[Adjacency, dist.Gamma]:
         self._require_fit()
-        network = Network(self.graph_.matrix(), self.graph_.directed)
+        adjacency = Adjacency(self.graph_.matrix(), self.graph_.directed)
         with single_threaded_blas():
-            return network, dist.Gamma(*Tally.of(network, self.memberships_).posterior)
+            return adjacency, dist.Gamma(
+                *BlockStatistics.of(adjacency, self.memberships_).posterior
+            )
 
     def _codes(self, labels: Array) -> Array:
         """-1 for a node that the graph does not have."""
@@ -152,30 +180,54 @@ class BlockModel(SelfSizing):
 
     @in_memory
     def predict_proba(self, nodes: Any) -> Matrix:
-        """The probability that each node is in each group; for a new node, the groups' shares."""
+        """The probability that each node is in each group; for a new node, the groups' shares.
+
+        Args:
+            nodes: The nodes' labels.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
         codes = self._codes(np.fromiter(nodes, object))
         return np.vstack([self.memberships_, self._shares])[codes]
 
     @in_memory
     def predict(self, nodes: Any) -> Array:
+        """The likeliest group of each node.
+
+        Args:
+            nodes: The nodes' labels.
+
+        Returns:
+            One entry for each row.
+        """
         return self.predict_proba(nodes).argmax(axis=1)
 
     def link_probability(self, pairs: Any) -> Vector:
         """The probability of an edge between each pair of nodes, were the graph drawn again.
 
         A node that the graph does not have counts as an average one.
+
+        Args:
+            pairs: The two nodes of each pair.
         """
-        (network, rates), (first, second) = self._rates(), self._codes(pair_labels(pairs)).T
+        (adjacency, rates), (first, second) = self._rates(), self._codes(pair_labels(pairs)).T
         # Half an edge more, so that a node with none so far can still gain one.
-        activity = network.activity + 0.5 / np.sqrt(network.matrix.nnz)
-        activity *= network.activity.sum() / activity.sum()
+        activity = adjacency.activity + 0.5 / np.sqrt(adjacency.matrix.nnz)
+        activity *= adjacency.activity.sum() / activity.sum()
         activity = np.column_stack([activity, activity.mean(axis=1)])
-        members = np.vstack([self.memberships_, self._shares])
-        rate = np.einsum("nr,nr->n", members[first] @ rates.mean(), members[second])
+        responsibilities = np.vstack([self.memberships_, self._shares])
+        rate = np.einsum(
+            "nr,nr->n", responsibilities[first] @ rates.mean(), responsibilities[second]
+        )
         return -np.expm1(-activity[0, first] * activity[-1, second] * rate)
 
     def evidence(self) -> Evidence:
-        """A lower bound, given the degrees and the learned priors."""
+        """A lower bound on the log evidence, given the degrees and the learned priors.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         self._require_fit()
         return Evidence(self.bound_, 0.0, "variational bound", is_bound=True)
 
@@ -187,8 +239,10 @@ class BlockModel(SelfSizing):
 
     def summary(self) -> pd.DataFrame:
         """Each group's share of the nodes, and its inside edges as a multiple of chance."""
-        laws, count = self.posterior_, self.n_components_
-        figures = np.vstack([describe(laws["share"]), describe(laws["rate"])[:: count + 1]])
+        distributions, count = self.posterior_, self.n_components_
+        figures = np.vstack(
+            [describe(distributions["share"]), describe(distributions["rate"])[:: count + 1]]
+        )
         return summary_table(
             [*(f"share[{k}]" for k in range(count)), *(f"rate[{k},{k}]" for k in range(count))],
             figures,

@@ -6,9 +6,9 @@ import math
 import numpy as np
 from scipy import sparse
 
-from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.ascent import AscentResult, ascend
 from priorly.inference.optimise.size_search import SizeScores
-from priorly.models.block_model.engine import Groups, Network, merge_gains, step
+from priorly.models.block_model.engine import Adjacency, Groups, merge_gains, step
 from priorly.numerics.arrays import Matrix
 from priorly.numerics.kmeans import k_means
 from priorly.progress import Progress
@@ -23,39 +23,51 @@ class Search:
 
     def __init__(
         self,
-        network: Network,
+        adjacency: Adjacency,
         wanted: int | None,
         max_iter: int,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self._network, self._max_iter, self._rng, self._progress = network, max_iter, rng, progress
-        self._nodes = network.matrix.shape[0]
-        self._tolerance = 1e-5 * network.matrix.nnz + 1e-3
+        self._adjacency, self._max_iter, self._rng, self._progress = (
+            adjacency,
+            max_iter,
+            rng,
+            progress,
+        )
+        self._nodes = adjacency.matrix.shape[0]
+        self._tolerance = 1e-5 * adjacency.matrix.nnz + 1e-3
         self.scores = SizeScores(wanted, MOST_GROUPS, "groups")
 
-    def run(self, earlier: Matrix | None = None) -> Climb[Groups]:
+    def run(self, earlier: Matrix | None = None) -> AscentResult[Groups]:
         """`earlier` are memberships to try as a start."""
         wanted = self.scores.wanted
-        starts = [] if earlier is None else [self._climb(earlier, 20).state]
+        starts = [] if earlier is None else [self._optimise(earlier, 20).state]
         if wanted:
-            starts += [self._climb(self._spectral(wanted), 20).state]
+            starts += [self._optimise(self._spectral(wanted), 20).state]
             starts += [self._descend(self._spectral(2 * wanted + 2), wanted)] * (wanted > 1)
             starts = [state for state in starts if state.size == wanted]
         else:
-            most = min(MOST_GROUPS, int(math.sqrt(self._network.matrix.nnz)), self._nodes // 2 + 1)
+            most = min(
+                MOST_GROUPS, int(math.sqrt(self._adjacency.matrix.nnz)), self._nodes // 2 + 1
+            )
             count = min(_FIRST_GROUPS, most)
-            starts += [self._climb(np.ones((self._nodes, 1)), 2).state]
+            starts += [self._optimise(np.ones((self._nodes, 1)), 2).state]
             while True:
                 starts.append(self._descend(self._spectral(count), None))
                 if starts[-1].size < 0.8 * count or count == most:
                     break
                 count = min(2 * count, most)
         best = max(starts, key=lambda state: state.bound)
-        return self._climb(best.members, self._max_iter, self._tolerance / 10)
+        return self._optimise(best.responsibilities, self._max_iter, self._tolerance / 10)
 
-    def _climb(self, members: Matrix, steps: int, tolerance: float | None = None) -> Climb[Groups]:
-        advance, start = functools.partial(step, self._network), Groups.of(self._network, members)
+    def _optimise(
+        self, responsibilities: Matrix, steps: int, tolerance: float | None = None
+    ) -> AscentResult[Groups]:
+        advance, start = (
+            functools.partial(step, self._adjacency),
+            Groups.of(self._adjacency, responsibilities),
+        )
         found = ascend(
             advance,
             start,
@@ -67,11 +79,14 @@ class Search:
         self.scores.note(found.state.size, found.bound)
         return found
 
-    def _descend(self, members: Matrix, wanted: int | None) -> Groups:
-        state = best = self._climb(members, 2 * _TRIAL_STEPS).state
+    def _descend(self, responsibilities: Matrix, wanted: int | None) -> Groups:
+        state = best = self._optimise(responsibilities, 2 * _TRIAL_STEPS).state
         while state.size > (wanted or 1) and (wanted or state.size > best.size - 2):
-            first, second, gains = merge_gains(state.tally)
-            members, untouched, kept = state.members.copy(), *np.ones((2, state.size), bool)
+            first, second, gains = merge_gains(state.statistics)
+            responsibilities, untouched, kept = (
+                state.responsibilities.copy(),
+                *np.ones((2, state.size), bool),
+            )
             room = min(state.size - (wanted or 1), state.size // 4 + 1)
             for at in np.argsort(-gains):
                 a, b = first[at], second[at]
@@ -80,16 +95,18 @@ class Search:
                     and untouched[b]
                     and (kept.all() or (gains[at] > 0 and (~kept).sum() < room))
                 ):
-                    members[:, a] += members[:, b]
+                    responsibilities[:, a] += responsibilities[:, b]
                     untouched[[a, b]], kept[b] = False, False
-            state = self._climb(np.ascontiguousarray(members[:, kept]), _TRIAL_STEPS).state
+            state = self._optimise(
+                np.ascontiguousarray(responsibilities[:, kept]), _TRIAL_STEPS
+            ).state
             best = max(best, state, key=lambda found: found.bound)
         return state if wanted else best
 
     def _spectral(self, count: int) -> Matrix:
         """Nodes grouped by the leading singular vectors of the regularised, normalised graph."""
-        matrix = self._network.matrix
-        both = matrix + matrix.T if self._network.directed else matrix
+        matrix = self._adjacency.matrix
+        both = matrix + matrix.T if self._adjacency.directed else matrix
         degrees = both.sum(axis=1)
         scaling = sparse.diags_array(1 / np.sqrt(degrees + degrees.mean()))
         normalised = (scaling @ both @ scaling).astype(np.float32)

@@ -251,12 +251,12 @@ def summarise(
     family: Family, rows: Rows, n_groups: int, forgetting: float
 ) -> tuple[Statistics, float]:
     """The rows' statistics, and the factor by which they age whatever came before."""
-    weights, fading = rows.weights, 1.0
+    weights, discount = rows.weights, 1.0
     if forgetting != 1:
         shares = np.ones(len(rows.x)) if weights is None else weights
         later = np.cumsum(shares[::-1])[::-1] - shares
         weights = forgetting**later * (1 - forgetting**shares) / (1 - forgetting)
-        fading = float(forgetting ** shares.sum())
+        discount = float(forgetting ** shares.sum())
     with np.errstate(over="ignore", invalid="ignore"):
         x = rows.x.astype(np.float64, copy=False)
-        return family.statistics(x, weights, rows.groups, n_groups, rows.size), fading
+        return family.statistics(x, weights, rows.groups, n_groups, rows.size), discount

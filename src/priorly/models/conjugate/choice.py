@@ -67,7 +67,9 @@ def choose_family(likelihood: Any, prior: Any, known: Any, x: Any) -> tuple[Fami
 
 
 def _categories(given: Any, prior: Any, x: Any) -> Any:
-    """As given; or else the codes from 0 that a prior covers, or the labels that occur."""
+    """The categories as given; or else the codes from 0 that a prior covers, or the labels that
+    occur.
+    """
     if given is not None:
         listed = np.array(list(given), object)
         if len(encode(listed, None)[1]) != len(listed):

@@ -1,4 +1,4 @@
-"""Empirical Bayes: the prior that the groups share, learned from their data."""
+"""Empirical Bayes (type II maximum likelihood) for the prior that the groups share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -79,8 +79,8 @@ def _sample(cost: Objective, start: Vector, n_groups: int) -> tuple[Any, bool]:
         return cost(free.clip(-_BOUND, _BOUND)) + 2 * float(np.logaddexp(free / 4, -free / 4).sum())
 
     peak = _search(penalised, start, n_groups)[0].round(4)
-    bends, axes = np.linalg.eigh(_curvature(penalised, peak))
-    mode = Mode(peak, 0.0, axes / np.sqrt(np.maximum(bends, 0.1)), True, 0)
+    curvatures, axes = np.linalg.eigh(_curvature(penalised, peak))
+    mode = Mode(peak, 0.0, axes / np.sqrt(np.maximum(curvatures, 0.1)), True, 0)
     draws, reached = temper(lambda free: -penalised(free), mode, _DRAWS, np.random.default_rng(0))
     return draws.clip(-_BOUND, _BOUND), reached
 

@@ -41,12 +41,12 @@ _NOTHING_LEFT = "every row is missing or has zero weight: nothing is left"
 
 
 class _Batch(NamedTuple):
-    """`shard` is None if no row counts. `fading` is what the rows age earlier ones by."""
+    """`shard` is None if no row counts. `discount` is what the rows age earlier ones by."""
 
     shard: GroupedStatistics | None
     rows: batch.Rows
     missing: int
-    fading: float
+    discount: float
 
 
 class Conjugate(Mergeable):
@@ -66,6 +66,13 @@ class Conjugate(Mergeable):
         categories_: The labels of the categories or columns, in order; or None.
         n_rows_: The rows that were used.
         n_missing_: The rows that were left out for a missing value.
+
+    Examples:
+        >>> fit = pr.Conjugate(dist.Bernoulli, prior=dist.Beta(1, 1)).fit([1, 1, 1, 0])
+        >>> fit.posterior_
+        Beta(a=4, b=2)
+        >>> round(fit.evidence().log_value, 3)
+        -2.996
     """
 
     family_: Family
@@ -105,6 +112,16 @@ class Conjugate(Mergeable):
         """Fit to rows. `groups` labels each row, and gives each group a parameter of its own.
 
         `trials` goes with Binomial hits, and `exposure` (time, area) with Poisson counts.
+
+        Args:
+            x: The observed values.
+            groups: The label of each row's group.
+            sample_weight: How many times each row was seen.
+            trials: For Binomial data, each row's number of trials.
+            exposure: For Poisson data, each row's time or area.
+
+        Returns:
+            The model itself, fitted.
         """
         return self._absorb(
             self._empty_state(x, groups), x, groups, sample_weight, trials, exposure
@@ -195,7 +212,18 @@ class Conjugate(Mergeable):
         trials: Any = None,
         exposure: Any = None,
     ) -> Self:
-        """Add rows, or one row. The result is that of one fit to all the rows so far."""
+        """Add rows, or one row. The result is that of one fit to all the rows so far.
+
+        Args:
+            x: The observed values.
+            groups: The label of each row's group.
+            sample_weight: How many times each row was seen.
+            trials: For Binomial data, each row's number of trials.
+            exposure: For Poisson data, each row's time or area.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(
                 x, groups, sample_weight=sample_weight, trials=trials, exposure=exposure
@@ -243,7 +271,7 @@ class Conjugate(Mergeable):
             codes, labels = batch.encode(
                 batch.labels_of(groups, len(values), "groups"), state["groups_"]
             )
-        missing, fading, new, stamp = 0, 1.0, None, 0
+        missing, discount, new, stamp = 0, 1.0, None, 0
         if weights is None and not np.ndim(size) and codes is None and state["forgetting_"] == 1:
             new, stamp = batch.scan_plain(family, values, start, None if size is None else size[()])
             sizes = None if size is None else np.broadcast_to(size, len(values))
@@ -251,18 +279,18 @@ class Conjugate(Mergeable):
         if new is None:
             rows, missing = batch.read_rows(family, values, weights, size, codes)
             if len(rows.x) == 0:
-                return _Batch(None, rows, missing, fading)
+                return _Batch(None, rows, missing, discount)
             stamp = batch.fingerprint(family, rows, start)
             n_groups = 0 if labels is None else len(labels)
-            new, fading = batch.summarise(family, rows, n_groups, state["forgetting_"])
+            new, discount = batch.summarise(family, rows, n_groups, state["forgetting_"])
         return _Batch(
-            GroupedStatistics(batch.check_finite(new), labels, stamp), rows, missing, fading
+            GroupedStatistics(batch.check_finite(new), labels, stamp), rows, missing, discount
         )
 
     def _absorb(
         self, state: dict[str, Any], x: Any, groups: Any, weights: Any, *sizes: Any
     ) -> Self:
-        shard, rows, missing, fading = self._read_batch(state, x, groups, weights, *sizes)
+        shard, rows, missing, discount = self._read_batch(state, x, groups, weights, *sizes)
         old, kept = state["statistics_"], None
         if shard is None:
             if old is None:
@@ -273,7 +301,7 @@ class Conjugate(Mergeable):
             labels = shard.groups
             old = old if labels is None else old.placed(slice(len(old.count)), len(labels))
             with np.errstate(over="ignore", invalid="ignore"):
-                total = batch.check_finite(old * fading + shard.statistics)
+                total = batch.check_finite(old * discount + shard.statistics)
             shard = GroupedStatistics(
                 total, labels, (state["fingerprint_"] + shard.fingerprint) % WORD
             )
@@ -294,18 +322,18 @@ class Conjugate(Mergeable):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                family_="",
-                statistics_="",
-                chosen_prior_="",
-                prior_draws_="",
-                groups_="",
-                categories_="",
-                forgetting_="",
-                fingerprint_="",
-                n_rows_="",
-                n_missing_="",
-            ),
+            {
+                "family_": "",
+                "statistics_": "",
+                "chosen_prior_": "",
+                "prior_draws_": "",
+                "groups_": "",
+                "categories_": "",
+                "forgetting_": "",
+                "fingerprint_": "",
+                "n_rows_": "",
+                "n_missing_": "",
+            },
             [STATISTICS, *CONJUGATE_FAMILIES],
             transient=["rows_"],
         )
@@ -381,6 +409,14 @@ class Conjugate(Mergeable):
 
         A group that the fit has not seen gets the prior's answer. For categories, the values are
         positions in `categories_`.
+
+        Args:
+            groups: The label of each row's group.
+            trials: For Binomial data, each row's number of trials.
+            exposure: For Poisson data, each row's time or area.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
         """
         self._require_fit()
         family, data = self.family_, self.statistics_
@@ -397,7 +433,14 @@ class Conjugate(Mergeable):
         return family.predictive(found, size)
 
     def evidence(self, widen: float = 1.0) -> Evidence:
-        """The log probability of the rows. `widen` multiplies the SD of a default prior."""
+        """The log probability of the rows. `widen` multiplies the SD of a default prior.
+
+        Args:
+            widen: The factor on the SDs of the default priors.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         prior = self._prior(float(POSITIVE.check(widen, "widen")))
         if self.forgetting_ != 1:
             raise PriorlyError("a fit with forgetting has no evidence: its rows count unequally")
@@ -405,7 +448,11 @@ class Conjugate(Mergeable):
         return Evidence(value, 0.0, "maximised over the prior" if self._is_empirical else "exact")
 
     def loo(self) -> Loo:
-        """The exact leave-one-out log score, under `prior_`."""
+        """The exact leave-one-out log score, under `prior_`.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
+        """
         prior, rows = self._prior(), self._kept_rows()
         if rows is None:
             raise PriorlyError(
@@ -430,6 +477,14 @@ class Conjugate(Mergeable):
         )
 
     def describe(self, most: int = 60) -> str:
+        """The fit as it prints, with only the first few of many groups.
+
+        Args:
+            most: The most rows of the summary to show.
+
+        Returns:
+            The text.
+        """
         self._require_fit()
         if self.groups_ is None or len(self.groups_) <= most:
             return super().describe(most)
@@ -453,21 +508,25 @@ class Conjugate(Mergeable):
 
     def plot(self) -> "Figure":
         """Each parameter's posterior; with groups, their intervals beside the raw estimates."""
-        from priorly.report.closed_form import plot_beliefs, plot_shrinkage
+        from priorly.report.closed_form import plot_closed_form, plot_shrinkage
 
         self._require_fit()
         title = self.heading()[0]
         if self.groups_ is None:
             table, parts = self._summary(slice(None))
             priors = marginals.marginals(self.family_, self.prior_, ())
-            return plot_beliefs(table, list(parts.values()), list(priors.values()), title)
+            return plot_closed_form(table, list(parts.values()), list(priors.values()), title)
         count = len(self.groups_)
         chosen = np.unique(np.linspace(0, count - 1, 40).round().astype(int))
         title += f" ({chosen.size} shown)" * (chosen.size < count)
         return plot_shrinkage(self._summary(chosen)[0], title)
 
     def to_arviz(self, random_state: Any = 0) -> Any:
-        """Independent draws from the posterior, as ArviZ holds them."""
+        """Independent draws from the posterior, as ArviZ holds them.
+
+        Args:
+            random_state: The seed.
+        """
         return export.to_arviz(self.named_draws(random_state))
 
     def named_draws(self, random_state: Any = 0) -> Draws:
@@ -475,12 +534,17 @@ class Conjugate(Mergeable):
         posterior, groups = self._posterior(self.statistics_), np.shape(self.statistics_.count)
         if isinstance(posterior, dist.PointMass):
             posterior = dist.PointMass(np.broadcast_to(posterior.value, groups + posterior.shape))
-        rng, laws = (
+        rng, distributions = (
             generator(random_state),
             posterior if isinstance(posterior, list) else [posterior],
         )
-        values = np.concatenate([law.sample(_DRAWS // len(laws), rng) for law in laws])
-        parts = self.family_.named(rng.permutation(values) if len(laws) > 1 else values)
+        values = np.concatenate(
+            [
+                distribution.sample(_DRAWS // len(distributions), rng)
+                for distribution in distributions
+            ]
+        )
+        parts = self.family_.named(rng.permutation(values) if len(distributions) > 1 else values)
         known = self.categories_ if self.groups_ is None else self.groups_
         labels = {n: known.tolist() for n in parts if known is not None and parts[n].ndim == 2}
         return Draws(parts, CHAINS, labels)

@@ -38,13 +38,19 @@ class _Blended(Averaged):
         return np.clip(super()._quantile(q), np.min(low), np.max(high))
 
 
-def average(laws: list[Any]) -> Any:
+def average(distributions: list[Any]) -> Any:
     """The equal mixture of like distributions, side by side if they are of single numbers."""
-    first = laws[0]
+    first = distributions[0]
     if not isinstance(first, Scalar) or first.event_shape:
-        return dist.Mixture(laws)
+        return dist.Mixture(distributions)
     stacks: dict[str, Any] = {
-        name: np.stack([np.broadcast_to(law.parameters[name], first.shape) for law in laws], -1)
+        name: np.stack(
+            [
+                np.broadcast_to(distribution.parameters[name], first.shape)
+                for distribution in distributions
+            ],
+            -1,
+        )
         for name in first.parameters
     }
     return _Blended(type(first)(**stacks))

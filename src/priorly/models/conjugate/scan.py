@@ -72,7 +72,7 @@ def scan(
     x: Array,
     start: int,
     support: Support,
-    spread: bool = False,
+    scatter_sum: bool = False,
     log_bases: Vector = NO_TABLE,
     trials: float = 1.0,
 ) -> tuple[Statistics | None, int]:
@@ -83,7 +83,7 @@ def scan(
     if x.size > _PIECE:
 
         def work(piece: slice) -> tuple[Any, int]:
-            return scan(x[piece], start + piece.start, support, spread, log_bases, trials)
+            return scan(x[piece], start + piece.start, support, scatter_sum, log_bases, trials)
 
         parts, stamps = zip(*map_threads(work, slices(x.size, _PIECE)), strict=True)
         return (None, 0) if None in parts else (sum(parts[1:], parts[0]), sum(stamps) % WORD)
@@ -94,4 +94,4 @@ def scan(
     invalid, total, scatter, log_base, stamp = _scan(x, start, *limits, log_bases, trials)
     if invalid:
         return None, 0
-    return Statistics(x.size * trials, total, scatter if spread else None, log_base), stamp
+    return Statistics(x.size * trials, total, scatter if scatter_sum else None, log_base), stamp

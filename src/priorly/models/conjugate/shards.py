@@ -12,7 +12,7 @@ from priorly.models.conjugate.scan import WORD
 from priorly.numerics.arrays import Array
 
 
-@statistic("GroupedStatistics", dict(statistics="", groups="", fingerprint=""))
+@statistic("GroupedStatistics", {"statistics": "", "groups": "", "fingerprint": ""})
 @dataclass(frozen=True, eq=False)
 class GroupedStatistics:
     """`groups` label the first axis of `statistics`, if they have one."""

@@ -34,12 +34,22 @@ def calibrate(
 
     Args:
         model: It needs no fit, and is left as it is.
-        data: As for `fit`. Observations give only their shape and gaps, and may be left out.
+        data: As for `fit`. Observations give only their shape and missing values, and may be left out.
         simulations: How many data sets to fit.
         simulator: A function with the model's arguments, to simulate from in its place. The
             observations must have the same names, and the unknowns that do are ranked.
-        false_alarm: The greatest chance that a correct posterior fails.
+        false_alarm: The greatest probability that a correct posterior fails.
         random_state: By default, the model's.
+        named: Data by name, as for `fit`.
+
+    Returns:
+        A `Calibration`, with `ok`, `summary` and `plot`.
+
+    Examples:
+        >>> def level(m, y):
+        ...     m.observe("y", dist.Normal(m.sample("mean", dist.Normal(0, 1)), 1), y)
+        >>> pr.calibrate(pr.Model(level), y=np.zeros(5), simulations=30, random_state=0).ok
+        True
     """
     if not isinstance(model, Model):
         raise PriorlyError(f"calibrate takes a pr.Model, not a {type(model).__name__}")
@@ -61,16 +71,18 @@ def calibrate(
 
 def _observing(function: Callable[..., Any], truth: Replay) -> Callable[..., Any]:
     """The function, with the simulated values in each `observe` statement."""
-    if not truth.laws:
+    if not truth.distributions:
         raise PriorlyError("calibrate needs data that are given through m.observe")
 
     @functools.wraps(function)
     def substituted(m: Handle, /, **arguments: Any) -> None:
         def observe(name: str, distribution: Any, data: Any, **options: Any) -> Any:
-            if (full := m._prefix + name) not in truth.laws:
+            if (full := m._prefix + name) not in truth.distributions:
                 raise PriorlyError(f"the simulator does not observe {full!r}")
-            gaps = False if data is None else np.ma.getmaskarray(data) | np.isnan(np.float64(data))
-            values = np.where(gaps, np.nan, truth.values[full])
+            missing = (
+                False if data is None else np.ma.getmaskarray(data) | np.isnan(np.float64(data))
+            )
+            values = np.where(missing, np.nan, truth.values[full])
             return Handle.observe(m, name, distribution, values, **options)
 
         vars(m)["observe"] = observe
@@ -101,6 +113,9 @@ def _ranks(fit: Model, truth: Replay, own: bool, rng: np.random.Generator) -> Ma
     if own and all(one.seen.all() for one in observed.values()):
         # The unknowns' ranks alone would pass a fit that ignored the data.
         scores = trace.evaluator([one.scores.sum() for one in observed.values()])(positions)
-        actual = sum(np.sum(law.log_prob(truth.values[n])) for n, law in truth.laws.items())
+        actual = sum(
+            np.sum(distribution.log_prob(truth.values[n]))
+            for n, distribution in truth.distributions.items()
+        )
         ranks[_LIKELIHOOD] = float(rank_among(scores.sum(axis=1).round(9), round(actual, 9), rng))
     return ranks

@@ -40,6 +40,21 @@ class Model(Estimator):
     `inference` is "auto", "map", "laplace", "variational", "mean-field", "full-rank" or "nuts".
     `draws` is the least number kept. `max_iter` caps each search, and each chain's warm-up and
     sampling. A saved fit holds no code: give it back with `set_params(function=...)`.
+
+    Args:
+        function: States the model through its first argument, `m`; the others are data.
+        inference: The method.
+        draws: The least number of posterior draws.
+        max_iter: A cap on the steps of each search and each chain.
+        random_state: The seed.
+
+    Examples:
+        >>> def heights(m, y):
+        ...     mean = m.sample("mean", dist.Normal(170, 20))
+        ...     m.observe("y", dist.Normal(mean, 8), y)
+        >>> fit = pr.Model(heights, random_state=0).fit(y=np.linspace(160, 190, 100))
+        >>> round(fit.posterior_["mean"].mean())
+        175
     """
 
     posterior_: Draws
@@ -69,22 +84,30 @@ class Model(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                posterior_="",
-                errors_="",
-                limits_="",
-                title_="",
-                seed_="",
-                n_iter_="",
-                n_rows_="",
-                data_digest_="",
-            ),
+            {
+                "posterior_": "",
+                "errors_": "",
+                "limits_": "",
+                "title_": "",
+                "seed_": "",
+                "n_iter_": "",
+                "n_rows_": "",
+                "data_digest_": "",
+            },
             transient=["training_"],
         )
 
     @in_memory
     def fit(self, /, *data: Any, **named: Any) -> Self:
-        """The data are the function's arguments after `m`."""
+        """The data are the function's arguments after `m`.
+
+        Args:
+            data: The function's arguments after `m`, in order.
+            named: The same, by name.
+
+        Returns:
+            The model itself, fitted.
+        """
         function, arguments = self._bind(data, named, partial=False)
         if self.inference not in fitting.METHODS:
             raise unknown("inference", self.inference, fitting.METHODS)
@@ -145,7 +168,13 @@ class Model(Estimator):
         return summary_table(list(table.index), np.column_stack([table["mean"], errors, limits]))
 
     def simulate(self, n: int = 1000, /, *data: Any, **named: Any) -> Draws:
-        """`n` draws of every variable from the prior, observations included. It needs no fit."""
+        """`n` draws of every variable from the prior, observations included. It needs no fit.
+
+        Args:
+            n: How many to give.
+            data: The function's arguments after `m`, in order.
+            named: The same, by name.
+        """
         rng = generator(self.random_state)
         runs = self._replays([{}] * check_count(n, "n"), rng, True, data, named)
         values = [run.values for run in runs]
@@ -157,29 +186,44 @@ class Model(Estimator):
 
         Leave out the data that are to be predicted; if none is left out, all are predicted. Several
         observations give a dict. An unknown with a new name is drawn from its prior.
+
+        Args:
+            data: The function's arguments after `m`, in order.
+            named: The same, by name.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
         """
         self._require_fit()
         arrays = self.posterior_.arrays
         count = len(next(iter(arrays.values())))
         chosen = np.linspace(0, count - 1, min(count, _PREDICTING_DRAWS)).astype(int)
         known = [{name: draws[at] for name, draws in arrays.items()} for at in chosen]
-        laws: dict[str, list[Any]] = {}
+        distributions: dict[str, list[Any]] = {}
         for run in self._replays(known, generator(self.seed_), False, data, named):
-            if not run.laws:
+            if not run.distributions:
                 raise PriorlyError("the model has no m.observe, so there is nothing to predict")
             if run.values.keys().isdisjoint(arrays):
                 raise PriorlyError(f"this is not the function that was fitted, {self.title_}")
-            for name in run.unobserved or run.laws:
-                laws.setdefault(name, []).append(run.laws[name])
-        pooled = {name: pool(each) for name, each in laws.items()}
+            for name in run.unobserved or run.distributions:
+                distributions.setdefault(name, []).append(run.distributions[name])
+        pooled = {name: pool(each) for name, each in distributions.items()}
         return pooled if len(pooled) > 1 else pooled.popitem()[1]
 
     def evidence(self) -> Evidence:
-        """The log probability of the data, by bridge sampling."""
+        """The log probability of the data, by bridge sampling.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         return scoring.evidence(*self._training("the evidence"), self.posterior_.chains)
 
     def loo(self) -> Loo:
-        """The leave-one-out log score, with each observed value's share and Pareto k."""
+        """The leave-one-out log score, with each observed value's share and Pareto k.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
+        """
         return scoring.leave_one_out(*self._training("leave-one-out"))
 
     def plot(self) -> "Figure":
@@ -211,7 +255,11 @@ class Model(Estimator):
         return export.to_arviz(self.posterior_)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws for `priorly.load`, with neither the function nor the data."""
+        """Write the draws for `priorly.load`, with neither the function nor the data.
+
+        Args:
+            path: The file.
+        """
         Estimator.save(copy.copy(self).set_params(function=None), path)
 
     def heading(self) -> list[str]:

@@ -13,7 +13,7 @@ from priorly.inference.approximate.laplace import Gaussian, correct_gaussian
 from priorly.inference.mcmc.chains import Plan
 from priorly.inference.mcmc.nuts import Parameterisation, try_nuts
 from priorly.inference.methods import Engines, infer
-from priorly.inference.optimise.modes import MOST_DENSE, ascend, distinct_modes
+from priorly.inference.optimise.modes import MOST_DENSE, distinct_modes, lbfgs
 from priorly.inference.optimise.newton import Mode
 from priorly.inference.results import CHAINS, Diagnostics
 from priorly.inference.target import Target
@@ -27,7 +27,7 @@ _MOST_STARTS, _FEWEST_STARTS = 32, 8
 _SEARCH_NANOSECONDS = 4e7
 NUDGE = 1e-4
 _GUESSES = 64
-_SHORT_CLIMB, _LONG_CLIMB = 30, 300
+_SHORT_SEARCH, _LONG_SEARCH = 30, 300
 _MOST_LAPLACE = 5000
 # With a gradient this cheap NUTS takes a moment, and its check is the stricter one.
 _CHEAP_NANOSECONDS = 1e4
@@ -53,7 +53,7 @@ class Fitted(NamedTuple):
     around: Matrix | None = None
 
 
-class _Peaks(NamedTuple):
+class _Search(NamedTuple):
     """What a search found, best first. `modes` is empty if none was found or looked for."""
 
     trace: Trace
@@ -72,29 +72,29 @@ def fit(tracer: Tracer, method: str, plan: Plan, rng: np.random.Generator) -> Fi
     first = trace = tracer(movable) if movable else plain
     first_target = target = first.target(jacobian=method != "map" or bool(movable))
     starts = _possible_starts(first, target, rng)
-    ends, values = ascend(target, starts, plan.max_iter or _LONG_CLIMB)
+    ends, values = lbfgs(target, starts, plan.max_iter or _LONG_SEARCH)
     if not np.isfinite(values[0]):
         raise first.blame(starts)
     first.verify(ends[:1])
     if movable:
         centred = plain.target(jacobian=method != "map")
-        top = ascend(centred, _convert(first, plain, ends[:2]), plan.max_iter or _LONG_CLIMB)[0]
+        top = lbfgs(centred, _convert(first, plain, ends[:2]), plan.max_iter or _LONG_SEARCH)[0]
         at = _convert(plain, first, top[:1])[0]
         trace = tracer([] if method == "map" else _weakly_measured(first, target, at, rng))
         if trace is not first:
             target = centred if trace is plain else trace.target()
             ends = _convert(first, trace, ends[np.isfinite(values)])
-            ends, values = ascend(target, ends, plan.max_iter or _LONG_CLIMB)
+            ends, values = lbfgs(target, ends, plan.max_iter or _LONG_SEARCH)
     dense = trace.dimension <= MOST_DENSE or method in ("map", "laplace")
     modes = distinct_modes(target, ends, values, plan.max_iter or 30) if dense else []
     if method not in ("map", "laplace") and not (modes[0].converged if modes else not movable):
         # A density can rise without end into a spike that holds no mass: stay out of it.
-        ends, values = ascend(first_target, starts, _SHORT_CLIMB)
+        ends, values = lbfgs(first_target, starts, _SHORT_SEARCH)
         ends, modes = _convert(first, trace, ends), []
-    peaks = _Peaks(trace, target, ends, values, modes)
+    search = _Search(trace, target, ends, values, modes)
     other = (plain if trace is first else first) if movable else None
 
-    return infer(_Engines(peaks, other, plan, rng), method, bool(plan.max_iter))
+    return infer(_Engines(search, other, plan, rng), method, bool(plan.max_iter))
 
 
 def _possible_starts(trace: Trace, target: Target, rng: np.random.Generator) -> Matrix:
@@ -142,10 +142,10 @@ def _weakly_measured(
             steps[:, span] = 1e-4 * signs
             up, down = np.split(target.gradients(np.vstack([at + steps, at - steps]))[1], 2)
             with np.errstate(all="ignore"):
-                bends = (
+                curvatures = (
                     ((down - up)[:, span] * signs).sum(axis=0) / np.abs(signs).sum(axis=0) / 2e-4
                 )
-                if not np.quantile(bends, 0.25) > _WELL_MEASURED:
+                if not np.quantile(curvatures, 0.25) > _WELL_MEASURED:
                     weak.append(name)
     return weak
 
@@ -153,7 +153,7 @@ def _weakly_measured(
 def _near(target: Target, position: Vector, mode: Mode | None, rng: np.random.Generator) -> Matrix:
     """Rough draws, pulled in until they are about as probable as true draws would be."""
     scores = rng.standard_normal((_GUESSES, position.size))
-    offsets = scores @ mode.spread.T if mode and mode.converged else 0.5 * scores
+    offsets = scores @ mode.covariance_root.T if mode and mode.converged else 0.5 * scores
     top = target.values(position[None])[0]
     for _ in range(12):
         falls = np.nan_to_num(
@@ -165,74 +165,74 @@ def _near(target: Target, position: Vector, mode: Mode | None, rng: np.random.Ge
     return position + offsets
 
 
-def _guesses(peaks: _Peaks, rng: np.random.Generator) -> Matrix:
-    mode = peaks.modes[0] if peaks.modes else None
-    return _near(peaks.target, mode.position if mode else peaks.ends[0], mode, rng)
+def _guesses(search: _Search, rng: np.random.Generator) -> Matrix:
+    mode = search.modes[0] if search.modes else None
+    return _near(search.target, mode.position if mode else search.ends[0], mode, rng)
 
 
-def _alone(verdict: Diagnostics, peaks: _Peaks) -> Diagnostics:
+def _alone(verdict: Diagnostics, search: _Search) -> Diagnostics:
     """An approximation around one mode cannot see the others."""
-    return replace(verdict, ok=False, advice=_SEVERAL_MODES) if len(peaks.modes) > 1 else verdict
+    return replace(verdict, ok=False, advice=_SEVERAL_MODES) if len(search.modes) > 1 else verdict
 
 
 @dataclass(frozen=True)
 class _Engines(Engines[Fitted]):
     """`other` is the model in the other parameterisation, centred or not, if it has one."""
 
-    peaks: _Peaks
+    search: _Search
     other: Trace | None
     plan: Plan
     rng: np.random.Generator
 
     def point_estimate(self) -> Fitted:
-        peaks = self.peaks
-        mode = max(peaks.modes, key=lambda mode: mode.value)
+        search = self.search
+        mode = max(search.modes, key=lambda mode: mode.value)
         verdict = Diagnostics(mode.converged, "MAP", advice="" if mode.converged else _NO_MODE)
         # Small steps along the axes of the spread carry the errors to whatever is reported.
-        around = mode.position + NUDGE * mode.spread.T
+        around = mode.position + NUDGE * mode.covariance_root.T
         return Fitted(
-            peaks.trace, mode.position[None], _alone(verdict, peaks), mode.iterations, 1, around
+            search.trace, mode.position[None], _alone(verdict, search), mode.iterations, 1, around
         )
 
     def variational(self, method: str) -> Fitted:
-        peaks, plan = self.peaks, self.plan
-        guesses = _guesses(peaks, self.rng)
+        search, plan = self.search, self.plan
+        guesses = _guesses(search, self.rng)
         found = variational.fit_variational(
-            peaks.target, guesses, method, plan.draws, plan.max_iter, self.rng, plan.progress
+            search.target, guesses, method, plan.draws, plan.max_iter, self.rng, plan.progress
         )
-        verdict = _alone(found.diagnostics, peaks)
-        return Fitted(peaks.trace, found.positions, verdict, found.iterations)
+        verdict = _alone(found.diagnostics, search)
+        return Fitted(search.trace, found.positions, verdict, found.iterations)
 
     def laplace(self, has_sampler: bool) -> Fitted | None:
-        peaks, modes = self.peaks, self.peaks.modes
+        search, modes = self.search, self.search.modes
         promising = (
-            len(modes) == 1 and modes[0].converged and peaks.target.cost > _CHEAP_NANOSECONDS
+            len(modes) == 1 and modes[0].converged and search.target.cost > _CHEAP_NANOSECONDS
         )
         if has_sampler and not promising:
             return None
         self.plan.progress.restart("Weighing the Laplace approximation")
-        gaussian = Gaussian(modes[0].position, modes[0].spread)
-        found = correct_gaussian(peaks.target, gaussian, self.plan.draws, self.rng, has_sampler)
+        gaussian = Gaussian(modes[0].position, modes[0].covariance_root)
+        found = correct_gaussian(search.target, gaussian, self.plan.draws, self.rng, has_sampler)
         if found is None:
             return None
         verdict = found.diagnostics
         if not modes[0].converged:
             verdict = replace(verdict, ok=False, advice=_NO_MODE)
-        return Fitted(peaks.trace, found.positions, _alone(verdict, peaks), modes[0].iterations)
+        return Fitted(search.trace, found.positions, _alone(verdict, search), modes[0].iterations)
 
     def nuts(self) -> Fitted:
         """Chains start in every mode found, so R-hat fails unless they can cross between them."""
-        peaks, other, starts = self.peaks, self.other, None
-        if len(peaks.modes) > 1:
-            starts = np.array([mode.position for mode in peaks.modes])
-        elif not peaks.modes:
-            good = peaks.ends[peaks.values > peaks.values[0] - 20]
+        search, other, starts = self.search, self.other, None
+        if len(search.modes) > 1:
+            starts = np.array([mode.position for mode in search.modes])
+        elif not search.modes:
+            good = search.ends[search.values > search.values[0] - 20]
             farthest = np.argsort(-np.abs(good - good[0]).max(axis=1), kind="stable")
             starts = good[np.r_[0, farthest]]
-        traces, guesses = [peaks.trace], _guesses(peaks, self.rng)
-        choices = [Parameterisation(peaks.target, guesses, _judged(peaks.trace), starts)]
+        traces, guesses = [search.trace], _guesses(search, self.rng)
+        choices = [Parameterisation(search.target, guesses, _judged(search.trace), starts)]
         if other is not None:
-            convert = functools.partial(_convert, peaks.trace, other)
+            convert = functools.partial(_convert, search.trace, other)
             moved = None if starts is None else convert(starts)
             traces.append(other)
             choices.append(
@@ -240,9 +240,9 @@ class _Engines(Engines[Fitted]):
             )
         sampled, index = try_nuts(choices, self.plan, self.rng)
         verdict = sampled.diagnostics
-        if not verdict.ok and len(peaks.modes) > 1 and (verdict.rhat or 0) > 1.05:
+        if not verdict.ok and len(search.modes) > 1 and (verdict.rhat or 0) > 1.05:
             verdict = replace(verdict, advice=_SEVERAL_MODES)
-        positions = sampled.draws[..., : peaks.trace.dimension].reshape(-1, peaks.trace.dimension)
+        positions = sampled.draws[..., : search.trace.dimension].reshape(-1, search.trace.dimension)
         return Fitted(traces[index], positions, verdict, sampled.iterations, CHAINS)
 
 

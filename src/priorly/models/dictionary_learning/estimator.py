@@ -10,16 +10,16 @@ from priorly.io.saving.schema import Record, SavedState, require
 from priorly.models.codes import LinearCodes
 from priorly.models.dictionary_learning.learning import (
     MOST_ATOMS,
+    CodeMoments,
     Learner,
-    Moments,
-    State,
+    LearnerState,
     blank,
     depth_for,
 )
 from priorly.models.dictionary_learning.pursuit import Codes, Dictionary, encode
 from priorly.models.dictionary_learning.sampling import (
     MOST_ROWS,
-    Rates,
+    InclusionPosterior,
     sample_rates,
     squared_errors,
 )
@@ -45,12 +45,21 @@ class DictionaryLearning(LinearCodes):
     Args:
         n_components: The number of atoms, or `"auto"`.
         max_iter: A cap on the passes over the rows.
+        random_state: The seed.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> atoms = rng.normal(size=(4, 10))
+        >>> X = atoms[rng.integers(4, size=500)] * rng.normal(size=(500, 1))
+        >>> fit = pr.DictionaryLearning(4, random_state=0).fit(X + rng.normal(0, 0.05, X.shape))
+        >>> fit.components_.shape
+        (4, 10)
     """
 
     _noun = "atom"
     dictionary_: Dictionary
-    rates_: Rates
-    moments_: Moments
+    rates_: InclusionPosterior
+    moments_: CodeMoments
     unit_: float
     seed_: int
     n_rows_: int
@@ -65,20 +74,51 @@ class DictionaryLearning(LinearCodes):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(dictionary_="", moments_="", rates_="", unit_="", seed_="", n_iter_=""),
+            {
+                "dictionary_": "",
+                "moments_": "",
+                "rates_": "",
+                "unit_": "",
+                "seed_": "",
+                "n_iter_": "",
+            },
             [
-                Record("Dictionary", Dictionary, dict(atoms="k p", uses="k", slabs="k", noise="")),
                 Record(
-                    "Moments",
-                    Moments,
-                    dict(rows="", cells="", squares="", counts="k", second="sets k k", cross="k p"),
+                    "Dictionary",
+                    Dictionary,
+                    {"atoms": "k p", "inclusion": "k", "slab_variances": "k", "noise": ""},
                 ),
-                Record("Rates", Rates, dict(means="n", sds="n", slabs="k", rows="")),
+                Record(
+                    "CodeMoments",
+                    CodeMoments,
+                    {
+                        "rows": "",
+                        "cells": "",
+                        "squares": "",
+                        "counts": "k",
+                        "second": "sets k k",
+                        "cross": "k p",
+                    },
+                ),
+                Record(
+                    "InclusionPosterior",
+                    InclusionPosterior,
+                    {"means": "n", "sds": "n", "slab_variances": "k", "rows": ""},
+                ),
             ],
         )
 
     @in_memory
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the atoms by EM, with births and deaths.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            The model itself, fitted.
+        """
         X, state = self._validate_for_fit(X)
         known = X[~np.isnan(X)]
         unit = float(np.sqrt(known @ known / max(known.size, 1))) or 1.0
@@ -88,33 +128,43 @@ class DictionaryLearning(LinearCodes):
 
     @in_memory
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from more rows, which may bring new atoms. Earlier rows keep their codes."""
+        """Learn from more rows, which may bring new atoms. Earlier rows keep their codes.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
         X = self._validate(X)
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        start = State(self.dictionary_, self.moments_, self.moments_)
+        start = LearnerState(self.dictionary_, self.moments_, self.moments_)
         return self._learn(X, start, self.seed_, state | {"n_rows_": self.n_rows_ + len(X)})
 
-    def _learn(self, X: Matrix, start: State, seed: Any, state: dict[str, Any]) -> Self:
+    def _learn(self, X: Matrix, start: LearnerState, seed: Any, state: dict[str, Any]) -> Self:
         wanted, rng = self._wanted(MOST_ATOMS), generator(seed)
         with single_threaded_blas(), Progress("Finding atoms") as progress:
             learner = Learner(X / state["unit_"], wanted, rng, progress)
             found = learner.run(start, self.max_iter)
-        uses, first = found.state.dictionary.uses, not start.memory.rows
-        dictionary, moments, _ = found.state.keep(np.argsort(-uses * first, kind="stable"))
-        state |= {"dictionary_": dictionary, "moments_": moments, "n_components_": uses.size}
+        inclusion, first = found.state.dictionary.inclusion, not start.earlier.rows
+        dictionary, moments, _ = found.state.keep(np.argsort(-inclusion * first, kind="stable"))
+        state |= {"dictionary_": dictionary, "moments_": moments, "n_components_": inclusion.size}
         old = state.get("rates_")
-        if old is None or old.slabs.size != uses.size or old.rows <= len(X):
+        if old is None or old.slab_variances.size != inclusion.size or old.rows <= len(X):
             some = X[rng.permutation(len(X))[:MOST_ROWS]] / state["unit_"]
             with single_threaded_blas():
-                weights = _codes(dictionary, some).dense(uses.size)
+                weights = _codes(dictionary, some).dense(inclusion.size)
                 state["rates_"] = sample_rates(dictionary, some, weights, rng)
         state |= {
-            "size_chances_": learner.scores.probabilities(uses.size),
+            "size_probabilities_": learner.scores.probabilities(inclusion.size),
             "n_iter_": found.iterations,
         }
-        verdict = learner.scores.judge("EM on greedily chosen atoms", found.converged, uses.size)
+        verdict = learner.scores.judge(
+            "EM on greedily chosen atoms", found.converged, inclusion.size
+        )
         return self._accept(verdict, **state | {"seed_": int(rng.integers(2**63))})
 
     def check_state(self) -> None:
@@ -123,7 +173,7 @@ class DictionaryLearning(LinearCodes):
             atoms.shape == self.moments_.cross.shape == (self.n_components_, self.n_features_in_),
             "its arrays disagree",
         )
-        sizes = self.rates_.means.size - 1, self.rates_.slabs.size
+        sizes = self.rates_.means.size - 1, self.rates_.slab_variances.size
         require(sizes == (len(atoms),) * 2, "its rates disagree with its atoms")
 
     @property
@@ -142,7 +192,14 @@ class DictionaryLearning(LinearCodes):
 
     @in_memory
     def transform(self, X: Any) -> Matrix:
-        """Each row's weight on each atom; most are zero."""
+        """Each row's weight on each atom; most are zero.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            An array (n_rows, n_components).
+        """
         X = self._validate(X)
         parts = [
             self._codes(X[rows]).dense(self.n_components_) for rows in slices(len(X), _CHUNK_ROWS)
@@ -151,7 +208,14 @@ class DictionaryLearning(LinearCodes):
 
     @in_memory
     def predictive(self, X: Any) -> dist.Normal:
-        """Each cell's distribution given its row's known cells, centred on the row's likeliest code."""
+        """Each cell's distribution given its row's known cells, centred on the row's likeliest code.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         X = self._validate(X)
         atoms = np.vstack([self.components_, np.zeros(X.shape[1])])
         means, variances = np.empty((2, *X.shape))
@@ -168,16 +232,21 @@ class DictionaryLearning(LinearCodes):
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """Given the atoms: the distribution of the noise variance, and of each atom's chance of use."""
+        """Given the atoms: the distribution of the noise variance, and of each atom's probability
+        of use.
+        """
         variance, (means, sds, *_) = self.noise_variance_, self.rates_
         shape, shares = 2 + (means[-1] / sds[-1]) ** 2, means[:-1]
         masses = np.maximum(shares * (1 - shares) / (sds[:-1] ** 2 + 1e-18) - 1, 1.0)
-        uses = dist.Beta(masses * shares, masses * (1 - shares))
-        return {"noise variance": dist.InverseGamma(shape, (shape - 1) * variance), "use": uses}
+        inclusion = dist.Beta(masses * shares, masses * (1 - shares))
+        return {
+            "noise variance": dist.InverseGamma(shape, (shape - 1) * variance),
+            "use": inclusion,
+        }
 
     def summary(self) -> pd.DataFrame:
         """The noise variance, and the share of rows that use each atom."""
-        figures = np.vstack([describe(law) for law in self.posterior_.values()])
+        figures = np.vstack([describe(distribution) for distribution in self.posterior_.values()])
         return summary_table(
             ["noise variance", *(f"use[{k}]" for k in range(self.n_components_))], figures
         )
@@ -199,6 +268,6 @@ class DictionaryLearning(LinearCodes):
 
 
 def _codes(dictionary: Dictionary, x: Matrix) -> Codes:
-    gaps = np.isnan(x)
-    seen = (~gaps).astype(np.float64) if gaps.any() else None
+    missing = np.isnan(x)
+    seen = (~missing).astype(np.float64) if missing.any() else None
     return encode(dictionary, np.nan_to_num(x), seen, depth_for(x.shape[1]))

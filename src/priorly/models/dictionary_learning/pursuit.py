@@ -15,15 +15,17 @@ _CHUNK_ROWS = 512
 
 
 class Dictionary(NamedTuple):
-    """Rows of unit `atoms`, each used with chance `uses` and with a weight of variance `slabs`."""
+    """Rows of unit `atoms`, each with its probability of `inclusion` and the variance of its weight."""
 
     atoms: Matrix
-    uses: Vector
-    slabs: Vector
+    inclusion: Vector
+    slab_variances: Vector
     noise: float
 
     def keep(self, atoms: Array) -> "Dictionary":
-        return Dictionary(self.atoms[atoms], self.uses[atoms], self.slabs[atoms], self.noise)
+        return Dictionary(
+            self.atoms[atoms], self.inclusion[atoms], self.slab_variances[atoms], self.noise
+        )
 
 
 class Codes(NamedTuple):
@@ -46,7 +48,7 @@ def encode(
     dictionary: Dictionary, x: Matrix, seen: Matrix | None, depth: int, losses: bool = False
 ) -> Codes:
     """`x` has zeros where `seen` does; None says that every cell is known."""
-    atoms, uses, slabs, noise = dictionary
+    atoms, inclusion, slab_variances, noise = dictionary
     count, rows = len(atoms), len(x)
     codes = Codes(
         np.full((rows, depth), -1),
@@ -58,7 +60,9 @@ def encode(
     scaled = floats(atoms.T / math.sqrt(noise))
     gram, prior = (
         scaled.T @ scaled,
-        np.array([1 / slabs, np.log(uses / (1 - uses)) - 0.5 * np.log(slabs)]),
+        np.array(
+            [1 / slab_variances, np.log(inclusion / (1 - inclusion)) - 0.5 * np.log(slab_variances)]
+        ),
     )
 
     def work(part: slice) -> None:
@@ -75,24 +79,24 @@ def encode(
     run_threads(work, slices(rows, _CHUNK_ROWS))
     known = x.shape[1] if seen is None else seen.sum(axis=1)
     empty = -0.5 * (known * (LOG_2PI + math.log(noise)) + np.einsum("ij,ij->i", x, x) / noise)
-    return codes._replace(scores=codes.scores + empty + np.log1p(-uses).sum())
+    return codes._replace(scores=codes.scores + empty + np.log1p(-inclusion).sum())
 
 
 @inner
 def _pursue(
-    pulls: Vector, sizes: Vector, mask: Vector, scaled: Matrix, gram: Matrix, prior: Matrix,
+    products: Vector, sizes: Vector, mask: Vector, scaled: Matrix, gram: Matrix, prior: Matrix,
     banned: int, lines: Matrix, chosen: Integers, small: Matrix,
 ) -> tuple[int, float]:  # fmt: skip
     """Forward selection, growing a Cholesky factor in `lines`. Gives how many atoms, and their gain."""
     depth = chosen.size
-    pull, size, gains = lines[depth], lines[depth + 1], lines[depth + 2]
-    copy(pull, pulls)
+    projection, size, gains = lines[depth], lines[depth + 1], lines[depth + 2]
+    copy(projection, products)
     for k in range(size.size):
         size[k] = sizes[k] + prior[0, k]
     total = 0.0
     for used in range(depth):
         for k in range(size.size):
-            gains[k] = 0.5 * (pull[k] * pull[k] / size[k] - log(size[k])) + prior[1, k]
+            gains[k] = 0.5 * (projection[k] * projection[k] / size[k] - log(size[k])) + prior[1, k]
         for earlier in range(used):
             gains[chosen[earlier]] = 0.0
         best, gain = -1, 0.0
@@ -109,25 +113,25 @@ def _pursue(
         for earlier in range(used):
             add_scaled(line, -lines[earlier, best], lines[earlier])
             small[used, earlier] = lines[earlier, best]
-        chosen[used], small[used, used], small[depth, used] = best, root, pull[best] / root
+        chosen[used], small[used, used], small[depth, used] = best, root, projection[best] / root
         total += gain
         for k in range(size.size):
             line[k] /= root
             size[k] -= line[k] * line[k]
-            pull[k] -= line[k] * small[depth, used]
+            projection[k] -= line[k] * small[depth, used]
     return depth, total
 
 
 @kernel
 def _encode_rows(
-    pulls: Matrix, sizes: Matrix, masks: Matrix, scaled: Matrix, gram: Matrix, prior: Matrix,
+    products: Matrix, sizes: Matrix, masks: Matrix, scaled: Matrix, gram: Matrix, prior: Matrix,
     want_losses: bool, lines: Matrix, chosen: Integers, small: Matrix,
     atoms: Array, means: Matrix, covariances: Array, losses: Matrix, scores: Vector,
 ) -> None:  # fmt: skip
     depth = chosen.size
-    for row in range(pulls.shape[0]):
+    for row in range(products.shape[0]):
         mask = masks[row] if masks.size else scores[:0]
-        given = pulls[row], sizes[row if masks.size else 0], mask, scaled, gram, prior
+        given = products[row], sizes[row if masks.size else 0], mask, scaled, gram, prior
         used, scores[row] = _pursue(*given, -1, lines, chosen, small)
         # The factor is inverted in place, a row at a time.
         inverse = small[depth + 1]

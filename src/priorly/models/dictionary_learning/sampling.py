@@ -18,12 +18,12 @@ MOST_ROWS = 1500
 _WARM_UP, _SWEEPS, _PREDICTING_SWEEPS = 20, 100, 16
 
 
-class Rates(NamedTuple):
-    """Posterior means and SDs, of each atom's chance of use and then of the noise variance."""
+class InclusionPosterior(NamedTuple):
+    """Posterior means and SDs, of each atom's probability of use and then of the noise variance."""
 
     means: Vector
     sds: Vector
-    slabs: Vector
+    slab_variances: Vector
     rows: int
 
 
@@ -35,34 +35,44 @@ def _start(atoms: Matrix, x: Matrix, weights: Matrix) -> tuple[Matrix, Matrix, M
 
 def sample_rates(
     dictionary: Dictionary, x: Matrix, start: Matrix, rng: np.random.Generator
-) -> Rates:
+) -> InclusionPosterior:
     """`start` has each row's weight on each atom."""
-    (atoms, uses, slabs, noise), weights = dictionary, floats(start).copy()
+    (atoms, inclusion, slab_variances, noise), weights = dictionary, floats(start).copy()
     residuals, seen, sizes = _start(atoms, x, weights)
     # The atoms were fitted to these rows, which took some of the noise with them.
     cells = max(seen.sum() - atoms.size * (len(x) < MOST_ROWS), seen.sum() / 2)
     stream, draws = random.new_stream(rng), []
     for _ in range(_WARM_UP + _SWEEPS):
-        prior = floats(np.array([uses / (1 - uses), slabs]))
+        prior = floats(np.array([inclusion / (1 - inclusion), slab_variances]))
         _sweep(floats(atoms), prior, noise, seen, sizes, residuals, weights, stream, stream)
         counts = np.count_nonzero(weights, axis=0)
-        uses = rng.beta(counts + 0.1, len(x) - counts + 1).clip(1e-9, 1 - 1e-9)
-        slabs = (np.square(weights).sum(axis=0) + 2 * dictionary.slabs) / rng.chisquare(counts + 2)
+        inclusion = rng.beta(counts + 0.1, len(x) - counts + 1).clip(1e-9, 1 - 1e-9)
+        slab_variances = (
+            np.square(weights).sum(axis=0) + 2 * dictionary.slab_variances
+        ) / rng.chisquare(counts + 2)
         noise = (np.square(residuals).sum() + 6 * dictionary.noise) / rng.chisquare(cells + 6)
-        draws.append(np.r_[uses, noise, slabs])
+        draws.append(np.r_[inclusion, noise, slab_variances])
     rates, widths = np.split(np.array(draws[_WARM_UP:]), [len(atoms) + 1], axis=1)
-    return Rates(rates.mean(axis=0), rates.std(axis=0), np.median(widths, axis=0), len(x))
+    return InclusionPosterior(
+        rates.mean(axis=0), rates.std(axis=0), np.median(widths, axis=0), len(x)
+    )
 
 
-def squared_errors(atoms: Matrix, rates: Rates, x: Matrix, start: Matrix) -> Matrix:
+def squared_errors(atoms: Matrix, rates: InclusionPosterior, x: Matrix, start: Matrix) -> Matrix:
     """The expected square of each cell's noiseless value less `start @ atoms`.
 
     Every row gets the same random numbers, so that none depends on the others.
     """
     weights, total, rng = floats(start).copy(), np.zeros(x.shape), np.random.default_rng(0)
     residuals, seen, sizes = _start(atoms, x, weights)
-    uses, noise = rates.means[:-1], float(rates.means[-1])
-    given = floats(atoms), floats(np.array([uses / (1 - uses), rates.slabs])), noise, seen, sizes
+    inclusion, noise = rates.means[:-1], float(rates.means[-1])
+    given = (
+        floats(atoms),
+        floats(np.array([inclusion / (1 - inclusion), rates.slab_variances])),
+        noise,
+        seen,
+        sizes,
+    )
     for _ in range(_PREDICTING_SWEEPS):
         first = random.new_stream(rng)
         _sweep(*given, residuals, weights, first, first.copy())
@@ -81,12 +91,12 @@ def _sweep(
             stream[at] = first[at]
         for k in range(atoms.shape[0]):
             old, new = weights[row, k], 0.0
-            pull = (vector.dot(atoms[k], residuals[row]) + sizes[row, k] * old) / noise
-            spread = 1.0 / (1.0 / prior[1, k] + sizes[row, k] / noise)
-            odds = prior[0, k] * math.sqrt(spread / prior[1, k])
-            odds *= math.exp(min(0.5 * pull * pull * spread, 100.0))
+            projection = (vector.dot(atoms[k], residuals[row]) + sizes[row, k] * old) / noise
+            variance = 1.0 / (1.0 / prior[1, k] + sizes[row, k] / noise)
+            odds = prior[0, k] * math.sqrt(variance / prior[1, k])
+            odds *= math.exp(min(0.5 * projection * projection * variance, 100.0))
             if random.uniform(stream) * (1.0 + odds) < odds:
-                new = pull * spread + math.sqrt(spread) * random.normal(stream)
+                new = projection * variance + math.sqrt(variance) * random.normal(stream)
             weights[row, k] = new
             for j in range(atoms.shape[1] if new != old else 0):
                 residuals[row, j] += (old - new) * atoms[k, j] * seen[row, j]

@@ -24,8 +24,8 @@ from priorly.models.factor_analysis.engine import (
     expected_scatter,
     infer_scores,
 )
-from priorly.models.factor_analysis.fisher_information import spread
-from priorly.models.factor_analysis.rows import standard_gappy_rows, summarise
+from priorly.models.factor_analysis.fisher_information import fisher_errors
+from priorly.models.factor_analysis.rows import standardised_incomplete_rows, summarise
 from priorly.models.factor_analysis.search import MOST_RANK, Search
 from priorly.models.lazy import by_partition, in_memory, streams
 from priorly.models.sizing import column_names
@@ -67,35 +67,45 @@ class LinearFactors(LinearCodes):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                factors_="",
-                scatter_="",
-                centre_="",
-                unit_="",
-                bound_="",
-                had_gaps_="",
-                n_iter_="",
-                data_digest_="",
-            ),
+            {
+                "factors_": "",
+                "scatter_": "",
+                "centre_": "",
+                "unit_": "",
+                "bound_": "",
+                "had_missing_": "",
+                "n_iter_": "",
+                "data_digest_": "",
+            },
             [
                 Record(
                     "Factors",
                     Factors,
-                    dict(
-                        loadings="p k",
-                        doubts="p k k",
-                        shapes="p",
-                        rates="p",
-                        shared="",
-                        point="",
-                        least="",
-                    ),
+                    {
+                        "loadings": "p k",
+                        "loading_covariances": "p k k",
+                        "shapes": "p",
+                        "rates": "p",
+                        "shared": "",
+                        "point_estimate": "",
+                        "least_variance": "",
+                    },
                 )
             ],
         )
 
     @streams
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit by variational Bayes or EM, with missing values integrated out.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         X, state = self._validate_for_fit(X)
         return self._learn(Held(X, check_weights(sample_weight, len(X))), state)
 
@@ -112,7 +122,16 @@ class LinearFactors(LinearCodes):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Refit on all the rows so far, through their scatter; the rank may change.
 
-        An earlier row with gaps counts as complete, with the values that its own fit expected.
+        An earlier row with missing values counts as complete, with the values that its own fit
+        expected.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
@@ -131,7 +150,7 @@ class LinearFactors(LinearCodes):
             if self._shared:
                 varying = unit[varies(columns)]
                 unit = np.full_like(unit, np.sqrt(np.mean(varying**2)) if varying.size else 1.0)
-            state = state | {"centre_": centre, "unit_": unit, "n_rows_": 0, "had_gaps_": False}
+            state = state | {"centre_": centre, "unit_": unit, "n_rows_": 0, "had_missing_": False}
         centre, unit = state["centre_"], state["unit_"]
         mean = (complete.mean - centre) / unit if complete.count else complete.mean
         complete = Scatter(complete.count, mean, complete.root / unit)
@@ -141,7 +160,7 @@ class LinearFactors(LinearCodes):
             rows = rows if isinstance(rows, Held) and len(few[1]) > found["gappy"] else Held(*few)
         data = Data(
             add(state.get("scatter_"), complete),
-            rows.map(functools.partial(standard_gappy_rows, centre, unit))
+            rows.map(functools.partial(standardised_incomplete_rows, centre, unit))
             if found["gappy"]
             else None,
         )
@@ -149,19 +168,19 @@ class LinearFactors(LinearCodes):
             "n_rows_": state["n_rows_"] + found["rows"],
             "data_digest_": digest_rows(np.float32(np.append(columns.total, columns.count))),
         }
-        return self._search(data, known, state, exact=not state["had_gaps_"])
+        return self._search(data, known, state, exact=not state["had_missing_"])
 
     def _search(self, data: Data, known: Vector, state: dict[str, Any], exact: bool) -> Self:
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
-        point, size = self.inference == "mle", state["n_features_in_"]
+        point_estimate, size = self.inference == "mle", state["n_features_in_"]
         wanted = self._wanted(min(size, MOST_RANK))
         with single_threaded_blas(), Progress("Finding factors") as progress:
-            search = Search(data, wanted, self._shared, point, self.max_iter, progress)
+            search = Search(data, wanted, self._shared, point_estimate, self.max_iter, progress)
             found = search.run()
             factors = _with_signs_fixed(found.state)
             scatter = expected_scatter(factors, data)
-        method = "maximum likelihood by EM" if point else "variational Bayes"
+        method = "maximum likelihood by EM" if point_estimate else "variational Bayes"
         verdict = search.scores.judge(method, found.converged, factors.rank)
         if not exact and verdict.ok:
             verdict = replace(
@@ -170,12 +189,12 @@ class LinearFactors(LinearCodes):
         state |= {
             "factors_": factors,
             "scatter_": scatter,
-            "had_gaps_": data.gappy is not None or not exact,
+            "had_missing_": data.incomplete is not None or not exact,
             "bound_": float(found.bound - known @ np.log(state["unit_"]))
-            if exact and not point
+            if exact and not point_estimate
             else None,
             "n_components_": factors.rank,
-            "size_chances_": search.scores.probabilities(factors.rank),
+            "size_probabilities_": search.scores.probabilities(factors.rank),
             "n_iter_": found.iterations,
         }
         return self._accept(verdict, **state)
@@ -213,22 +232,44 @@ class LinearFactors(LinearCodes):
 
     @by_partition
     def transform(self, X: Any) -> Matrix:
-        """The posterior mean of each row's scores."""
+        """The posterior mean of each row's scores.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            An array (n_rows, n_components).
+        """
         return self._by_chunks(
             self._validate(X), self.factors_, lambda scores, _: scores.means[:, :-1]
         )
 
     @in_memory
     def predictive(self, X: Any) -> dist.Normal:
-        """Each cell's distribution given the known cells of its row, (n_rows, n_features)."""
+        """Each cell's distribution given the known cells of its row, (n_rows, n_features).
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         X, state = self._validate(X), self.factors_
-        squares, doubts = (part.reshape(len(part), -1).T for part in (state.squares, state.doubts))
-        noise = state.rates / np.maximum(state.shapes - (not state.point), state.shapes / 2)
+        squares, loading_covariances = (
+            part.reshape(len(part), -1).T for part in (state.squares, state.loading_covariances)
+        )
+        noise = state.rates / np.maximum(
+            state.shapes - (not state.point_estimate), state.shapes / 2
+        )
 
         def moments(scores: Scores, rows: Matrix) -> Array:
             means, covariances, _ = scores
             outer = (means[:, :, None] * means[:, None, :]).reshape(len(means), -1)
-            variances = covariances.reshape(len(covariances), -1) @ squares + outer @ doubts + noise
+            variances = (
+                covariances.reshape(len(covariances), -1) @ squares
+                + outer @ loading_covariances
+                + noise
+            )
             return np.stack([means @ state.loadings.T, np.sqrt(variances)], axis=-1)
 
         found = self._by_chunks(X, state, moments)
@@ -236,7 +277,14 @@ class LinearFactors(LinearCodes):
 
     @by_partition
     def score_samples(self, X: Any) -> Vector:
-        """The log density of each row's known values."""
+        """The log density of each row's known values.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One number for each row.
+        """
 
         def density(scores: Scores, rows: Matrix) -> Vector:
             return scores.log_likelihoods - ~np.isnan(rows) @ np.log(self.unit_)
@@ -245,10 +293,23 @@ class LinearFactors(LinearCodes):
 
     @in_memory
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density of the rows.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            One number; higher is better.
+        """
         return float(self.score_samples(X).mean())
 
     def evidence(self) -> Evidence:
-        """A lower bound, given the loadings' prior scales, which are learned."""
+        """A lower bound on the log evidence, given the loadings' prior scales, which are learned.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         self._require_fit()
         if self.bound_ is None:
             raise PriorlyError(
@@ -258,7 +319,11 @@ class LinearFactors(LinearCodes):
 
     def loadings(self, rotate: bool = True) -> pd.DataFrame:
         """Each column's correlation with each factor. Varimax turns the factors so that each has
-        a few large loadings, which reads better; `transform` gives the unturned scores."""
+        a few large loadings, which reads better; `transform` gives the unturned scores.
+
+        Args:
+            rotate: Whether to apply the varimax rotation.
+        """
         state = self._factors
         own = state.loadings[:, :-1]
         own = own / np.sqrt(np.square(own).sum(axis=1) + 1 / state.precisions)[:, None]
@@ -270,7 +335,7 @@ class LinearFactors(LinearCodes):
         """The distribution of the loadings, turned to be orthogonal, the means and the noise."""
         state, unit = self._factors, self.unit_
         with single_threaded_blas():
-            found = spread(state, self.scatter_.count)
+            found = fisher_errors(state, self.scatter_.count)
         sds = np.maximum(found.loadings * unit[:, None], 1e-150)
         noise = slice(1 if self._shared else None)
         # A column with next to no rows would otherwise have a noise variance with no moments.
@@ -285,13 +350,15 @@ class LinearFactors(LinearCodes):
 
     def summary(self) -> pd.DataFrame:
         """The loadings, means and noise variances."""
-        laws, columns = self.posterior_, column_names(vars(self))
+        distributions, columns = self.posterior_, column_names(vars(self))
         names = [f"loading[{name},{k + 1}]" for name in columns for k in range(self.n_components_)]
         names += [f"mean[{name}]" for name in columns]
         names += (
             ["noise variance"] if self._shared else [f"noise variance[{name}]" for name in columns]
         )
-        return summary_table(names, np.vstack([describe(law) for law in laws.values()]))
+        return summary_table(
+            names, np.vstack([describe(distribution) for distribution in distributions.values()])
+        )
 
     def plot(self) -> "Figure":
         """Each factor's share of the variance, and the rotated loadings."""
@@ -309,24 +376,50 @@ class LinearFactors(LinearCodes):
 
 
 class PCA(LinearFactors):
-    """Probabilistic PCA: one noise variance for all columns, which should share a unit."""
+    """Probabilistic PCA: one noise variance for all columns, which should share a unit.
+
+    Args:
+        n_components: A number, or `"auto"` for the rank with the best evidence, which may be 0.
+        inference: `"auto"` is variational Bayes; `"mle"` is EM, sized by BIC.
+        max_iter: A cap on the steps of each search.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 8)) + rng.normal(0, 0.3, (300, 8))
+        >>> pr.PCA().fit(X).n_components_
+        2
+    """
 
     _shared = True
 
 
 class FactorAnalysis(LinearFactors):
-    """Factor analysis: a noise variance for each column, so that units do not matter."""
+    """Factor analysis: a noise variance for each column, so that units do not matter.
+
+    Args:
+        n_components: A number, or `"auto"` for the rank with the best evidence, which may be 0.
+        inference: `"auto"` is variational Bayes; `"mle"` is EM, sized by BIC.
+        max_iter: A cap on the steps of each search.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 8)) + rng.normal(0, 0.3, (300, 8))
+        >>> pr.FactorAnalysis().fit(X).loadings().shape
+        (8, 2)
+    """
 
 
 def _signs(loadings: Matrix) -> Vector:
-    """That make each factor's large loadings mostly positive."""
+    """The signs that make each factor's large loadings mostly positive."""
     return np.where((loadings**3).sum(axis=0) < 0, -1.0, 1.0)
 
 
 def _with_signs_fixed(state: Factors) -> Factors:
     signs = np.append(_signs(state.loadings[:, :-1]), 1.0)
     return replace(
-        state, loadings=state.loadings * signs, doubts=state.doubts * np.outer(signs, signs)
+        state,
+        loadings=state.loadings * signs,
+        loading_covariances=state.loading_covariances * np.outer(signs, signs),
     )
 
 

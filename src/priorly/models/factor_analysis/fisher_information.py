@@ -1,4 +1,4 @@
-"""The spread of a factor model's parameters with the scores integrated out, by Fisher's information.
+"""The SDs of a factor model's parameters with the scores integrated out, from Fisher's information.
 
 The variational posterior takes the rows' scores as independent of the loadings, and so misses all
 that moves both at once.
@@ -14,29 +14,31 @@ from priorly.numerics.arrays import Matrix, Vector
 _DRAWS, _MOST_JOINT_COLUMNS = 200, 1000
 
 
-class Spread(NamedTuple):
-    """SDs in standard units, the mean last; and the shape of each noise precision's gamma law."""
+class FisherErrors(NamedTuple):
+    """SDs in standard units, the mean last; and the shape of each noise precision's gamma
+    distribution.
+    """
 
     loadings: Matrix
     shapes: Vector
 
 
-def spread(state: Factors, rows: float) -> Spread:
-    """Loadings are measured along the axes that make them orthogonal."""
-    if state.point:
-        return Spread(0 * state.loadings, 1e12 * state.shapes)
+def fisher_errors(state: Factors, rows: float) -> FisherErrors:
+    """The SDs, with the loadings measured along the axes that make them orthogonal."""
+    if state.point_estimate:
+        return FisherErrors(0 * state.loadings, 1e12 * state.shapes)
     loadings, size, rank = state.loadings[:, :-1], len(state.loadings), state.rank
-    counts = 1 / (state.doubts[:, -1, -1] * state.precisions)
+    counts = 1 / (state.loading_covariances[:, -1, -1] * state.precisions)
     rows = max(rows, counts.max())
-    means = np.sqrt(state.doubts[:, -1, -1] + np.square(loadings).sum(axis=1) / rows)
+    means = np.sqrt(state.loading_covariances[:, -1, -1] + np.square(loadings).sum(axis=1) / rows)
     if not rank:
-        return Spread(means[:, None], state.shapes)
+        return FisherErrors(means[:, None], state.shapes)
     # In these units each column's noise has variance 1, as if every row had that column.
     units = np.sqrt(rows / (counts * state.precisions))[:, None]
     axes, lengths, turn = np.linalg.svd(loadings / units, full_matrices=False)
     lengths = np.maximum(lengths, rows**-0.25)
     totals, free = np.sqrt(1 + lengths**2), 1 - np.square(axes).sum(axis=1)
-    # Where a column is known it has its whole weight, while the others have their gaps.
+    # Where a column is known it has its whole weight, while the others have their missing values.
     kept = 1 / (free + (1 - free) * rows / counts)
     rng = np.random.default_rng(0)
     if state.shared:
@@ -63,4 +65,4 @@ def spread(state: Factors, rows: float) -> Spread:
         moved = loadings + units * (change @ turn)
         moved = moved @ np.linalg.eigh(moved.T @ moved)[1][:, ::-1]
         squares += np.square(moved * np.copysign(1, (moved * loadings).sum(axis=0)) - loadings)
-    return Spread(np.column_stack([np.sqrt(squares / _DRAWS), means]), shapes)
+    return FisherErrors(np.column_stack([np.sqrt(squares / _DRAWS), means]), shapes)

@@ -14,10 +14,11 @@ MOST_PATTERNS = 1000
 _MOST_ENTRIES = 2e7
 
 
-@statistic("Patterns", dict(scatters=""))
+@statistic("Patterns", {"scatters": ""})
 @dataclass(frozen=True, eq=False)
 class Patterns:
-    """The scatter of the rows with each pattern of gaps, or None if there are too many patterns.
+    """The scatter of the rows with each pattern of missing values, or None if there are too many
+    patterns.
 
     Rows that lack the same columns enter the fit through their scatter alone, as complete ones do.
     """
@@ -44,12 +45,12 @@ class Patterns:
         return Patterns(None if _too_many(len(both), width) else both)
 
     def rows(self) -> tuple[Matrix, Vector]:
-        """Weighted rows, with the same gaps, that stand for them all."""
+        """Weighted rows, with the same missing values, that stand for them all."""
         found = []
         for key, scatter in sorted((self.scatters or {}).items()):
             points, weights = scatter.points()
-            gaps = np.unpackbits(np.frombuffer(key, np.uint8), count=points.shape[1]) > 0
-            found.append((np.where(gaps, np.nan, points), weights))
+            missing = np.unpackbits(np.frombuffer(key, np.uint8), count=points.shape[1]) > 0
+            found.append((np.where(missing, np.nan, points), weights))
         return np.vstack([x for x, _ in found]), np.concatenate([own for _, own in found])
 
 
@@ -58,30 +59,32 @@ def _too_many(count: int, width: int) -> bool:
 
 
 def _with_gaps(X: Matrix, weights: Vector | None) -> tuple[Array, Vector]:
-    """Which rows have gaps, and every row's weight."""
+    """Which rows have missing values, and every row's weight."""
     return np.isnan(X.sum(axis=1)), np.ones(len(X)) if weights is None else weights
 
 
 def summarise(X: Matrix, weights: Vector | None) -> dict[str, Any]:
-    gappy, shares = _with_gaps(X, weights)
+    incomplete, shares = _with_gaps(X, weights)
     complete = Scatter(0.0, np.zeros(X.shape[1]), np.empty((0, X.shape[1])))
-    if shares[~gappy].any():
-        rows = ~gappy if gappy.any() else slice(None)
+    if shares[~incomplete].any():
+        rows = ~incomplete if incomplete.any() else slice(None)
         complete = Scatter.of(
             X[rows][:, :-1], X[rows, -1], None if weights is None else weights[rows]
         )
-    gappy &= shares > 0
-    given = X[gappy], shares[gappy]
+    incomplete &= shares > 0
+    given = X[incomplete], shares[incomplete]
     return {
         "complete": complete,
         "columns": complete.by_column() + known_statistics(*given),
-        "patterns": Patterns.of(*given) if gappy.any() else None,
+        "patterns": Patterns.of(*given) if incomplete.any() else None,
         "rows": len(X),
-        "gappy": int(gappy.sum()),
+        "gappy": int(incomplete.sum()),
     }
 
 
-def standard_gappy_rows(centre: Vector, unit: Vector, X: Matrix, weights: Vector | None) -> Any:
-    gappy, shares = _with_gaps(X, weights)
-    gappy &= shares > 0
-    return ((X[gappy] - centre) / unit, shares[gappy]) if gappy.any() else None
+def standardised_incomplete_rows(
+    centre: Vector, unit: Vector, X: Matrix, weights: Vector | None
+) -> Any:
+    incomplete, shares = _with_gaps(X, weights)
+    incomplete &= shares > 0
+    return ((X[incomplete] - centre) / unit, shares[incomplete]) if incomplete.any() else None

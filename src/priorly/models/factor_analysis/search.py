@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from priorly.distributions.scatter import Scatter
-from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.ascent import AscentResult, ascend
 from priorly.inference.optimise.size_search import SizeScores
 from priorly.models.factor_analysis.engine import Data, Factors, expect, step
 from priorly.numerics.arrays import Matrix, Vector
@@ -23,18 +23,18 @@ class Search:
         data: Data,
         wanted: int | None,
         shared: bool,
-        point: bool,
+        point_estimate: bool,
         max_iter: int,
         progress: Progress,
     ) -> None:
-        self._data, self._shared, self._point = data, shared, point
+        self._data, self._shared, self._point_estimate = data, shared, point_estimate
         self._max_iter, self._progress = max_iter, progress
         self._rough = _rough_scatter(data)
         self._size, self._count = self._rough.mean.size, self._rough.count
         self.most = int(max(min(self._size - 1, self._count - 2, MOST_RANK), 0))
         self.scores = SizeScores(wanted, MOST_RANK, "factors")
 
-    def run(self) -> Climb[Factors]:
+    def run(self) -> AscentResult[Factors]:
         if self.scores.wanted:
             return self._fit(self.scores.wanted)
         rank = self._guess()
@@ -49,7 +49,7 @@ class Search:
         return best
 
     def _spectrum(self, noise: Vector) -> tuple[Vector, Matrix]:
-        """Of the covariance in units of the noise."""
+        """The eigenvalues and eigenvectors of the covariance in units of the noise."""
         _, values, axes = np.linalg.svd(
             self._rough.root / np.sqrt(noise * self._count), full_matrices=False
         )
@@ -89,43 +89,59 @@ class Search:
             loadings *= np.sqrt(noise)[:, None]
             rest = variances - np.square(loadings).sum(axis=1)
             noise = level * noise if self._shared else np.maximum(rest, 1e-3 * variances + 1e-6)
-        doubts = noise[:, None, None] * np.eye(rank + 1) / self._count * (not self._point)
-        least = 0.1 / (self._count * np.mean(1 / noise))
+        loading_covariances = (
+            noise[:, None, None] * np.eye(rank + 1) / self._count * (not self._point_estimate)
+        )
+        least_variance = 0.1 / (self._count * np.mean(1 / noise))
         shapes = np.full(self._size, self._count / 2)
         return Factors(
             np.column_stack([loadings, self._rough.mean]),
-            doubts,
+            loading_covariances,
             shapes,
             shapes * noise,
             self._shared,
-            self._point,
-            least,
+            self._point_estimate,
+            least_variance,
         )
 
-    def _fit(self, rank: int, rival: float = -math.inf) -> Climb[Factors]:
-        penalty = self._point * 0.5 * math.log(self._count) * rank * (self._size - (rank - 1) / 2)
+    def _fit(self, rank: int, bound_to_beat: float = -math.inf) -> AscentResult[Factors]:
+        penalty = (
+            self._point_estimate
+            * 0.5
+            * math.log(self._count)
+            * rank
+            * (self._size - (rank - 1) / 2)
+        )
         start, advance = self._start(rank), functools.partial(step, data=self._data)
         tolerance = min(1e-8 * self._count * self._size, 0.01) + 1e-5
         limits = tolerance, self._max_iter, self._progress
-        found = ascend(advance, (start, expect(start, self._data)), *limits, rival + penalty)
-        if not found.converged and rival > -math.inf and found.bound > rival + penalty:
+        found = ascend(
+            advance, (start, expect(start, self._data)), *limits, bound_to_beat + penalty
+        )
+        if (
+            not found.converged
+            and bound_to_beat > -math.inf
+            and found.bound > bound_to_beat + penalty
+        ):
             found = ascend(advance, found.state, *limits)
         state = found.state[0]
         self.scores.note(rank, found.bound - penalty if _alive(state) == rank else -math.inf)
-        return Climb(state, *found[1:])
+        return AscentResult(state, *found[1:])
 
 
 def _alive(state: Factors) -> int:
     """The number of factors that their prior has not switched off."""
-    doubts = state.doubts.diagonal(0, 1, 2).sum(axis=0)
-    return int((np.square(state.loadings).sum(axis=0) > 0.3 * doubts)[:-1].sum())
+    loading_covariances = state.loading_covariances.diagonal(0, 1, 2).sum(axis=0)
+    return int((np.square(state.loadings).sum(axis=0) > 0.3 * loading_covariances)[:-1].sum())
 
 
 def _rough_scatter(data: Data) -> Scatter:
-    """For a start: with each gap at its column's mean."""
+    """The scatter with each missing value at its column's mean, for a start."""
 
     def filled(x: Matrix, weights: Vector) -> Scatter:
         known = np.nan_to_num(x)
         return Scatter.of(known[:, :-1], known[:, -1], weights)
 
-    return data.complete if data.gappy is None else data.complete + data.gappy.reduce(filled)
+    return (
+        data.complete if data.incomplete is None else data.complete + data.incomplete.reduce(filled)
+    )

@@ -16,8 +16,8 @@ from priorly.models.base import check_count
 from priorly.models.gaussian_process import kernels, process
 from priorly.models.gaussian_process.covariance import Covariance
 from priorly.models.gaussian_process.kernels import Parameter, Survey
-from priorly.models.gaussian_process.learning import Prior
-from priorly.models.gaussian_process.likelihoods import Labels, Measurements
+from priorly.models.gaussian_process.learning import Hyperprior
+from priorly.models.gaussian_process.likelihoods import BinaryLabels, Measurements
 from priorly.models.gaussian_process.process import Process, Settings
 from priorly.models.gaussian_process.records import RECORDS
 from priorly.models.gaussian_process.warping import default_kernel
@@ -48,7 +48,9 @@ def merge(rows: Matrix, weights: Vector) -> tuple[Matrix, Array, Vector]:
 
 
 class GaussianProcess(ArrayEstimator):
-    """Subclasses turn responses into `Measurements` or `Labels`, and beliefs into predictions."""
+    """Subclasses turn responses into `Measurements` or `BinaryLabels`, and posteriors into
+    predictions.
+    """
 
     processes_: list[Process]
     posterior_: Draws
@@ -79,18 +81,18 @@ class GaussianProcess(ArrayEstimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                processes_="",
-                posterior_="",
-                centres_="d",
-                scales_="d",
-                jitter_="",
-                owners_="n",
-                weights_="n",
-                n_iter_="",
-                n_rows_="",
-                data_digest_="",
-            ),
+            {
+                "processes_": "",
+                "posterior_": "",
+                "centres_": "d",
+                "scales_": "d",
+                "jitter_": "",
+                "point_indices_": "n",
+                "weights_": "n",
+                "n_iter_": "",
+                "n_rows_": "",
+                "data_digest_": "",
+            },
             RECORDS,
         )
 
@@ -115,7 +117,11 @@ class GaussianProcess(ArrayEstimator):
         return Settings(inducing, average, check_count(self.max_iter, "max_iter"))
 
     def _learn(
-        self, data: Measurements | Labels, survey: Survey, outputs: Sequence[str], units: Vector
+        self,
+        data: Measurements | BinaryLabels,
+        survey: Survey,
+        outputs: Sequence[str],
+        units: Vector,
     ) -> tuple[Process, Diagnostics, int, dict[str, Array]]:
         """A process for outputs with the SDs `units`, and its hyperparameters' draws as reported."""
         settings, noisy = self._settings(len(data.points)), isinstance(data, Measurements)
@@ -197,7 +203,7 @@ class GaussianProcess(ArrayEstimator):
     def _evidence(self, one: Process, shift: float = 0.0) -> Evidence:
         value, error = one.evidence()
         method = self.diagnostics_.method.partition(", hyper")[0]
-        sampled = ", importance sampling of the hyperparameters" * bool(one.peak.size)
+        sampled = ", importance sampling of the hyperparameters" * bool(one.mode.size)
         return Evidence(value + shift, error, method + sampled)
 
     def _curves(self, inputs: Matrix) -> dict[str, tuple[Vector, Vector, Vector]]:
@@ -238,11 +244,11 @@ class GaussianProcess(ArrayEstimator):
         ]
 
 
-def _prior(parameters: list[Parameter], shifts: Vector, given: Any) -> Prior:
+def _prior(parameters: list[Parameter], shifts: Vector, given: Any) -> Hyperprior:
     """`shifts` turn each entry of theta into the log of the parameter as reported."""
     names = [parameter.name for parameter in parameters]
     centres = np.log([parameter.guess for parameter in parameters])
-    spreads = np.array([parameter.spread for parameter in parameters], float)
+    log_sds = np.array([parameter.spread for parameter in parameters], float)
     if given is not None and not isinstance(given, Mapping):
         raise PriorlyError(f"priors must map names to distributions, not be {given!r}")
     # A name without its brackets covers every entry, and a full name then overrides it.
@@ -251,15 +257,21 @@ def _prior(parameters: list[Parameter], shifts: Vector, given: Any) -> Prior:
         covered = [at for at, n in enumerate(names) if n and key in (n, n.partition("[")[0])]
         if not covered:
             raise unknown("hyperparameter", key, filter(None, names))
-        belief = given[key]
-        point = isinstance(belief, dist.PointMass) and belief.shape == () and belief.mean() > 0
-        if not point and not (isinstance(belief, dist.LogNormal) and belief.shape == ()):
+        given_prior = given[key]
+        point = (
+            isinstance(given_prior, dist.PointMass)
+            and given_prior.shape == ()
+            and given_prior.mean() > 0
+        )
+        if not point and not (isinstance(given_prior, dist.LogNormal) and given_prior.shape == ()):
             raise PriorlyError(
-                f"the prior of {key} must be a LogNormal or a positive PointMass, not {belief!r}"
+                f"the prior of {key} must be a LogNormal or a positive PointMass, not {given_prior!r}"
             )
-        centre, spread = (math.log(belief.mean()), 0.0) if point else belief.parameters.values()
-        centres[covered], spreads[covered] = centre - shifts[covered], spread
-    return Prior(names, centres, spreads)
+        centre, spread = (
+            (math.log(given_prior.mean()), 0.0) if point else given_prior.parameters.values()
+        )
+        centres[covered], log_sds[covered] = centre - shifts[covered], spread
+    return Hyperprior(names, centres, log_sds)
 
 
 def _reported(

@@ -30,22 +30,24 @@ class Sites(NamedTuple):
 
 
 def factorise(covariance: Covariance, matrix: Matrix, sites: Sites) -> tuple[Matrix, Vector, float]:
-    """From the prior covariance, which is lost: the factor, K⁻¹ means, and the log evidence."""
+    """The Cholesky factor, K⁻¹ means and the log evidence. The prior covariance is overwritten."""
     matrix.flat[:: len(matrix) + 1] += sites.variances + covariance.padding(matrix.diagonal())
     root = lapack.factor(matrix)
     weights = lapack.solve(root, sites.means)
-    misfit = sites.means @ weights + lapack.log_determinant(root) + len(root) * LOG_2PI
-    return root, weights, -0.5 * float(misfit)
+    quadratic_form = sites.means @ weights + lapack.log_determinant(root) + len(root) * LOG_2PI
+    return root, weights, -0.5 * float(quadratic_form)
 
 
 def exact_cavities(root: Matrix, weights: Vector, sites: Sites) -> Sites:
-    """The belief about the function at each point, without that point's own observation."""
+    """The cavity distributions: the function's posterior at each point without that point's
+    observation.
+    """
     total = 1 / lapack.inverse_diagonal(root)
     return Sites(sites.means - weights * total, np.maximum(total - sites.variances, 1e-300))
 
 
 @dataclass(frozen=True, eq=False)
-class Conditioned:
+class ConditionalPosterior:
     """The mean is `weights` on the covariances with the `basis`: the data, or inducing points.
 
     Exactly one of `variances`, of the data, and `inner`, the factor of the whitened inducing
@@ -89,7 +91,7 @@ class Conditioned:
         return mean, matrix if self.inner is None else matrix + given @ given.T
 
     def covariance_with(self, points: Matrix, one: Matrix) -> Vector:
-        """Between many points and a single one."""
+        """The posterior covariance between many points and a single one."""
         between = functools.partial(self.covariance.between, self.theta)
         taken = lapack.whiten(self.root, between(one, self.basis))[0]
         if self.inner is not None:
@@ -101,7 +103,7 @@ class Conditioned:
         )
 
     def cavities(self, points: Matrix, sites: Sites) -> Sites:
-        """As `exact_cavities`, for the points and sites that this was conditioned on."""
+        """The cavity distributions at the points and sites that this was conditioned on."""
         root = self.root
         if self.inner is None:
             return exact_cavities(root, self.weights, sites)
@@ -124,11 +126,13 @@ def condition(
     points: Matrix,
     sites: Sites,
     inducing: Matrix | None = None,
-) -> Conditioned:
+) -> ConditionalPosterior:
     if inducing is None:
         matrix = covariance.between(theta, points, points)
         root, weights, value = factorise(covariance, matrix, sites)
-        found = Conditioned(covariance, theta, points, weights, sites.variances, None, value)
+        found = ConditionalPosterior(
+            covariance, theta, points, weights, sites.variances, None, value
+        )
         vars(found)["root"] = root
         return found
     root = _inducing_root(covariance, theta, inducing)
@@ -140,19 +144,23 @@ def condition(
         scores = sites.means[rows] / np.sqrt(noise)
         return taken.T @ taken, scores @ taken, scores @ scores + np.log(noise).sum()
 
-    precision, pull, misfit = np.eye(len(root)), np.zeros(len(root)), len(points) * LOG_2PI
+    precision, natural_mean, quadratic_form = (
+        np.eye(len(root)),
+        np.zeros(len(root)),
+        len(points) * LOG_2PI,
+    )
     chunks = slices(len(points), _CHUNK_ROWS)
     with Progress("Conditioning on the data", len(chunks)) as progress:
         # A few at a time, so that finished matrices do not pile up.
         for some in slices(len(chunks), 6):
             for gram, products, squares in map_threads(chunk, chunks[some], progress):
                 precision += gram
-                pull, misfit = pull + products, misfit + squares
+                natural_mean, quadratic_form = natural_mean + products, quadratic_form + squares
     inner = lapack.factor(precision)
-    white = lapack.solve(inner, pull)
-    value = -0.5 * float(misfit - pull @ white + lapack.log_determinant(inner))
+    white = lapack.solve(inner, natural_mean)
+    value = -0.5 * float(quadratic_form - natural_mean @ white + lapack.log_determinant(inner))
     weights = lapack.unwhiten(root, white)
-    found = Conditioned(covariance, theta, inducing, weights, None, inner, value)
+    found = ConditionalPosterior(covariance, theta, inducing, weights, None, inner, value)
     vars(found)["root"] = root
     return found
 
@@ -188,7 +196,7 @@ def choose_inducing(
     return pool[order[: np.clip(len(upper), 1, most)]]
 
 
-def unexplained(found: Conditioned, points: Matrix) -> float:
+def unexplained(found: ConditionalPosterior, points: Matrix) -> float:
     """The mean prior variance that the inducing points miss, from an even sample of the points."""
     some = points[:: -(-len(points) // 500)]
     taken = lapack.whiten(found.root, found.covariance.between(found.theta, some, found.basis))

@@ -52,7 +52,8 @@ def strips(count: int, width: int) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """Between points, which are centred inputs with the number of an output in a last column.
+    """The covariance between points, which are centred inputs with the number of an output in a
+    last column.
 
     `theta` holds the logs of each term's amplitude and each plain kernel's parameters, then the
     triangle that mixes the outputs, with its diagonal as logs. Anything after that is the noise's.
@@ -70,7 +71,9 @@ class Covariance:
     def bind(
         cls, kernel: Kernel, survey: Survey, outputs: int, level: float, jitter: float
     ) -> tuple["Covariance", list[Parameter]]:
-        """With the parameters of the kernel, less the amplitudes and the mixing."""
+        """The covariance for a table, with the parameters of the kernel, less the amplitudes and
+        the mixing.
+        """
         leaves, _ = expand(kernel)
         columns, sizes, parameters = [], [], []
         for leaf, label in zip(leaves, _labels(leaves), strict=True):
@@ -115,10 +118,10 @@ class Covariance:
         np.fill_diagonal(root, np.exp(root.diagonal()))
         return root
 
-    def _each(self, verb: str, theta: Vector, *points: Matrix) -> list[Any]:
+    def _each(self, method: str, theta: Vector, *points: Matrix) -> list[Any]:
         leaves, _, places = self._expanded
         return [
-            getattr(leaf, verb)(np.exp(theta[place]), *(side[:, own] for side in points))
+            getattr(leaf, method)(np.exp(theta[place]), *(side[:, own] for side in points))
             for leaf, place, own in zip(leaves, places, self.columns, strict=True)
         ]
 

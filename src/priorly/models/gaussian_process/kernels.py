@@ -54,7 +54,9 @@ class Kernel:
         return []
 
     def covariance(self, values: Vector, a: Matrix, b: Matrix) -> Matrix:
-        """Between the rows of `a` and of `b`, which are in the data's units less their means."""
+        """The covariance between the rows of `a` and of `b`, which are in the data's units less
+        their means.
+        """
         raise NotImplementedError
 
     def diagonal(self, values: Vector, a: Matrix) -> Vector:
@@ -94,6 +96,8 @@ def _row_sums(weights: Matrix, slopes: list[Matrix], count: int) -> Matrix:
 
 @dataclass(frozen=True, repr=False)
 class Sum(Kernel):
+    """The sum of two kernels, written `left + right`."""
+
     left: Kernel
     right: Kernel
 
@@ -103,6 +107,8 @@ class Sum(Kernel):
 
 @dataclass(frozen=True, repr=False)
 class Product(Kernel):
+    """The product of two kernels, written `left * right`."""
+
     left: Kernel
     right: Kernel
 
@@ -176,12 +182,31 @@ class _Compiled(Stationary):
 
 @dataclass(frozen=True, repr=False)
 class RBF(_Compiled):
-    """exp(-r² / 2), for very smooth functions. r is the distance in length scales."""
+    """exp(-r² / 2), for very smooth functions. r is the distance in length scales.
+
+    Args:
+        length_scale: A guess, in the columns' own units: one number, or one for each column.
+        columns: The positions or names of the columns that it reads; by default all.
+
+    Examples:
+        >>> pr.kernels.RBF(2.0) + pr.kernels.Linear()
+        RBF(length_scale=2.0) + Linear()
+    """
 
 
 @dataclass(frozen=True, repr=False)
 class Matern(_Compiled):
-    """For functions with 0, 1 or 2 derivatives, at `nu` of 0.5, 1.5 or 2.5."""
+    """The Matérn kernel, for functions with 0, 1 or 2 derivatives, at `nu` of 0.5, 1.5 or 2.5.
+
+    Args:
+        length_scale: A guess, in the columns' own units: one number, or one for each column.
+        columns: The positions or names of the columns that it reads; by default all.
+        nu: The smoothness: 0.5, 1.5 or 2.5.
+
+    Examples:
+        >>> pr.kernels.Matern(nu=1.5)
+        Matern(nu=1.5)
+    """
 
     nu: float = field(default=2.5, kw_only=True)
 
@@ -192,7 +217,16 @@ class Matern(_Compiled):
 
 @dataclass(frozen=True, repr=False)
 class RationalQuadratic(Stationary):
-    """(1 + r² / (2 alpha)) ** -alpha: a mixture of RBFs of many length scales."""
+    """(1 + r² / (2 alpha)) ** -alpha: a mixture of RBFs of many length scales.
+
+    Args:
+        length_scale: A guess, in the columns' own units: one number, or one for each column.
+        columns: The positions or names of the columns that it reads; by default all.
+
+    Examples:
+        >>> pr.kernels.RationalQuadratic(columns=[0])
+        RationalQuadratic(columns=[0])
+    """
 
     def parameters(self, survey: Survey) -> list[Parameter]:
         return [*super().parameters(survey), Parameter("alpha", 1.0)]
@@ -207,7 +241,15 @@ class RationalQuadratic(Stationary):
 
 @dataclass(frozen=True, repr=False)
 class Linear(Kernel):
-    """The sum of x x' / scale² over the columns: a plane, with a prior slope for each column."""
+    """The sum of x x' / scale² over the columns: a plane, with a prior slope for each column.
+
+    Args:
+        columns: The positions or names of the columns that it reads; by default all.
+
+    Examples:
+        >>> pr.kernels.Linear(columns=["year"])
+        Linear(columns=['year'])
+    """
 
     def parameters(self, survey: Survey) -> list[Parameter]:
         guesses = survey.scales * math.sqrt(len(survey.names))
@@ -228,6 +270,14 @@ class Periodic(Kernel):
     """exp(-2 sin²(π d / period) / smoothness²) along one column, where d is the distance.
 
     `period` is a guess, good to about a tenth. Without it the guess is the periodogram's peak.
+
+    Args:
+        period: A guess of the period.
+        columns: The positions or names of the columns that it reads; by default all.
+
+    Examples:
+        >>> pr.kernels.Periodic(12) * pr.kernels.RBF()
+        Periodic(period=12) * RBF()
     """
 
     period: float | None = None

@@ -1,4 +1,4 @@
-"""The evidence as a function of the hyperparameters, and the search for its peak."""
+"""The marginal likelihood as a function of the hyperparameters, and the search for its mode."""
 
 import math
 from collections import deque
@@ -12,7 +12,7 @@ from priorly.models.gaussian_process import lapack
 from priorly.models.gaussian_process.conditioning import Sites, exact_cavities, factorise
 from priorly.models.gaussian_process.covariance import Covariance, outputs_of, strips
 from priorly.models.gaussian_process.kernels import Pullback
-from priorly.models.gaussian_process.likelihoods import Labels, Measurements
+from priorly.models.gaussian_process.likelihoods import BinaryLabels, Measurements
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads
 from priorly.numerics.vector import LOG_2PI
@@ -27,16 +27,16 @@ _WILDEST = 40.0
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
-    """Independent normals on `theta`. A spread of zero fixes an entry; the rest are the position."""
+class Hyperprior:
+    """Independent normals on `theta`. An SD of zero fixes an entry; the rest are the position."""
 
     names: list[str]
     centres: Vector
-    spreads: Vector
+    log_sds: Vector
 
     @property
     def free(self) -> Array:
-        return self.spreads > 0
+        return self.log_sds > 0
 
     def theta(self, positions: Array) -> Array:
         out = np.tile(self.centres, (*positions.shape[:-1], 1))
@@ -44,16 +44,16 @@ class Prior:
         return out
 
     def log_prob(self, position: Vector) -> float:
-        spreads = self.spreads[self.free]
-        return -0.5 * float((np.square(position / spreads) + 2 * np.log(spreads) + LOG_2PI).sum())
+        log_sds = self.log_sds[self.free]
+        return -0.5 * float((np.square(position / log_sds) + 2 * np.log(log_sds) + LOG_2PI).sum())
 
 
-class Block:
+class EvidenceBlock:
     """The exact evidence of some points. For labels it keeps its sites, to start from next time."""
 
-    def __init__(self, covariance: Covariance, data: Measurements | Labels) -> None:
+    def __init__(self, covariance: Covariance, data: Measurements | BinaryLabels) -> None:
         self.covariance, self.data = covariance, data
-        self._sites = data.first_sites() if isinstance(data, Labels) else None
+        self._sites = data.first_sites() if isinstance(data, BinaryLabels) else None
 
     def _solve(self, theta: Vector, matrix: Matrix) -> tuple[Matrix, Vector, float]:
         if isinstance(self.data, Measurements):
@@ -89,23 +89,23 @@ class Block:
         root, weights, value = self._solve(theta, matrix)
         inverse = lapack.invert(root)
 
-        def pull(at: int) -> tuple[Vector, Matrix]:
+        def block_terms(at: int) -> tuple[Vector, Matrix]:
             rows = pieces[at]
-            surprise = np.multiply.outer(weights[rows], weights)
-            surprise -= inverse[rows]
-            surprise.flat[rows.start :: len(points) + 1] *= 1 + covariance.jitter
-            return 0.5 * pullbacks[at](surprise).sum(axis=0), pullbacks[at](weights[None, :])
+            by_covariance = np.multiply.outer(weights[rows], weights)
+            by_covariance -= inverse[rows]
+            by_covariance.flat[rows.start :: len(points) + 1] *= 1 + covariance.jitter
+            return 0.5 * pullbacks[at](by_covariance).sum(axis=0), pullbacks[at](weights[None, :])
 
-        slopes, images = zip(*map_threads(pull, range(len(pieces))), strict=True)
-        gradient, moved, bend = np.sum(slopes, axis=0), np.vstack(images), np.zeros(theta.size)
+        slopes, images = zip(*map_threads(block_terms, range(len(pieces))), strict=True)
+        gradient, moved, curvature = np.sum(slopes, axis=0), np.vstack(images), np.zeros(theta.size)
         if isinstance(data := self.data, Measurements):
             noise = data.noise(theta[covariance.size :])
             owners = np.eye(covariance.outputs)[outputs_of(points)]
             shares = noise / data.counts * (weights**2 - inverse.diagonal())
-            gradient = np.append(gradient, (shares + data.scatter / noise - data.freedom) @ owners)
+            gradient = np.append(gradient, (shares + data.scatter / noise - data.dof) @ owners)
             moved = np.hstack([moved, (2 * noise / data.counts * weights)[:, None] * owners])
-            bend[covariance.size :] = (data.scatter / noise + data.freedom) @ owners
-        return Local(value, gradient, 0.5 * moved.T @ (inverse @ moved) + np.diag(bend))
+            curvature[covariance.size :] = (data.scatter / noise + data.dof) @ owners
+        return Local(value, gradient, 0.5 * moved.T @ (inverse @ moved) + np.diag(curvature))
 
 
 def partition(points: Matrix, scales: Vector, rng: np.random.Generator) -> list[Array]:
@@ -130,7 +130,7 @@ def partition(points: Matrix, scales: Vector, rng: np.random.Generator) -> list[
 class Objective:
     """The log posterior density of a position, with the blocks taken as independent."""
 
-    def __init__(self, blocks: Sequence[Block], prior: Prior) -> None:
+    def __init__(self, blocks: Sequence[EvidenceBlock], prior: Hyperprior) -> None:
         self.blocks, self.prior = blocks, prior
 
     def value(self, position: Vector) -> float:
@@ -148,7 +148,7 @@ class Objective:
 
     def local(self, position: Vector) -> Local:
         theta, free = self.prior.theta(position), self.prior.free
-        precisions = self.prior.spreads[free] ** -2.0
+        precisions = self.prior.log_sds[free] ** -2.0
         try:
             parts = list(map_threads(lambda block: block.local(theta), self.blocks))
         except np.linalg.LinAlgError:
@@ -160,8 +160,12 @@ class Objective:
             curvature[np.ix_(free, free)] + np.diag(precisions),
         )
 
-    def climb(self, start: Vector, rough: Array, max_iter: int, progress: Progress) -> Mode:
-        """From the best of several length scales, since a long one can take detail for noise."""
+    def maximise_evidence(
+        self, start: Vector, rough: Array, max_iter: int, progress: Progress
+    ) -> Mode:
+        """Newton's method, from the best of several length scales, since a long one can take detail
+        for noise.
+        """
         fractions = _FRACTIONS if rough.any() else _FRACTIONS[:1]
         start = max((start + rough * math.log(part) for part in fractions), key=self.value)
         seen: deque[tuple[Vector, Vector]] = deque(maxlen=4)

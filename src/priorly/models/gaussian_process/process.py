@@ -14,10 +14,10 @@ from priorly.inference.mcmc.tempering import temper
 from priorly.inference.optimise.newton import Mode
 from priorly.inference.results import Diagnostics
 from priorly.models.gaussian_process import conditioning, lapack
-from priorly.models.gaussian_process.conditioning import Conditioned, Sites
+from priorly.models.gaussian_process.conditioning import ConditionalPosterior, Sites
 from priorly.models.gaussian_process.covariance import Covariance, outputs_of
-from priorly.models.gaussian_process.learning import Block, Objective, Prior, partition
-from priorly.models.gaussian_process.likelihoods import Labels, Measurements
+from priorly.models.gaussian_process.learning import EvidenceBlock, Hyperprior, Objective, partition
+from priorly.models.gaussian_process.likelihoods import BinaryLabels, Measurements
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads, single_threaded_blas, slices
 from priorly.progress import Progress
@@ -40,18 +40,18 @@ class Settings(NamedTuple):
 class Process:
     """`components` hold the function's posterior at each of some hyperparameters, equally likely.
 
-    `thetas` are draws of the hyperparameters, and `peak` and `spread` their Laplace approximation.
-    `sites` are those of labels, at the peak.
+    `thetas` are draws of the hyperparameters, and `mode` and `covariance_root` their Laplace
+    approximation. `sites` are those of labels, at the mode.
     """
 
     covariance: Covariance
-    prior: Prior
-    data: Measurements | Labels
+    prior: Hyperprior
+    data: Measurements | BinaryLabels
     blocks: list[Array]
-    peak: Vector
-    spread: Matrix
+    mode: Vector
+    covariance_root: Matrix
     thetas: Matrix
-    components: list[Conditioned]
+    components: list[ConditionalPosterior]
     sites: Sites | None
     seed: int
 
@@ -59,7 +59,9 @@ class Process:
     def inducing(self) -> Matrix | None:
         return None if self.components[0].inner is None else self.components[0].basis
 
-    def _in_chunks(self, ask: Callable[[Conditioned, Matrix], Array], points: Matrix) -> Array:
+    def _in_chunks(
+        self, ask: Callable[[ConditionalPosterior, Matrix], Array], points: Matrix
+    ) -> Array:
         chunks = slices(len(points), np.clip(2**21 // len(self.components[0].basis), 256, 4096))
 
         def chunk(rows: slice) -> Array:
@@ -69,7 +71,7 @@ class Process:
             return np.concatenate(list(map_threads(chunk, chunks, progress)), axis=-2)
 
     def mean(self, points: Matrix) -> Vector:
-        return self._in_chunks(Conditioned.mean, points).mean(axis=1)
+        return self._in_chunks(ConditionalPosterior.mean, points).mean(axis=1)
 
     @single_threaded_blas()
     def marginals(self, points: Matrix) -> Sites:
@@ -115,8 +117,8 @@ class Process:
 
     @single_threaded_blas()
     def cavities(self, theta: Vector | None = None) -> tuple[Sites, Sites]:
-        """The belief at each point without its data, and the sites; by default at the peak."""
-        theta = self.prior.theta(self.peak) if theta is None else theta
+        """The cavity distribution at each point, and the sites; by default at the mode."""
+        theta = self.prior.theta(self.mode) if theta is None else theta
         sites = self.sites or _measured(self.covariance, self.data, theta)
         found = self.components[0]
         if len(self.components) > 1:
@@ -127,20 +129,20 @@ class Process:
 
     @single_threaded_blas()
     def evidence(self) -> tuple[float, float]:
-        """By importance sampling over the hyperparameters, with its standard error.
+        """The log evidence by importance sampling over the hyperparameters, with its standard error.
 
         Where they were learned from blocks, the blocks give the shape of the integrand, and all
-        the data its height at the peak.
+        the data its height at the mode.
         """
         objective = _objective(self.covariance, self.prior, self.data, self.blocks)
-        top, error = objective.value(self.peak), 0.0
-        theta = self.prior.theta(self.peak)
+        top, error = objective.value(self.mode), 0.0
+        theta = self.prior.theta(self.mode)
         height = _settle(self.covariance, self.data, theta, self.sites, self.inducing)[2]
-        total = height + self.prior.log_prob(self.peak)
-        if self.peak.size:
+        total = height + self.prior.log_prob(self.mode)
+        if self.mode.size:
             cost = sum(rows.size**2 for rows in self.blocks) * (1 if self.sites is None else 10)
             count = int(np.clip(2e8 / cost, 32, 2000))
-            proposal = Proposal.around(self.peak, self.spread)
+            proposal = Proposal.around(self.mode, self.covariance_root)
             if len(self.components) > 1:
                 proposal = proposal.refit(
                     (self.thetas - self.prior.centres)[:, self.prior.free], _PARTICLES / 2
@@ -152,28 +154,31 @@ class Process:
         return float(total), error
 
 
-def _measured(covariance: Covariance, data: Measurements | Labels, theta: Vector) -> Sites:
+def _measured(covariance: Covariance, data: Measurements | BinaryLabels, theta: Vector) -> Sites:
     assert isinstance(data, Measurements)
     return data.sites(theta[covariance.size :])
 
 
 def _objective(
-    covariance: Covariance, prior: Prior, data: Measurements | Labels, blocks: list[Array]
+    covariance: Covariance,
+    prior: Hyperprior,
+    data: Measurements | BinaryLabels,
+    blocks: list[Array],
 ) -> Objective:
-    return Objective([Block(covariance, data.take(rows)) for rows in blocks], prior)
+    return Objective([EvidenceBlock(covariance, data.take(rows)) for rows in blocks], prior)
 
 
 def _settle(
     covariance: Covariance,
-    data: Measurements | Labels,
+    data: Measurements | BinaryLabels,
     theta: Vector,
     sites: Sites | None,
     inducing: Matrix | None,
-) -> tuple[Conditioned, Sites | None, float, bool]:
+) -> tuple[ConditionalPosterior, Sites | None, float, bool]:
     """The posterior at one `theta`, any labels' sites, the log evidence, and whether they settled."""
-    last: list[Conditioned] = []
+    last: list[ConditionalPosterior] = []
 
-    def given(sites: Sites) -> Conditioned:
+    def given(sites: Sites) -> ConditionalPosterior:
         last[:] = [conditioning.condition(covariance, theta, data.points, sites, inducing)]
         return last[0]
 
@@ -189,8 +194,8 @@ def _settle(
 @single_threaded_blas()
 def learn(
     covariance: Covariance,
-    prior: Prior,
-    data: Measurements | Labels,
+    prior: Hyperprior,
+    data: Measurements | BinaryLabels,
     start: tuple[Vector, Array],
     scales: Vector,
     settings: Settings,
@@ -202,7 +207,7 @@ def learn(
     mode = Mode(start[0], 0.0, np.zeros((0, 0)), True, 0)
     if prior.free.any():
         with Progress("Learning the hyperparameters") as progress:
-            mode = objective.climb(*start, settings.max_iter, progress)
+            mode = objective.maximise_evidence(*start, settings.max_iter, progress)
     theta, inducing, notes = prior.theta(mode.position), None, []
     noise = np.exp(2 * theta[covariance.size :]).min() if isinstance(data, Measurements) else 1.0
     if settings.inducing is not None:
@@ -211,7 +216,7 @@ def learn(
         )
     found, sites, _, settled = _settle(covariance, data, theta, None, inducing)
     white = rng.standard_normal((_LAPLACE_DRAWS // 2, mode.position.size))
-    positions = mode.position + np.vstack([white, -white]) @ mode.spread.T
+    positions = mode.position + np.vstack([white, -white]) @ mode.covariance_root.T
     components, how = [found], "at their mode" if prior.free.any() else "fixed"
     if settings.average and prior.free.any() and mode.converged:
         if sites is None:
@@ -241,7 +246,7 @@ def learn(
         notes.append("The posterior did not settle: use tighter priors or a simpler kernel.")
     method += f", hyperparameters {how}"
     verdict = Diagnostics(mode.converged and settled, method, advice=" ".join(notes))
-    shape = mode.position, mode.spread, prior.theta(positions)
+    shape = mode.position, mode.covariance_root, prior.theta(positions)
     seed = int(rng.integers(2**63))
     process = Process(covariance, prior, data, blocks, *shape, components, sites, seed)
     return process, verdict, mode.iterations

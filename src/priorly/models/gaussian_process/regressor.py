@@ -41,7 +41,7 @@ class _Joint(Averaged):
 class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     """A smooth function of the columns, plus Gaussian noise. Columns may be in any units.
 
-    A `y` with several columns is fitted as related outputs, and may have gaps (NaN).
+    A `y` with several columns is fitted as related outputs, and may have missing values (NaN).
 
     Args:
         kernel: From `priorly.kernels`; by default Matern 5/2 with a length scale for each column,
@@ -58,13 +58,19 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     Attributes:
         posterior_: Draws of the hyperparameters.
         jitter_: The share of the variance that was added to the noise, against rounding.
+
+    Examples:
+        >>> x = np.linspace(0, 6, 40)
+        >>> y = np.sin(x) + np.random.default_rng(0).normal(0, 0.02, 40)
+        >>> pr.GaussianProcessRegressor(random_state=0).fit(x[:, None], y).predict([[1.57]]).round(1)
+        array([1.])
     """
 
     _most_inducing, _exact_points = 3000, EXACT_POINTS
     levels_: Vector
     units_: Vector
     outputs_: list[str]
-    owners_: Array
+    point_indices_: Array
     responses_: Vector
     weights_: Vector
     tabular_: bool
@@ -72,7 +78,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(levels_="t", units_="t", outputs_="t", responses_="n", tabular_="")
+            {"levels_": "t", "units_": "t", "outputs_": "t", "responses_": "n", "tabular_": ""}
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -82,10 +88,20 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
 
     @in_memory
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the hyperparameters from the evidence, and condition the process on the rows.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         labels = getattr(y, "columns", None)
         rules = {"dtype": np.float64}
-        gaps = {"ensure_2d": False, "ensure_all_finite": "allow-nan"}
-        (X, y), state = self._validate_for_fit(X, y, validate_separately=(rules, rules | gaps))
+        missing = {"ensure_2d": False, "ensure_all_finite": "allow-nan"}
+        (X, y), state = self._validate_for_fit(X, y, validate_separately=(rules, rules | missing))
         if len(y) != len(X):
             raise PriorlyError(f"X has {len(X)} rows, but y has {len(y)}")
         table, given = y.reshape(len(y), -1), check_weights(sample_weight, len(y))
@@ -117,7 +133,11 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         data = Measurements(points, means, counts, scatter, np.maximum(counts - 1, 1) * varied)
         fit = self._learn(data, Survey(self._names(state), scales, points, means), names, units)
         state |= {"centres_": centres, "scales_": scales, "levels_": levels, "units_": units}
-        state |= {"owners_": owners[places], "responses_": scores[places], "weights_": weights}
+        state |= {
+            "point_indices_": owners[places],
+            "responses_": scores[places],
+            "weights_": weights,
+        }
         state |= {"outputs_": names, "tabular_": y.ndim > 1, "n_rows_": len(y)}
         return self._accept_processes([fit], [""], data_digest_=digest_rows(y, given), **state)
 
@@ -130,7 +150,7 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         return self._points(X, self._process.covariance.outputs)
 
     def _shaped(self, values: Array) -> Array:
-        """With the last axis, of points, as rows and outputs if `y` had columns."""
+        """The values with the last axis, of points, as rows and outputs if `y` had columns."""
         return values.reshape(*values.shape[:-1], -1, self.units_.size) if self.tabular_ else values
 
     def _normals(self, points: Matrix, noise: bool) -> tuple[Matrix, Matrix]:
@@ -150,6 +170,13 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         """The distribution of a new response in each row, or without `noise` of the function.
 
         With several outputs its shape is (n_rows, n_outputs). Its draws are joint.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            noise: Whether to include the noise of a new response.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
         """
         points = self._rows(X)
         means, sds = self._normals(points, noise)
@@ -163,26 +190,47 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
 
     @in_memory
     def predict(self, X: Any) -> Array:
-        """The predictive mean of each row."""
+        """The predictive mean of each row.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One entry for each row.
+        """
         points = self._rows(X)
         which = outputs_of(points)
         return self._shaped(self.levels_[which] + self.units_[which] * self._process.mean(points))
 
     def sample_functions(self, X: Any, n: int = 1, random_state: Any = None) -> Array:
-        """`n` joint draws of the function at the rows, without noise, along a new first axis."""
+        """`n` joint draws of the function at the rows, without noise, along a new first axis.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            n: How many to give.
+            random_state: The seed.
+        """
         count = check_count(n, "n")
         return self._shaped(self._draw(self._rows(X), False, generator(random_state), count))
 
     def evidence(self) -> Evidence:
-        """The log probability of the responses, with every unknown integrated out."""
+        """The log probability of the responses, with every unknown integrated out.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         data = self._process.data
         assert isinstance(data, Measurements)
-        shift = (1 + data.freedom) @ np.log(self.units_)[outputs_of(data.points)]
+        shift = (1 + data.dof) @ np.log(self.units_)[outputs_of(data.points)]
         return self._evidence(self._process, -float(shift))
 
     def loo(self) -> Loo:
-        """The leave-one-out log score of each response that has weight, row by row."""
-        one, owners = self._process, self.owners_
+        """The leave-one-out log score of each response that has weight, row by row.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
+        """
+        one, owners = self._process, self.point_indices_
         which, counts = outputs_of(one.data.points)[owners], one.data.counts[owners]
         own = np.minimum(self.weights_, 1.0)
 
@@ -192,8 +240,8 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             noise = sites.variances[owners] * counts
             surplus = counts * (sites.means[owners] - means) - own * (self.responses_ - means)
             gain = variances / (noise + variances * (counts - own))
-            law = dist.Normal(means + gain * surplus, np.sqrt(noise * (1 + gain)))
-            return law.log_prob(self.responses_) - np.log(self.units_[which])
+            distribution = dist.Normal(means + gain * surplus, np.sqrt(noise * (1 + gain)))
+            return distribution.log_prob(self.responses_) - np.log(self.units_[which])
 
         if len(one.components) == 1:
             method = "closed form, given the hyperparameters"
@@ -233,13 +281,15 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
 
     def _curves(self, inputs: Matrix) -> dict[str, tuple[Vector, Vector, Vector]]:
         count = self.units_.size
-        law = Averaged(dist.Normal(*self._normals(self._centred(inputs, count), noise=False)))
-        mean, (low, high) = law.mean(), law.interval(0.9)
+        distribution = Averaged(
+            dist.Normal(*self._normals(self._centred(inputs, count), noise=False))
+        )
+        mean, (low, high) = distribution.mean(), distribution.interval(0.9)
         names = self.outputs_ if self.tabular_ else ["y"]
         return {n: (mean[k::count], low[k::count], high[k::count]) for k, n in enumerate(names)}
 
     def _observed(self) -> list[tuple[Matrix, Vector]]:
-        points = self._process.data.points[self.owners_]
+        points = self._process.data.points[self.point_indices_]
         which = outputs_of(points)
         inputs = points[:, :-1] + self.centres_
         heights = self.levels_[which] + self.units_[which] * self.responses_

@@ -17,34 +17,46 @@ def default_kernel(survey: Survey) -> Matern:
     apart = (places - places.mean(axis=0)) / survey.scales
     skews = (apart * apart * apart).mean(axis=0) / np.maximum(apart.std(axis=0), 1e-9) ** 3
     clear = np.flatnonzero(np.abs(skews) > max(_LEAST_SKEW, 3 * math.sqrt(6 / len(places))))
-    bent = [int(at) for at in clear if np.unique(places[:, at]).size > 3]
-    edges = [float(places[:, at].min() if skews[at] > 0 else places[:, at].max()) for at in bent]
-    return Warped(bent=tuple(bent), edges=tuple(edges)) if bent else Matern()
+    warped_columns = [int(at) for at in clear if np.unique(places[:, at]).size > 3]
+    edges = [
+        float(places[:, at].min() if skews[at] > 0 else places[:, at].max())
+        for at in warped_columns
+    ]
+    return (
+        Warped(warped_columns=tuple(warped_columns), edges=tuple(edges))
+        if warped_columns
+        else Matern()
+    )
 
 
 @dataclass(frozen=True, repr=False)
 class Warped(Matern):
-    """Each `bent` column goes through asinh((x - edge) / bend), scaled to slope 1 at its mean.
+    """Each of `warped_columns` goes through asinh((x - edge) / bend), scaled to slope 1 at its mean.
 
     The axis is straight within `bend` of the edge and logarithmic beyond, so a long bend undoes it.
     """
 
-    bent: tuple[int, ...] = field(default=(), kw_only=True)
+    warped_columns: tuple[int, ...] = field(default=(), kw_only=True)
     edges: tuple[float, ...] = field(default=(), kw_only=True)
 
     def __repr__(self) -> str:
-        return f"Matern() with {len(self.bent)} of its axes bent"
+        return f"Matern() with {len(self.warped_columns)} of its axes bent"
 
     def parameters(self, survey: Survey) -> list[Parameter]:
-        bends = [Parameter(f"bend[{survey.names[at]}]", 2 * survey.scales[at]) for at in self.bent]
+        bends = [
+            Parameter(f"bend[{survey.names[at]}]", 2 * survey.scales[at])
+            for at in self.warped_columns
+        ]
         return super().parameters(survey) + bends
 
     def _places(self, values: Vector, points: Matrix, stretch: float = 1.0) -> Matrix:
-        """In length scales, with every bend multiplied by `stretch`."""
+        """The warped inputs in length scales, with every bend multiplied by `stretch`."""
         count, edges, out = points.shape[1], np.array(self.edges), points.copy()
         bends = values[count:] * stretch
-        turned = np.arcsinh((points[:, self.bent] - edges) / bends) + np.arcsinh(edges / bends)
-        out[:, self.bent] = np.hypot(bends, edges) * turned
+        turned = np.arcsinh((points[:, self.warped_columns] - edges) / bends) + np.arcsinh(
+            edges / bends
+        )
+        out[:, self.warped_columns] = np.hypot(bends, edges) * turned
         return out / values[:count]
 
     def covariance(self, values: Vector, a: Matrix, b: Matrix) -> Matrix:
@@ -54,8 +66,10 @@ class Warped(Matern):
         def with_motions(points: Matrix) -> tuple[Matrix, Matrix]:
             # Against each parameter: the axis that it moves, and minus how fast.
             places = self._places(values, points)
-            motion = (places - self._places(values, points, 1 + 1e-6))[:, self.bent] / 1e-6
-            return np.hstack([places, places[:, self.bent]]), np.hstack([places, motion])
+            motion = (places - self._places(values, points, 1 + 1e-6))[
+                :, self.warped_columns
+            ] / 1e-6
+            return np.hstack([places, places[:, self.warped_columns]]), np.hstack([places, motion])
 
         (here, own), (there, other), count = with_motions(a), with_motions(b), a.shape[1]
         matrix, slope = self.profile_with_slope(

@@ -13,9 +13,9 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.inference.forward_backward import forward_backward
-from priorly.inference.optimise.ascent import Climb, ascend
-from priorly.models.mixture.blocks import Block
-from priorly.models.mixture.engine import Rows, Tally, log_joint
+from priorly.inference.optimise.ascent import AscentResult, ascend
+from priorly.models.mixture.blocks import ColumnBlock
+from priorly.models.mixture.engine import ClusterStatistics, Rows, log_joint
 from priorly.numerics.arrays import Array, Integers, Matrix
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads
@@ -26,28 +26,28 @@ _MOST_KEPT = 3e7
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
-    """`moves` and their `prior` have a row for each state, and last one for a sequence's start.
+class HiddenChain:
+    """`transitions` and their `prior` have a row for each state, and last one for a sequence's start.
 
-    A prior of zero forbids a move. `tally` has each state's components side by side.
+    A prior of zero forbids a move. `totals` has each state's components side by side.
     `penalty` is None, or for maximum likelihood what the parameters cost.
     """
 
-    blocks: list[Block]
-    tally: Tally
+    blocks: list[ColumnBlock]
+    totals: ClusterStatistics
     prior: Matrix
-    moves: Matrix
+    transitions: Matrix
     entropy: float = 0.0
     penalty: float | None = None
 
     @property
     def size(self) -> int:
-        return self.moves.shape[1]
+        return self.transitions.shape[1]
 
     @property
     def shares(self) -> Matrix:
         """The rows in each component of each state."""
-        return self.tally.counts.reshape(self.size, -1)
+        return self.totals.counts.reshape(self.size, -1)
 
     def means(self, counts: Matrix, prior: Any) -> Matrix:
         masses = counts + prior * (1.0 if self.penalty is None else 1e-10)
@@ -73,41 +73,48 @@ class Chain:
 
     @functools.cached_property
     def bound(self) -> float:
-        parts = zip(self.blocks, self.tally.statistics, strict=True)
+        parts = zip(self.blocks, self.totals.statistics, strict=True)
         total = sum(
             block.log_evidence(data).sum() + block.log_hyperprior() for block, data in parts
         )
         total += self._log_evidence(self.shares, np.ones(self.shares.shape))
-        total += self._log_evidence(self.moves, self.prior)
+        total += self._log_evidence(self.transitions, self.prior)
         return float(total + self.entropy - (self.penalty or 0.0))
 
     def log_emissions(self, rows: Rows) -> Matrix:
         """Each state's predictive log-density, (n_steps, n_states)."""
-        logs = log_joint(self.blocks, self.tally, self.means(self.shares, 1.0).ravel(), rows)
+        logs = log_joint(self.blocks, self.totals, self.means(self.shares, 1.0).ravel(), rows)
         if not np.isfinite(logs.max(axis=0)).all():
             raise PriorlyError("a row is too far from every state to have a probability")
         return np.ascontiguousarray(by_state(logs, self.size).T)
 
-    def keep(self, states: Integers) -> "Chain":
-        components = np.arange(self.tally.counts.size).reshape(self.size, -1)[states].ravel()
+    def keep(self, states: Integers) -> "HiddenChain":
+        components = np.arange(self.totals.counts.size).reshape(self.size, -1)[states].ravel()
         cells = np.ix_(np.append(states, self.size), states)
-        parts = {"prior": self.prior[cells], "moves": self.moves[cells]}
-        return replace(self, tally=self.tally[components], **parts)
+        parts = {"prior": self.prior[cells], "transitions": self.transitions[cells]}
+        return replace(self, totals=self.totals[components], **parts)
 
 
 def by_state(logs: Matrix, size: int) -> Matrix:
-    """From (n_components, n_steps) to (n_states, n_steps)."""
+    """Sum the components of each state: from (n_components, n_steps) to (n_states, n_steps)."""
     if len(logs) == size:
         return logs
     return np.logaddexp.reduce(logs.reshape(size, -1, logs.shape[1]), axis=1)
 
 
-def step(state: Chain, rows: Rows, bounds: Integers, memory: Chain | None = None) -> Chain:
-    """`memory` holds the counts of sequences that are no longer at hand."""
-    parts = zip(state.blocks, state.tally.statistics, strict=True)
+def step(
+    state: HiddenChain, rows: Rows, bounds: Integers, earlier: HiddenChain | None = None
+) -> HiddenChain:
+    """One forward-backward pass and update. `earlier` holds the counts of sequences no longer at
+    hand.
+    """
+    parts = zip(state.blocks, state.totals.statistics, strict=True)
     expectations = [block.expectation(data) for block, data in parts]
     log_shares = state.expected_logs(state.shares, 1.0).reshape(-1, 1)
-    log_moves, width = state.expected_logs(state.moves, state.prior), state.shares.shape[1]
+    log_transitions, width = (
+        state.expected_logs(state.transitions, state.prior),
+        state.shares.shape[1],
+    )
     # Each chunk is visited twice, so longer ones than a mixture's repay their overhead.
     chunks, logs = rows.chunks(-(-log_shares.size // 4)), np.empty((rows.weights.size, state.size))
     keeping = log_shares.size * sum(part.size for part in rows.parts) < _MOST_KEPT
@@ -122,43 +129,51 @@ def step(state: Chain, rows: Rows, bounds: Integers, memory: Chain | None = None
         return found if keeping else None
 
     kept = list(map_threads(emit, chunks))
-    chances = np.exp(log_moves) * (state.prior > 0)
-    passes = forward_backward(logs, chances[-1], chances[:-1], bounds)
-    moves = np.vstack([passes.moves, passes.chances[bounds[:-1]].sum(axis=0)])
+    probabilities = np.exp(log_transitions) * (state.prior > 0)
+    passes = forward_backward(logs, probabilities[-1], probabilities[:-1], bounds)
+    transitions = np.vstack([passes.transitions, passes.probabilities[bounds[:-1]].sum(axis=0)])
 
-    def collect(at: int) -> tuple[Tally, float]:
+    def collect(at: int) -> tuple[ClusterStatistics, float]:
         values, collectors = kept[at] or expect(chunks[at])
-        members = np.ascontiguousarray(passes.chances[chunks[at]].T)
+        responsibilities = np.ascontiguousarray(passes.probabilities[chunks[at]].T)
         if width > 1:
             within = np.exp(values + log_shares - logs[chunks[at]].T.repeat(width, axis=0))
-            members = members.repeat(width, axis=0) * within
-        found = [own(members) for own in collectors]
-        tally = Tally(members.sum(axis=1), [data for data, _ in found])
-        explained = float(np.vdot(members, values) + tally.counts @ log_shares[:, 0])
-        return tally, sum(more for _, more in found) - explained
+            responsibilities = responsibilities.repeat(width, axis=0) * within
+        found = [own(responsibilities) for own in collectors]
+        totals = ClusterStatistics(responsibilities.sum(axis=1), [data for data, _ in found])
+        explained = float(np.vdot(responsibilities, values) + totals.counts @ log_shares[:, 0])
+        return totals, sum(more for _, more in found) - explained
 
-    tallies, entropies = zip(*map_threads(collect, range(len(chunks))), strict=True)
-    tally = functools.reduce(operator.add, tallies)
-    entropy = passes.log_likelihood - float(np.vdot(moves, log_moves)) + math.fsum(entropies)
-    if memory is not None:
-        tally, moves, entropy = tally + memory.tally, moves + memory.moves, entropy + memory.entropy
-    blocks = [b.refit_prior(data) for b, data in zip(state.blocks, tally.statistics, strict=True)]
-    return replace(state, blocks=blocks, tally=tally, moves=moves, entropy=entropy)
+    all_totals, entropies = zip(*map_threads(collect, range(len(chunks))), strict=True)
+    totals = functools.reduce(operator.add, all_totals)
+    entropy = (
+        passes.log_likelihood - float(np.vdot(transitions, log_transitions)) + math.fsum(entropies)
+    )
+    if earlier is not None:
+        totals, transitions, entropy = (
+            totals + earlier.totals,
+            transitions + earlier.transitions,
+            entropy + earlier.entropy,
+        )
+    blocks = [b.refit_prior(data) for b, data in zip(state.blocks, totals.statistics, strict=True)]
+    return replace(state, blocks=blocks, totals=totals, transitions=transitions, entropy=entropy)
 
 
-def climb(
-    state: Chain,
+def maximise_bound(
+    state: HiddenChain,
     rows: Rows,
     bounds: Integers,
     max_iter: int,
     progress: Progress,
-    memory: Chain | None = None,
+    earlier: HiddenChain | None = None,
     tolerance: float = 1e-6,
-) -> Climb[Chain]:
-    """`tolerance` is for each step of the sequences."""
+) -> AscentResult[HiddenChain]:
+    """Coordinate ascent on the bound (variational Baum-Welch). `tolerance` is for each step of the
+    sequences.
+    """
 
-    def advance(current: Chain) -> tuple[Chain, float]:
-        following = step(current, rows, bounds, memory)
+    def advance(current: HiddenChain) -> tuple[HiddenChain, float]:
+        following = step(current, rows, bounds, earlier)
         return following, following.bound
 
     return ascend(advance, state, tolerance * rows.weights.size, max_iter, progress)

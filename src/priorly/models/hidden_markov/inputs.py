@@ -55,7 +55,7 @@ def first_states(start: Any, rows: Any, size: int | None) -> tuple[Integers, int
     return states.astype(np.int64), size
 
 
-def allowed_moves(transitions: Any, size: int | None) -> Matrix | None:
+def allowed_transitions(transitions: Any, size: int | None) -> Matrix | None:
     """Ones and zeros, with a last row for where a sequence may start."""
     if transitions is None:
         return None

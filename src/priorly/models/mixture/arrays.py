@@ -12,13 +12,13 @@ from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.models.base import check_weights
 from priorly.models.lazy import in_memory, streams
 from priorly.models.mixture.base import BaseMixture
-from priorly.models.mixture.engine import Clusters, Rows, Tally, step
+from priorly.models.mixture.engine import Clusters, ClusterStatistics, Rows, step
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.models.mixture.gibbs import sample_partitions
 from priorly.models.mixture.priors import gaussian_block
 from priorly.models.mixture.streaming import count_rows, search_streamed
 from priorly.models.sizing import column_names
-from priorly.models.sklearn_base import GappyArrays
+from priorly.models.sklearn_base import IncompleteArrayEstimator
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.progress import Progress
@@ -27,7 +27,7 @@ _METHODS = ("auto", "variational", "mle", "gibbs")
 _AVERAGED_PARTITIONS = 40
 
 
-class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
+class GaussianMixture(BaseMixture, DensityMixin, IncompleteArrayEstimator):
     """A mixture of Gaussians that finds its own number of clusters. NaN marks a missing value.
 
     Args:
@@ -38,11 +38,18 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
         prior: `NormalInverseWishart`, or `NormalInverseGamma` for each column of a diagonal
             model. The default learns its scales from the clusters.
         concentration: Of the prior on the clusters' shares; larger favours more clusters.
-        max_iter: A cap on the steps of each climb, and on each chain's sweeps.
+        max_iter: A cap on the steps of each coordinate ascent, and on each chain's sweeps.
+        random_state: The seed.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 2)) + np.repeat([[0, 0], [8, 8]], 100, axis=0)
+        >>> pr.GaussianMixture(random_state=0).fit(X).n_components_
+        2
     """
 
     partitions_: Array
-    averaged_: tuple[Tally, Vector] | None
+    averaged_: tuple[ClusterStatistics, Vector] | None
 
     def __init__(
         self,
@@ -64,10 +71,20 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
 
     @classmethod
     def saved_state(cls) -> SavedState:
-        return super().saved_state() + SavedState(dict(averaged_=OPTIONAL, partitions_=OPTIONAL))
+        return super().saved_state() + SavedState({"averaged_": OPTIONAL, "partitions_": OPTIONAL})
 
     @streams
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the clusters, by splits and merges from several starts.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         if self.inference not in _METHODS:
             raise unknown("inference", self.inference, _METHODS)
         X, state = self._validate_for_fit(X)
@@ -113,7 +130,16 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
 
     @in_memory
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
+        """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         if self.averaged_ is not None:
@@ -123,28 +149,30 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
         return self._absorb(_weighted(self._validate(X), sample_weight))
 
     def _sample_partitions(self, state: Clusters, rows: Rows, seed: int) -> dict[str, Any]:
-        members, (block,) = np.empty((state.size, rows.weights.size)), state.blocks
+        responsibilities, (block,) = np.empty((state.size, rows.weights.size)), state.blocks
         assert isinstance(block, Gaussian)
-        step(state, rows, learn=False, out=members)
+        step(state, rows, learn=False, out=responsibilities)
         with Progress("Sampling partitions") as progress:
-            given = block, state.shares, rows.parts[0], members
+            given = block, state.shares, rows.parts[0], responsibilities
             labels, verdict = sample_partitions(*given, self.max_iter, generator(seed), progress)
         sizes = 1 + np.count_nonzero(np.diff(np.sort(labels, axis=1), axis=1), axis=1)
-        tallies, chances = [], []
+        all_totals, probabilities = [], []
         for partition in labels[:: len(labels) // _AVERAGED_PARTITIONS + 1]:
             # One more than are used, for a cluster with no rows yet.
             used = np.arange(state.size) if state.shares.kind == "finite" else np.unique(partition)
             given_members = (partition == np.append(used, -1)[:, None]).astype(float)
-            blank = Clusters([block], state.shares, Tally.empty([block], len(given_members)))
-            tallies.append(step(blank, rows, given_members, learn=False).tally)
-            chances.append(state.shares.chances(tallies[-1].counts[:-1]))
+            blank = Clusters(
+                [block], state.shares, ClusterStatistics.empty([block], len(given_members))
+            )
+            all_totals.append(step(blank, rows, given_members, learn=False).totals)
+            probabilities.append(state.shares.probabilities(all_totals[-1].counts[:-1]))
         return {
             "diagnostics_": verdict,
             "partitions_": labels,
-            "size_chances_": {int(k): float((sizes == k).mean()) for k in np.unique(sizes)},
+            "size_probabilities_": {int(k): float((sizes == k).mean()) for k in np.unique(sizes)},
             "averaged_": (
-                functools.reduce(Tally.beside, tallies),
-                np.concatenate(chances) / len(chances),
+                functools.reduce(ClusterStatistics.beside, all_totals),
+                np.concatenate(probabilities) / len(probabilities),
             ),
         }
 
@@ -155,12 +183,12 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
             raise PriorlyError("co-clustering probabilities need inference='gibbs'")
         together = np.zeros((self.n_rows_, self.n_rows_), np.float32)
         for label in np.unique(self.partitions_):
-            members = (self.partitions_ == label).astype(np.float32)
-            members = members[members.any(axis=1)]
-            together += members.T @ members
+            responsibilities = (self.partitions_ == label).astype(np.float32)
+            responsibilities = responsibilities[responsibilities.any(axis=1)]
+            together += responsibilities.T @ responsibilities
         return together.astype(np.float64) / len(self.partitions_)
 
-    def _with_new_cluster(self) -> tuple[Tally, Vector]:
+    def _with_new_cluster(self) -> tuple[ClusterStatistics, Vector]:
         return self.averaged_ or super()._with_new_cluster()
 
     def _rows(self, X: Any) -> list[Matrix]:
@@ -169,34 +197,54 @@ class GaussianMixture(BaseMixture, DensityMixin, GappyArrays):
     def response_moments(self) -> tuple[Gaussian, Any]:
         (block,) = self._clusters.blocks
         assert isinstance(block, Gaussian)
-        return block, block.belief(self.clusters_.tally.statistics[0])
+        return block, block.posterior(self.clusters_.totals.statistics[0])
 
     @property
     def means_(self) -> Matrix:
-        block, belief = self.response_moments()
-        return block.centre + block.unit * belief.mean
+        block, posterior = self.response_moments()
+        return block.centre + block.unit * posterior.mean
 
     @property
     def covariances_(self) -> Array:
         """The inverse of each cluster's expected precision: matrices, or their diagonals."""
-        block, belief = self.response_moments()
-        if belief.scale.ndim == 2:
-            return belief.scale / belief.dof * block.unit**2
-        return belief.scale / belief.dof[:, None, None] * np.outer(block.unit, block.unit)
+        block, posterior = self.response_moments()
+        if posterior.scale.ndim == 2:
+            return posterior.scale / posterior.dof * block.unit**2
+        return posterior.scale / posterior.dof[:, None, None] * np.outer(block.unit, block.unit)
 
     @in_memory
     def predictive(self, X: Any, column: int | str = -1) -> Any:
-        """The distribution of one column in each row, given the row's other columns."""
+        """The distribution of one column in each row, given the row's other columns.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            column: The column's name.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         parts, names = self._rows(X), self.clusters_.blocks[0].columns
         by_place = dict(enumerate(names)) | dict(enumerate(names, -len(names)))
         return self._column_predictive(parts, str(by_place.get(column, column)))  # type: ignore[arg-type]
 
     def impute(self, X: Any) -> Matrix:
-        """With each gap at its predictive median."""
+        """Fill each missing value with its predictive median.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A copy of the rows, with no missing value.
+        """
         return self._imputed(self._rows(X))[0]
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[Matrix, Array]:
-        """New rows, and the cluster of each."""
+        """New rows, and the cluster of each.
+
+        Args:
+            n: How many to give.
+            random_state: The seed.
+        """
         (rows,), labels = self._sampled(n, random_state)
         return rows, labels
 

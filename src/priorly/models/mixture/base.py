@@ -1,4 +1,4 @@
-"""The verbs of a mixture, whether its rows come from an array or a table."""
+"""What mixtures share, whether their rows come from an array or a table."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -10,16 +10,16 @@ from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.distributions.mixtures import Averaged
 from priorly.errors import PriorlyError, unknown
-from priorly.inference.approximate.missing_information import widened
-from priorly.inference.optimise.ascent import Climb
+from priorly.inference.approximate.missing_information import inflated
+from priorly.inference.optimise.ascent import AscentResult
 from priorly.inference.results import Evidence
 from priorly.io.saving.schema import SavedState
 from priorly.models.base import check_count, digest_rows
 from priorly.models.lazy import by_partition, empty_answer, in_memory
-from priorly.models.mixture.blocks import Block
-from priorly.models.mixture.engine import Clusters, Rows, Shares, Tally, log_joint
+from priorly.models.mixture.blocks import ColumnBlock
+from priorly.models.mixture.engine import Clusters, ClusterStatistics, Rows, WeightPrior, log_joint
 from priorly.models.mixture.gaussian import FullGaussian
-from priorly.models.mixture.missing_information import cluster_widening
+from priorly.models.mixture.missing_information import cluster_inflation
 from priorly.models.mixture.records import CLUSTER_RECORDS
 from priorly.models.mixture.search import MOST_CLUSTERS, Search
 from priorly.models.sizing import SelfSizing
@@ -43,7 +43,7 @@ class BaseMixture(SelfSizing):
     concentration: float
     random_state: Any
     clusters_: Clusters
-    widening_: Matrix
+    variance_inflation_: Matrix
     n_rows_: int
     seed_: int
     data_digest_: str
@@ -52,7 +52,13 @@ class BaseMixture(SelfSizing):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(clusters_="", widening_="", seed_="", n_iter_="", data_digest_=""),
+            {
+                "clusters_": "",
+                "variance_inflation_": "",
+                "seed_": "",
+                "n_iter_": "",
+                "data_digest_": "",
+            },
             CLUSTER_RECORDS,
             transient=["shown_"],
         )
@@ -62,32 +68,32 @@ class BaseMixture(SelfSizing):
         raise NotImplementedError
 
     def _search(
-        self, blocks: list[Block], rows: Rows, seed: Any, point: bool = False
+        self, blocks: list[ColumnBlock], rows: Rows, seed: Any, point: bool = False
     ) -> dict[str, Any]:
         """The learned state of a first fit."""
         wanted, rng = self._wanted(MOST_CLUSTERS), generator(seed)
         alpha = float(POSITIVE.check(self.concentration, "concentration"))
-        shares = Shares("finite" if wanted else "process", alpha)
+        shares = WeightPrior("finite" if wanted else "process", alpha)
         if point:
             size = rows.parts[0].shape[1]
             free = (
                 1 + size + (size * (size + 1) / 2 if isinstance(blocks[0], FullGaussian) else size)
             )
-            shares = Shares("point", penalty=0.5 * free * float(np.log(rows.weights.sum())))
+            shares = WeightPrior("point", penalty=0.5 * free * float(np.log(rows.weights.sum())))
         with single_threaded_blas(), Progress("Finding clusters") as progress:
             search = Search(distinct := _merged(rows), wanted, self.max_iter, rng, progress)
-            found = search.run(Clusters(blocks, shares, Tally.empty(blocks, 1)))
-            state = found.state.keep(np.argsort(-found.state.tally.counts.round(6), kind="stable"))
-            factors = cluster_widening(state, distinct)
+            found = search.run(Clusters(blocks, shares, ClusterStatistics.empty(blocks, 1)))
+            state = found.state.keep(np.argsort(-found.state.totals.counts.round(6), kind="stable"))
+            factors = cluster_inflation(state, distinct)
         facts = {
-            "widening_": factors,
+            "variance_inflation_": factors,
             "n_rows_": rows.weights.size,
             "data_digest_": digest_rows(*rows.parts, rows.weights),
         }
         return self._state(found._replace(state=state), search, rows, rng) | facts
 
     def _state(
-        self, found: Climb[Clusters], search: Search, rows: Rows, rng: np.random.Generator
+        self, found: AscentResult[Clusters], search: Search, rows: Rows, rng: np.random.Generator
     ) -> dict[str, Any]:
         size = found.state.size
         method = (
@@ -99,7 +105,7 @@ class BaseMixture(SelfSizing):
             "diagnostics_": search.scores.judge(method, found.converged, size),
             "clusters_": found.state,
             "n_components_": size,
-            "size_chances_": search.scores.probabilities(size, found.bound),
+            "size_probabilities_": search.scores.probabilities(size, found.bound),
             "n_iter_": found.iterations,
             "seed_": int(rng.integers(2**63)),
             "shown_": rows.take(
@@ -107,8 +113,8 @@ class BaseMixture(SelfSizing):
             ),
         }
 
-    def empty_result(self, verb: str) -> Any:
-        return empty_answer(verb, np.arange(self.n_components_))
+    def empty_result(self, method: str) -> Any:
+        return empty_answer(method, np.arange(self.n_components_))
 
     def _absorb(self, rows: Rows) -> Self:
         """Earlier rows keep their memberships; new ones may join clusters or start more."""
@@ -118,22 +124,22 @@ class BaseMixture(SelfSizing):
             search = Search(
                 _merged(rows), wanted, check_count(self.max_iter, "max_iter"), rng, progress
             )
-            found = search.absorb(replace(before, memory=before.tally))
+            found = search.absorb(replace(before, earlier=before.totals))
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
         state |= self._state(found, search, rows, rng) | {
             "n_rows_": self.n_rows_ + rows.weights.size
         }
         after = found.state
-        assert after.memory is not None
+        assert after.earlier is not None
         # Each earlier cluster is followed through the search by the rows that it remembers.
-        remembered = np.abs(after.memory.counts[:, None] - before.tally.counts).argmin(axis=1)
+        remembered = np.abs(after.earlier.counts[:, None] - before.totals.counts).argmin(axis=1)
         after = after.keep(
-            np.argsort(np.where(after.memory.counts > 0, remembered, before.size), kind="stable")
+            np.argsort(np.where(after.earlier.counts > 0, remembered, before.size), kind="stable")
         )
-        state["clusters_"] = replace(after, memory=None, entropy=after.entropy + before.entropy)
-        if after.size != before.size or 2 * before.tally.counts.sum() < after.tally.counts.sum():
+        state["clusters_"] = replace(after, earlier=None, entropy=after.entropy + before.entropy)
+        if after.size != before.size or 2 * before.totals.counts.sum() < after.totals.counts.sum():
             with single_threaded_blas():
-                state["widening_"] = cluster_widening(after, _merged(rows))
+                state["variance_inflation_"] = cluster_inflation(after, _merged(rows))
         state["data_digest_"] = self.data_digest_[:16] + digest_rows(*rows.parts, rows.weights)[:16]
         advice = "Approximate: earlier rows keep the memberships that they were given."
         verdict = state["diagnostics_"]
@@ -144,41 +150,76 @@ class BaseMixture(SelfSizing):
         self._require_fit()
         return self.clusters_
 
-    def _with_new_cluster(self) -> tuple[Tally, Vector]:
+    def _with_new_cluster(self) -> tuple[ClusterStatistics, Vector]:
         """What a new row may come from, and how likely each is."""
         state = self._clusters
-        chances = state.shares.chances(state.tally.counts)
-        if not chances[-1]:
-            return state.tally, chances[:-1]
-        return state.tally.beside(Tally.empty(state.blocks, 1)), chances
+        probabilities = state.shares.probabilities(state.totals.counts)
+        if not probabilities[-1]:
+            return state.totals, probabilities[:-1]
+        return state.totals.beside(ClusterStatistics.empty(state.blocks, 1)), probabilities
 
-    def _memberships(self, parts: list[Matrix], tally: Tally, chances: Vector) -> Matrix:
-        logs = log_joint(self.clusters_.blocks, tally, chances, Rows(parts, np.ones(len(parts[0]))))
-        members = np.exp(logs - logs.max(axis=0))
-        return (members / members.sum(axis=0)).T
+    def _memberships(
+        self, parts: list[Matrix], totals: ClusterStatistics, probabilities: Vector
+    ) -> Matrix:
+        logs = log_joint(
+            self.clusters_.blocks, totals, probabilities, Rows(parts, np.ones(len(parts[0])))
+        )
+        responsibilities = np.exp(logs - logs.max(axis=0))
+        return (responsibilities / responsibilities.sum(axis=0)).T
 
     @property
     def weights_(self) -> Vector:
         """Each cluster's expected share of the rows."""
-        chances = self._clusters.shares.chances(self.clusters_.tally.counts)[:-1]
-        return chances / chances.sum()
+        probabilities = self._clusters.shares.probabilities(self.clusters_.totals.counts)[:-1]
+        return probabilities / probabilities.sum()
 
     @by_partition
     def predict_proba(self, X: Any) -> Matrix:
-        """The probability that each row belongs to each cluster."""
-        return self._memberships(self._rows(X), self.clusters_.tally, self.weights_)
+        """The probability that each row belongs to each cluster.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
+        return self._memberships(self._rows(X), self.clusters_.totals, self.weights_)
 
     @by_partition
     def predict(self, X: Any) -> Array:
-        """The likeliest cluster of each row."""
+        """The likeliest cluster of each row.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One entry for each row.
+        """
         return self.predict_proba(X).argmax(axis=1)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit to the rows, and assign each to a cluster.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The likeliest cluster of each row.
+        """
         return self.fit(X, sample_weight=sample_weight).predict(X)  # type: ignore[attr-defined]
 
     @by_partition
     def score_samples(self, X: Any) -> Vector:
-        """The log predictive density of each row's known values, a new cluster allowed for."""
+        """The log predictive density of each row's known values, a new cluster allowed for.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One number for each row.
+        """
         parts = self._rows(X)
         logs = log_joint(
             self.clusters_.blocks, *self._with_new_cluster(), Rows(parts, np.ones(len(parts[0])))
@@ -187,10 +228,19 @@ class BaseMixture(SelfSizing):
 
     @in_memory
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean log predictive density of the rows.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            One number; higher is better.
+        """
         return float(self.score_samples(X).mean())
 
     def _column_predictive(self, parts: list[Matrix], column: str) -> Any:
-        """Of one column, given each row's others."""
+        """The predictive distribution of one column, given each row's others."""
         blocks = self._clusters.blocks
         places = {
             name: (b, j) for b, block in enumerate(blocks) for j, name in enumerate(block.columns)
@@ -200,35 +250,44 @@ class BaseMixture(SelfSizing):
         at, j = places[column]
         parts = [part.copy() for part in parts]
         parts[at][:, j] = np.nan
-        members = self._memberships(parts, self.clusters_.tally, self.weights_)
-        laws: Any = blocks[at].column_laws(self.clusters_.tally.statistics[at], parts[at], j)
-        if isinstance(laws, dist.Categorical):
-            return dist.Categorical(members @ laws.p)
+        responsibilities = self._memberships(parts, self.clusters_.totals, self.weights_)
+        distributions: Any = blocks[at].column_predictives(
+            self.clusters_.totals.statistics[at], parts[at], j
+        )
+        if isinstance(distributions, dist.Categorical):
+            return dist.Categorical(responsibilities @ distributions.p)
         parameters = {
-            name: np.broadcast_to(value, members.shape) for name, value in laws.parameters.items()
+            name: np.broadcast_to(value, responsibilities.shape)
+            for name, value in distributions.parameters.items()
         }
-        return Averaged(type(laws)(**parameters), members)
+        return Averaged(type(distributions)(**parameters), responsibilities)
 
     def _imputed(self, parts: list[Matrix]) -> list[Matrix]:
-        """Gaps as predictive medians, or for categories the likeliest."""
+        """Missing values as predictive medians, or for categories the likeliest."""
         filled = [part.copy() for part in parts]
         for block, part, out in zip(self._clusters.blocks, parts, filled, strict=True):
             for j, name in enumerate(block.columns):
-                if (gaps := np.isnan(part[:, j])).any():
-                    law = self._column_predictive([p[gaps] for p in parts], name)
-                    out[gaps, j] = (
-                        law.mode() if isinstance(law, dist.Categorical) else law.quantile(0.5)
+                if (missing := np.isnan(part[:, j])).any():
+                    distribution = self._column_predictive([p[missing] for p in parts], name)
+                    out[missing, j] = (
+                        distribution.mode()
+                        if isinstance(distribution, dist.Categorical)
+                        else distribution.quantile(0.5)
                     )
         return filled
 
     def _sampled(self, n: int, random_state: Any) -> tuple[list[Matrix], Array]:
         state, rng = self._clusters, generator(self.seed_ if random_state is None else random_state)
         labels = rng.choice(state.size, check_count(n, "the number of rows"), p=self.weights_)
-        parts = zip(state.blocks, state.tally.statistics, strict=True)
+        parts = zip(state.blocks, state.totals.statistics, strict=True)
         return [block.sample(data, labels, rng) for block, data in parts], labels
 
     def evidence(self) -> Evidence:
-        """A lower bound, given the prior's scales where those were learned."""
+        """A lower bound on the log evidence, given the prior's scales where those were learned.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         if self._clusters.shares.kind == "point":
             raise PriorlyError("evidence needs a posterior, but this fit is a point estimate")
         return Evidence(self.clusters_.bound, 0.0, "variational bound", is_bound=True)
@@ -237,33 +296,37 @@ class BaseMixture(SelfSizing):
     def posterior_(self) -> dict[str, Any]:
         """The distribution of each cluster's share, and of its mean or rate in each column."""
         state = self._clusters
-        masses = self.weights_ * (state.tally.counts.sum() + 1)
-        laws = {"share": dist.Beta(masses + 1e-9, np.maximum(masses.sum() - masses, 1e-9))}
-        for block, data in zip(state.blocks, state.tally.statistics, strict=True):
-            laws |= {f"mean {name}": law for name, law in block.marginals(data).items()}
-        pairs = zip(laws.items(), self.widening_.T, strict=True)
-        return {name: widened(law, factors) for (name, law), factors in pairs}
+        masses = self.weights_ * (state.totals.counts.sum() + 1)
+        distributions = {"share": dist.Beta(masses + 1e-9, np.maximum(masses.sum() - masses, 1e-9))}
+        for block, data in zip(state.blocks, state.totals.statistics, strict=True):
+            distributions |= {
+                f"mean {name}": distribution for name, distribution in block.marginals(data).items()
+            }
+        pairs = zip(distributions.items(), self.variance_inflation_.T, strict=True)
+        return {name: inflated(distribution, factors) for (name, distribution), factors in pairs}
 
     def summary(self) -> pd.DataFrame:
         """Each cluster's share of the rows, and its mean or rate in each column."""
-        laws = self.posterior_
-        figures = np.stack([describe(law) for law in laws.values()], axis=1)
-        # A cluster with next to no rows has a t law too heavy for moments; quantiles stand in.
+        distributions = self.posterior_
+        figures = np.stack(
+            [describe(distribution) for distribution in distributions.values()], axis=1
+        )
+        # A cluster with next to no rows has a t distribution too heavy for moments; quantiles stand in.
         figures[..., 0] = np.where(np.isfinite(figures[..., 0]), figures[..., 0], figures[..., 3])
         stand_in = (figures[..., 4] - figures[..., 2]) / 3.29
         figures[..., 1] = np.where(np.isfinite(figures[..., 1]), figures[..., 1], stand_in)
         return summary_table(
-            [f"{name}[{k}]" for k in range(self.n_components_) for name in laws], figures
+            [f"{name}[{k}]" for k in range(self.n_components_) for name in distributions], figures
         )
 
     def marks(self) -> pd.DataFrame:
         """How far each cluster's mean lies from that of all rows, in SDs: columns by clusters."""
         state, shares, rows = self._clusters, self.weights_, {}
-        for block, data in zip(state.blocks, state.tally.statistics, strict=True):
-            for at, (name, law) in enumerate(block.marginals(data).items()):
-                means = law.quantile(0.5)
+        for block, data in zip(state.blocks, state.totals.statistics, strict=True):
+            for at, (name, distribution) in enumerate(block.marginals(data).items()):
+                means = distribution.quantile(0.5)
                 middle = shares @ means
-                rows[name] = (means - middle) / block.spread(at, middle)
+                rows[name] = (means - middle) / block.overall_sd(at, middle)
         return pd.DataFrame(rows).T.rename_axis(columns="cluster")
 
     def plot(self) -> "Figure":
@@ -273,7 +336,7 @@ class BaseMixture(SelfSizing):
 
         marks = self.marks()
         parts = self.shown_.parts if self.shown_ else self._sampled(_SHOWN_ROWS, None)[0]
-        labels = self._memberships(parts, self.clusters_.tally, self.weights_).argmax(axis=1)
+        labels = self._memberships(parts, self.clusters_.totals, self.weights_).argmax(axis=1)
         points = np.hstack(
             [block.embed(part) for block, part in zip(self.clusters_.blocks, parts, strict=True)]
         )
@@ -295,8 +358,11 @@ class BaseMixture(SelfSizing):
         return figure
 
     def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
-        members = self.predict_proba(frame)
-        found = {"cluster": members.argmax(axis=1), "probability": members.max(axis=1)}
+        responsibilities = self.predict_proba(frame)
+        found = {
+            "cluster": responsibilities.argmax(axis=1),
+            "probability": responsibilities.max(axis=1),
+        }
         return found | {"log_density": self.score_samples(frame)}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -312,5 +378,7 @@ def _merged(rows: Rows) -> Rows:
     if sum(part.size for part in rows.parts) > _MOST_MERGED_ENTRIES:
         return rows
     table = np.nan_to_num(np.hstack(rows.parts), nan=np.inf)
-    _, first, members = np.unique(table, True, True, axis=0)
-    return rows.take(first)._replace(weights=floats(np.bincount(members.ravel(), rows.weights)))
+    _, first, responsibilities = np.unique(table, True, True, axis=0)
+    return rows.take(first)._replace(
+        weights=floats(np.bincount(responsibilities.ravel(), rows.weights))
+    )

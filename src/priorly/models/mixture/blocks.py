@@ -13,7 +13,7 @@ import numpy as np
 from priorly import distributions as dist
 from priorly.distributions.base import Distribution
 from priorly.distributions.families import Family, Statistics
-from priorly.inference.approximate.missing_information import share_readouts
+from priorly.inference.approximate.missing_information import dirichlet_jacobians
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 
@@ -25,22 +25,22 @@ Expect = Callable[[Matrix], tuple[Matrix, Collect]]
 _PROBE = 1e-3
 
 
-class Slopes(NamedTuple):
-    """Gradients in each cluster's whitened parameters, as `inference.missing` has them."""
+class Gradients(NamedTuple):
+    """Gradients in each cluster's whitened parameters, for Louis's correction."""
 
     values: Array  # of each row's log-likelihood, (n_clusters, n_rows, n_slopes)
-    readouts: Array  # of each of the marginals, (n_clusters, n_marginals, n_slopes)
-    gaps: Array  # the covariance that gaps give the values, summed over the rows
+    jacobians: Array  # of each of the marginals, (n_clusters, n_marginals, n_slopes)
+    missing: Array  # the covariance that missing values give the values, summed over the rows
 
     @classmethod
-    def without_gaps(cls, values: Array, readouts: Array) -> "Slopes":
+    def without_gaps(cls, values: Array, jacobians: Array) -> "Gradients":
         count, _, size = values.shape
-        readouts = np.broadcast_to(readouts, (count, *readouts.shape[-2:]))
-        return cls(values, readouts, np.zeros((count, size, size)))
+        jacobians = np.broadcast_to(jacobians, (count, *jacobians.shape[-2:]))
+        return cls(values, jacobians, np.zeros((count, size, size)))
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ColumnBlock:
     columns: list[str]
 
     def empty(self, count: int) -> Statistics:
@@ -56,7 +56,7 @@ class Block:
     def log_predictive(self, data: Statistics, rows: Matrix) -> Matrix:
         raise NotImplementedError
 
-    def column_laws(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
+    def column_predictives(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
         """A column's predictive given a row's other columns, broadcasting to (n_rows, n_clusters)."""
         raise NotImplementedError
 
@@ -64,37 +64,41 @@ class Block:
         """By name, the posterior of what each cluster has for a mean or a share."""
         raise NotImplementedError
 
-    def n_slopes(self, correlated: bool) -> int:
+    def n_gradients(self, correlated: bool) -> int:
         """A cluster's parameters, with or without those that link columns."""
         return 1
 
-    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+    def gradients(
+        self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool
+    ) -> Gradients:
         raise NotImplementedError
 
     def embed(self, rows: Matrix) -> Matrix:
         """The rows as centred points, for a first division by distance."""
         raise NotImplementedError
 
-    def spread(self, marginal: int, mean: float) -> float:
+    def overall_sd(self, marginal: int, mean: float) -> float:
         """The SD over all rows of what one of the `marginals` is the mean of."""
         raise NotImplementedError
 
     def sample(self, data: Statistics, clusters: Any, rng: np.random.Generator) -> Matrix:
-        return self.column_laws(data[clusters], np.empty((0, 1)), 0).sample(random_state=rng)[
-            :, None
-        ]
+        return self.column_predictives(data[clusters], np.empty((0, 1)), 0).sample(
+            random_state=rng
+        )[:, None]
 
     def log_hyperprior(self) -> float:
         """What learning the prior has cost: zero or less."""
         return 0.0
 
     def refit_prior(self, data: Statistics) -> Self:
-        """With a prior that suits these clusters better, if the prior is one to be learned."""
+        """The block with a prior that suits these clusters better, if the prior is one to be
+        learned.
+        """
         return self
 
 
 @dataclass(frozen=True, eq=False)
-class Categories(Block):
+class Categories(ColumnBlock):
     """One column of codes into `levels`, under a Dirichlet prior."""
 
     levels: list[Any]
@@ -124,15 +128,15 @@ class Categories(Block):
 
         return log_beta(self.concentration + data.total) - log_beta(self.concentration)
 
-    def _chances(self, data: Statistics) -> Matrix:
+    def _probabilities(self, data: Statistics) -> Matrix:
         counts = self.concentration + data.total
         return counts / counts.sum(axis=1, keepdims=True)
 
     def log_predictive(self, data: Statistics, rows: Matrix) -> Matrix:
-        return np.log(self._chances(data)) @ self._indicators(rows).T
+        return np.log(self._probabilities(data)) @ self._indicators(rows).T
 
-    def column_laws(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
-        return dist.Categorical(self._chances(data))
+    def column_predictives(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
+        return dist.Categorical(self._probabilities(data))
 
     def marginals(self, data: Statistics) -> dict[str, Any]:
         counts = self.concentration + data.total
@@ -140,15 +144,19 @@ class Categories(Block):
         names = (f"{self.columns[0]}={level}" for level in self.levels)
         return {name: dist.Beta(counts[:, at], rest[:, at]) for at, name in enumerate(names)}
 
-    def n_slopes(self, correlated: bool) -> int:
+    def n_gradients(self, correlated: bool) -> int:
         return len(self.levels)
 
-    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+    def gradients(
+        self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool
+    ) -> Gradients:
         masses = self.concentration + data.total
-        surprises = (self._indicators(rows) - self._chances(data)[:, None]) * ~np.isnan(rows)
-        return Slopes.without_gaps(surprises / np.sqrt(masses)[:, None], share_readouts(masses))
+        residuals = (self._indicators(rows) - self._probabilities(data)[:, None]) * ~np.isnan(rows)
+        return Gradients.without_gaps(
+            residuals / np.sqrt(masses)[:, None], dirichlet_jacobians(masses)
+        )
 
-    def spread(self, marginal: int, mean: float) -> float:
+    def overall_sd(self, marginal: int, mean: float) -> float:
         return max(mean * (1 - mean), 0.01) ** 0.5
 
     def embed(self, rows: Matrix) -> Matrix:
@@ -157,7 +165,7 @@ class Categories(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Paired(Block):
+class ConjugateColumn(ColumnBlock):
     """One column under any conjugate family whose rows have one sufficient statistic."""
 
     family: Family
@@ -175,9 +183,11 @@ class Paired(Block):
     def expectation(self, data: Statistics) -> Expect:
         # The evidence of a sliver of a row is its expected log-likelihood, which is linear in its
         # statistic: two probes give the whole line, for any family.
-        belief, family = self.family.update(self.prior, data), self.family
+        posterior, family = self.family.update(self.prior, data), self.family
         probes = [Statistics(_PROBE, _PROBE * at) for at in (0.0, 1.0)]
-        at_zero, at_one = (family.log_evidence(belief, probe)[:, None] / _PROBE for probe in probes)
+        at_zero, at_one = (
+            family.log_evidence(posterior, probe)[:, None] / _PROBE for probe in probes
+        )
 
         def expect(rows: Matrix) -> tuple[Matrix, Collect]:
             x, seen = self._complete(rows)
@@ -191,26 +201,30 @@ class Paired(Block):
 
     def log_predictive(self, data: Statistics, rows: Matrix) -> Matrix:
         x, seen = self._complete(rows)
-        return np.where(seen, self.column_laws(data, rows, 0).log_prob(x[:, None]).T, 0.0)
+        return np.where(seen, self.column_predictives(data, rows, 0).log_prob(x[:, None]).T, 0.0)
 
-    def column_laws(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
+    def column_predictives(self, data: Statistics, rows: Matrix, column: int) -> Distribution:
         return self.family.predictive(self.family.update(self.prior, data))
 
     def marginals(self, data: Statistics) -> dict[str, Any]:
         found = self.family.marginals(self.family.update(self.prior, data))
-        return {f"{self.columns[0]} ({name})": law for name, law in found.items()}
+        return {f"{self.columns[0]} ({name})": distribution for name, distribution in found.items()}
 
-    def slopes(self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool) -> Slopes:
+    def gradients(
+        self, data: Statistics, rows: Matrix, shares: Matrix, correlated: bool
+    ) -> Gradients:
         (x, seen), family = self._complete(rows), self.family
-        belief = family.update(self.prior, data)
+        posterior = family.update(self.prior, data)
         probe = Statistics(np.ones((x.size, 1)), family.statistic(x)[:, None])
-        middle = belief.mean()
-        step = _PROBE * np.minimum(belief.std(), middle - belief.support[0])
+        middle = posterior.mean()
+        step = _PROBE * np.minimum(posterior.std(), middle - posterior.support[0])
         change = family.log_likelihood(middle, probe) - family.log_likelihood(middle - step, probe)
-        values = np.nan_to_num(change * belief.std() / (step + 1e-300)).T * seen
-        return Slopes.without_gaps(values[:, :, None], np.ones((len(family.marginals(belief)), 1)))
+        values = np.nan_to_num(change * posterior.std() / (step + 1e-300)).T * seen
+        return Gradients.without_gaps(
+            values[:, :, None], np.ones((len(family.marginals(posterior)), 1))
+        )
 
-    def spread(self, marginal: int, mean: float) -> float:
+    def overall_sd(self, marginal: int, mean: float) -> float:
         # The parameter may be on another scale than the rows, as an exponential's rate is.
         return self.unit * abs(mean / self.centre) if self.centre and mean else 1.0
 

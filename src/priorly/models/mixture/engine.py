@@ -1,4 +1,4 @@
-"""Variational Bayes for a mixture of blocks.
+"""Variational Bayes for a mixture of blocks, with stick-breaking weights (Blei and Jordan, 2006).
 
 The bound is the one right after the clusters' parameters are updated, where they integrate out:
 the evidence of the soft statistics, plus the entropy of the memberships.
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorly.distributions.families import Statistics
-from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.ascent import AscentResult, ascend
 from priorly.io.streaming.partitions import add
-from priorly.models.mixture.blocks import Block
+from priorly.models.mixture.blocks import ColumnBlock
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.threads import map_threads, slices
@@ -38,35 +38,37 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ClusterStatistics:
     """Each cluster's size, and its statistics in each block."""
 
     counts: Vector
     statistics: list[Statistics]
 
     @classmethod
-    def empty(cls, blocks: list[Block], count: int) -> "Tally":
+    def empty(cls, blocks: list[ColumnBlock], count: int) -> "ClusterStatistics":
         return cls(np.zeros(count), [block.empty(count) for block in blocks])
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ClusterStatistics") -> "ClusterStatistics":
         pairs = zip(self.statistics, other.statistics, strict=True)
-        return Tally(self.counts + other.counts, [a + b for a, b in pairs])
+        return ClusterStatistics(self.counts + other.counts, [a + b for a, b in pairs])
 
-    def __getitem__(self, clusters: Any) -> "Tally":
-        return Tally(self.counts[clusters], [part[clusters] for part in self.statistics])
+    def __getitem__(self, clusters: Any) -> "ClusterStatistics":
+        return ClusterStatistics(
+            self.counts[clusters], [part[clusters] for part in self.statistics]
+        )
 
-    def placed(self, at: Any, count: int) -> "Tally":
+    def placed(self, at: Any, count: int) -> "ClusterStatistics":
         counts = np.zeros(count)
         counts[at] = self.counts
-        return Tally(counts, [part.placed(at, count) for part in self.statistics])
+        return ClusterStatistics(counts, [part.placed(at, count) for part in self.statistics])
 
-    def beside(self, other: "Tally") -> "Tally":
+    def beside(self, other: "ClusterStatistics") -> "ClusterStatistics":
         own, count = self.counts.size, self.counts.size + other.counts.size
         return self.placed(slice(own), count) + other.placed(slice(own, count), count)
 
 
 @dataclass(frozen=True)
-class Shares:
+class WeightPrior:
     """The prior on the clusters' shares: "process" (Dirichlet process), "finite" (symmetric
     Dirichlet) or "point" (maximum likelihood, at `penalty` nats a cluster)."""
 
@@ -107,8 +109,8 @@ class Shares:
         logs[order] = special.digamma(own) - both + np.cumsum(passed) - passed
         return logs
 
-    def chances(self, counts: Vector) -> Vector:
-        """Of a new row joining each cluster, and last of its starting a new one."""
+    def probabilities(self, counts: Vector) -> Vector:
+        """The probability of a new row joining each cluster, and last of its starting a new one."""
         extra = self.concentration
         masses = np.append(
             counts + extra * (self.kind == "finite"), extra * (self.kind == "process")
@@ -118,31 +120,31 @@ class Shares:
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """`memory` is the part of `tally` from rows that are no longer at hand. `entropy` is that of
+    """`earlier` is the part of `totals` from rows that are no longer at hand. `entropy` is that of
     all the memberships and missing values."""
 
-    blocks: list[Block]
-    shares: Shares
-    tally: Tally
-    memory: Tally | None = None
+    blocks: list[ColumnBlock]
+    shares: WeightPrior
+    totals: ClusterStatistics
+    earlier: ClusterStatistics | None = None
     entropy: float = 0.0
 
     @property
     def size(self) -> int:
-        return self.tally.counts.size
+        return self.totals.counts.size
 
-    def log_evidences(self, tally: Tally) -> Vector:
-        parts = zip(self.blocks, tally.statistics, strict=True)
+    def log_evidences(self, totals: ClusterStatistics) -> Vector:
+        parts = zip(self.blocks, totals.statistics, strict=True)
         return np.sum([block.log_evidence(data) for block, data in parts], axis=0)
 
     @functools.cached_property
     def bound(self) -> float:
-        own = self.log_evidences(self.tally).sum() + sum(b.log_hyperprior() for b in self.blocks)
-        return float(own + self.shares.log_evidence(self.tally.counts) + self.entropy)
+        own = self.log_evidences(self.totals).sum() + sum(b.log_hyperprior() for b in self.blocks)
+        return float(own + self.shares.log_evidence(self.totals.counts) + self.entropy)
 
     def keep(self, clusters: Any) -> "Clusters":
-        memory = None if self.memory is None else self.memory[clusters]
-        return replace(self, tally=self.tally[clusters], memory=memory)
+        earlier = None if self.earlier is None else self.earlier[clusters]
+        return replace(self, totals=self.totals[clusters], earlier=earlier)
 
 
 def step(
@@ -158,68 +160,77 @@ def step(
 
 def expect(
     state: Clusters, rows: Rows, given: Matrix | None = None, out: Matrix | None = None
-) -> tuple[Tally, float]:
+) -> tuple[ClusterStatistics, float]:
     """The rows' statistics by cluster, and the entropy of their memberships."""
-    parts = list(zip(state.blocks, state.tally.statistics, strict=True))
+    parts = list(zip(state.blocks, state.totals.statistics, strict=True))
     expectations = [block.expectation(data) for block, data in parts]
-    log_shares = state.shares.expected_logs(state.tally.counts)[:, None]
+    log_shares = state.shares.expected_logs(state.totals.counts)[:, None]
 
-    def work(chunk: slice) -> tuple[Tally, float]:
+    def work(chunk: slice) -> tuple[ClusterStatistics, float]:
         found = [own(part[chunk]) for own, part in zip(expectations, rows.parts, strict=True)]
         if given is None:
             logs = sum((values for values, _ in found), log_shares)
             logs -= logs.max(axis=0)
             # Far below rounding, and yet clear of the denormal numbers that slow arithmetic.
-            members = np.exp(np.maximum(logs, -100.0, out=logs))
-            mass = members.sum(axis=0)
-            members /= mass
-            entropy = (np.log(mass) - np.einsum("kn,kn->n", members, logs)) @ rows.weights[chunk]
+            responsibilities = np.exp(np.maximum(logs, -100.0, out=logs))
+            mass = responsibilities.sum(axis=0)
+            responsibilities /= mass
+            entropy = (np.log(mass) - np.einsum("kn,kn->n", responsibilities, logs)) @ rows.weights[
+                chunk
+            ]
         else:
-            members, entropy = given[:, chunk], 0.0
+            responsibilities, entropy = given[:, chunk], 0.0
         if out is not None:
-            out[:, chunk] = members
-        weighted = members * rows.weights[chunk]
+            out[:, chunk] = responsibilities
+        weighted = responsibilities * rows.weights[chunk]
         collected = [collect(weighted) for _, collect in found]
-        tally = Tally(weighted.sum(axis=1), [data for data, _ in collected])
-        return tally, entropy + sum(more for _, more in collected)
+        totals = ClusterStatistics(weighted.sum(axis=1), [data for data, _ in collected])
+        return totals, entropy + sum(more for _, more in collected)
 
     return functools.reduce(add, map_threads(work, rows.chunks(state.size)))
 
 
-def update(state: Clusters, tally: Tally, entropy: float, learn: bool = True) -> Clusters:
-    tally, blocks = add(state.memory, tally), state.blocks
+def update(
+    state: Clusters, totals: ClusterStatistics, entropy: float, learn: bool = True
+) -> Clusters:
+    totals, blocks = add(state.earlier, totals), state.blocks
     if learn:
         blocks = [
-            block.refit_prior(data) for block, data in zip(blocks, tally.statistics, strict=True)
+            block.refit_prior(data) for block, data in zip(blocks, totals.statistics, strict=True)
         ]
-    return replace(state, blocks=blocks, tally=tally, entropy=entropy)
+    return replace(state, blocks=blocks, totals=totals, entropy=entropy)
 
 
-def climb(
+def maximise_bound(
     state: Clusters,
     rows: Rows,
     tolerance: float,
     max_iter: int,
     progress: Progress,
-    rival: float = -math.inf,
+    bound_to_beat: float = -math.inf,
     learn: bool = True,
-) -> Climb[Clusters]:
+) -> AscentResult[Clusters]:
     def advance(current: Clusters) -> tuple[Clusters, float]:
         following = step(current, rows, learn=learn)
         return following, following.bound
 
-    return ascend(advance, state, tolerance, max_iter, progress, rival)
+    return ascend(advance, state, tolerance, max_iter, progress, bound_to_beat)
 
 
-def log_joint(blocks: list[Block], tally: Tally, chances: Vector, rows: Rows) -> Matrix:
-    """The log of each cluster's chance times its predictive density, (n_clusters, n_rows)."""
+def log_joint(
+    blocks: list[ColumnBlock], totals: ClusterStatistics, probabilities: Vector, rows: Rows
+) -> Matrix:
+    """The log of each cluster's probability times its predictive density, (n_clusters, n_rows)."""
     with np.errstate(divide="ignore"):
-        log_chances = np.log(chances)[:, None]
+        log_probabilities = np.log(probabilities)[:, None]
 
     def work(chunk: slice) -> Matrix:
-        parts = zip(blocks, tally.statistics, rows.parts, strict=True)
+        parts = zip(blocks, totals.statistics, rows.parts, strict=True)
         return sum(
-            (block.log_predictive(data, part[chunk]) for block, data, part in parts), log_chances
+            (block.log_predictive(data, part[chunk]) for block, data, part in parts),
+            log_probabilities,
         )
 
-    return np.hstack([np.empty((chances.size, 0)), *map_threads(work, rows.chunks(chances.size))])
+    return np.hstack(
+        [np.empty((probabilities.size, 0)), *map_threads(work, rows.chunks(probabilities.size))]
+    )

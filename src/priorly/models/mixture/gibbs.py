@@ -1,4 +1,4 @@
-"""Collapsed Gibbs sampling of the partition of Gaussian rows, the clusters integrated out."""
+"""Collapsed Gibbs sampling of the partition of Gaussian rows (Neal, 2000, algorithm 3)."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from priorly.errors import PriorlyError
 from priorly.inference.mcmc.convergence import measure
 from priorly.inference.results import CHAINS, Diagnostics, judge_chains
-from priorly.models.mixture.engine import Shares
+from priorly.models.mixture.engine import WeightPrior
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.compile.intrinsics import vector_at
@@ -32,26 +32,32 @@ class Partitions(NamedTuple):
 
 def sample_partitions(
     block: Gaussian,
-    shares: Shares,
+    shares: WeightPrior,
     x: Matrix,
-    members: Matrix,
+    responsibilities: Matrix,
     max_iter: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Partitions:
-    """Chains start from draws of `members` (n_clusters, n_rows). They run twice as long, thinned,
-    until the rows' summed log predictive and the number of clusters pass the check, or the sweeps
-    run out."""
+    """Chains start from draws of `responsibilities` (n_clusters, n_rows). They run twice as long,
+    thinned, until the rows' summed log predictive and the number of clusters pass the check, or the
+    sweeps run out.
+    """
     if len(x) > MOST_ROWS or np.isnan(x).any():
         raise PriorlyError(f"inference='gibbs' takes at most {MOST_ROWS:,} rows, with no gaps")
     finite, size = shares.kind == "finite", x.shape[1]
-    room = len(members) if finite else min(len(x), _ROOM + len(members)) + 1
+    room = len(responsibilities) if finite else min(len(x), _ROOM + len(responsibilities)) + 1
     scale = block.scale if block.scale.ndim == 2 else np.diag(block.scale)
     prior = np.array(
         [block.strength, block.dof, shares.concentration, finite, block.scale.ndim == 2]
     )
-    given = floats(block.standardise(x) - block.location), floats(scale), floats(block.blur), prior
-    labels = (members.cumsum(axis=0)[:-1] < rng.random((CHAINS, 1, len(x)))).sum(axis=1)
+    given = (
+        floats(block.standardise(x) - block.location),
+        floats(scale),
+        floats(block.rounding_variance),
+        prior,
+    )
+    labels = (responsibilities.cumsum(axis=0)[:-1] < rng.random((CHAINS, 1, len(x)))).sum(axis=1)
     streams = [new_stream(rng) for _ in range(CHAINS)]
     length = min(_KEPT, max_iter)
     kept, traces = np.empty((CHAINS, length, len(x)), np.uint8), np.empty((CHAINS, length, 2))
@@ -82,14 +88,14 @@ def sample_partitions(
             return Partitions(kept.reshape(-1, len(x)), verdict)
 
 
-# A cluster's line holds its count, the constant of its predictive, a chance,
+# A cluster's line holds its count, the constant of its predictive, a probability,
 # then its posterior mean and room for an offset. Its matrices are its scale and that one's factor.
-_COUNT, _CONSTANT, _CHANCE, _MEAN = range(4)
+_COUNT, _CONSTANT, _LOG_PROBABILITY, _MEAN = range(4)
 
 
 @inner
 def _move(
-    line: Vector, scale: Matrix, x: Vector, sign: float, blur: Vector, strength: float
+    line: Vector, scale: Matrix, x: Vector, sign: float, rounding_variance: Vector, strength: float
 ) -> None:
     """Add a row to a cluster, or with a sign of -1 take it out."""
     before = strength + line[_COUNT]
@@ -99,7 +105,7 @@ def _move(
     add_scaled(mean, sign / (before + sign), offset)
     for j in range(x.size):
         add_scaled(scale[j, : j + 1], sign * before / (before + sign) * offset[j], offset)
-        scale[j, j] += sign * blur[j]
+        scale[j, j] += sign * rounding_variance[j]
     line[_COUNT] += sign
 
 
@@ -116,22 +122,22 @@ def _refresh(line: Vector, scale: Matrix, factor: Matrix, prior: Vector) -> None
     for i in range(size):
         log_root += math.log(factor[i, i])
     gammas = math.lgamma(0.5 * (dof + 1)) - math.lgamma(0.5 * (dof + 1 - (size if full else 1)))
-    widening = 0.5 * size * math.log(strength / (strength + 1))
-    line[_CONSTANT] = gammas * (1 if full else size) + widening - log_root
+    variance_inflation = 0.5 * size * math.log(strength / (strength + 1))
+    line[_CONSTANT] = gammas * (1 if full else size) + variance_inflation - log_root
 
 
 @inner
 def _log_predictive(line: Vector, factor: Matrix, x: Vector, prior: Vector) -> float:
     strength, dof = prior[0] + line[_COUNT], prior[1] + line[_COUNT]
     shrink, white = strength / (strength + 1), line[_MEAN + x.size :]
-    spread = 0.0
+    log_terms = 0.0
     for i in range(x.size):
         white[i] = (x[i] - line[_MEAN + i] - dot(white[:i], factor[i])) / factor[i, i]
         if not prior[4]:
-            spread += math.log1p(shrink * white[i] * white[i])
+            log_terms += math.log1p(shrink * white[i] * white[i])
     if prior[4]:
-        spread = math.log1p(shrink * dot(white, white))
-    return line[_CONSTANT] - 0.5 * (dof + 1) * spread
+        log_terms = math.log1p(shrink * dot(white, white))
+    return line[_CONSTANT] - 0.5 * (dof + 1) * log_terms
 
 
 @inner
@@ -151,20 +157,24 @@ def _choose(
     peak, fresh = -math.inf, True
     for k in range(room):
         count = lines[k, _COUNT]
-        lines[k, _CHANCE] = -math.inf
+        lines[k, _LOG_PROBABILITY] = -math.inf
         if finite or count or fresh:
             fresh = fresh and count > 0
             mass = count + alpha if finite or count == 0 else count
-            lines[k, _CHANCE] = math.log(mass) + _log_predictive(
+            lines[k, _LOG_PROBABILITY] = math.log(mass) + _log_predictive(
                 lines[k], matrices[room + k], x, prior
             )
-            peak = lines[k, _CHANCE] if lines[k, _CHANCE] > peak else peak
+            peak = lines[k, _LOG_PROBABILITY] if lines[k, _LOG_PROBABILITY] > peak else peak
     total = 0.0
     for k in range(room):
-        total += math.exp(lines[k, _CHANCE] - peak) if lines[k, _CHANCE] > peak - 40 else 0.0
-        lines[k, _CHANCE] = total
+        total += (
+            math.exp(lines[k, _LOG_PROBABILITY] - peak)
+            if lines[k, _LOG_PROBABILITY] > peak - 40
+            else 0.0
+        )
+        lines[k, _LOG_PROBABILITY] = total
     point, chosen = total * uniform(stream), 0
-    while chosen < room - 1 and lines[chosen, _CHANCE] < point:
+    while chosen < room - 1 and lines[chosen, _LOG_PROBABILITY] < point:
         chosen += 1
     return chosen, peak + math.log(total)
 
@@ -173,7 +183,7 @@ def _choose(
 def _sweeps(
     x: Matrix,
     prior_scale: Matrix,
-    blur: Vector,
+    rounding_variance: Vector,
     prior: Vector,
     labels: Integers,
     lines: Matrix,
@@ -191,7 +201,7 @@ def _sweeps(
                 _reset(lines[k], matrices[k], prior_scale)
                 _refresh(lines[k], matrices[k], matrices[room + k], prior)
         for i in range(labels.size):
-            _move(lines[labels[i]], matrices[labels[i]], x[i], 1.0, blur, prior[0])
+            _move(lines[labels[i]], matrices[labels[i]], x[i], 1.0, rounding_variance, prior[0])
         for k in range(room):
             if lines[k, _COUNT]:
                 _refresh(lines[k], matrices[k], matrices[room + k], prior)
@@ -203,7 +213,7 @@ def _sweeps(
                     labels[i], score = _choose(lines, matrices, x[i], prior, stream)
                     traces[draw, 0] += score
                 k = kept[draw, i] = labels[i]
-                _move(lines[k], matrices[k], x[i], sign, blur, prior[0])
+                _move(lines[k], matrices[k], x[i], sign, rounding_variance, prior[0])
                 if lines[k, _COUNT] == 0:
                     _reset(lines[k], matrices[k], prior_scale)
                 _refresh(lines[k], matrices[k], matrices[room + k], prior)

@@ -9,7 +9,7 @@ from priorly.distributions.families import Family, Statistics
 from priorly.distributions.scatter import centre_and_unit, known_statistics
 from priorly.errors import PriorlyError
 from priorly.io.streaming.levels import Levels
-from priorly.models.mixture.blocks import Categories, Paired
+from priorly.models.mixture.blocks import Categories, ConjugateColumn
 from priorly.models.mixture.gaussian import DiagonalGaussian, FullGaussian, Gaussian
 from priorly.numerics.arrays import Matrix, Vector
 
@@ -44,8 +44,19 @@ def gaussian_block(
     if prior is None:
         dof = size + 2.0 if full else 3.0
         scale = dof * (np.eye(size) if full else np.ones(size))
-        blur = np.full(size, 1e-6) if point else _rounding((x - centre) / unit)
-        return kind(names, centre, unit, np.zeros(size), 0.1, dof, scale, blur, not point, point)
+        rounding_variance = np.full(size, 1e-6) if point else _rounding((x - centre) / unit)
+        return kind(
+            names,
+            centre,
+            unit,
+            np.zeros(size),
+            0.1,
+            dof,
+            scale,
+            rounding_variance,
+            not point,
+            point,
+        )
     if point:
         raise PriorlyError("inference='mle' uses no prior")
     if isinstance(prior, dist.NormalInverseWishart) and full and prior.location.shape == (size,):
@@ -77,7 +88,7 @@ def categories_block(name: str, seen: Levels) -> Categories:
     return Categories([name], levels, len(levels) * counts / counts.sum())
 
 
-def paired_block(name: str, family: Family, prior: Any, column: Statistics) -> Paired:
+def conjugate_block(name: str, family: Family, prior: Any, column: Statistics) -> ConjugateColumn:
     if family.vector or family.scatter is not None:
         raise PriorlyError(f"the family of {name!r} must have a single sufficient statistic")
     if prior is None:
@@ -88,4 +99,4 @@ def paired_block(name: str, family: Family, prior: Any, column: Statistics) -> P
             f"the prior of {name!r} must be {family.prior_type.__name__}, not {prior!r}"
         )
     centre, unit = centre_and_unit(column)
-    return Paired([name], family, prior, float(centre[0]), float(unit[0]))
+    return ConjugateColumn([name], family, prior, float(centre[0]), float(unit[0]))

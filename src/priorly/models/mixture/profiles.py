@@ -8,11 +8,11 @@ from priorly.io.streaming.checkpoints import statistic
 from priorly.io.tables.columns import Column, Labels
 from priorly.numerics.arrays import Vector
 
-# Large counts are rarely as tight as a Poisson law, which would cut them into false clusters.
+# Large counts are rarely as tight as a Poisson distribution, which would cut them into false clusters.
 _SMALL_COUNT = 20
 
 
-@statistic("Profile", dict(labelled="", whole="", low="", high="", lean=""))
+@statistic("Profile", {"labelled": "", "whole": "", "low": "", "high": "", "lean": ""})
 @dataclass(frozen=True)
 class Profile:
     """`lean` is how many more of its numbers are small than are not."""

@@ -46,7 +46,7 @@ def search_streamed(
         return search(Rows([np.vstack(own) for own in blocks], weights), seed) | {"shown_": None}
 
     def step(state: Clusters) -> tuple[Clusters, float]:
-        found = parts.reduce(lambda rows: expect(state, rows), "Refining", state.tally.counts)
+        found = parts.reduce(lambda rows: expect(state, rows), "Refining", state.totals.counts)
         following = update(state, *found)
         return following, following.bound
 
@@ -57,10 +57,10 @@ def search_streamed(
     found, first = ascend(step, state["clusters_"], _TOLERANCE, max_iter), state["diagnostics_"]
     verdict = judge_ascent(first.method, found.converged) if first.ok else first
     advice = f"The clusters were found in a sample of about {most:,} rows, and fitted to all."
-    order = np.argsort(-found.state.tally.counts.round(6), kind="stable")
+    order = np.argsort(-found.state.totals.counts.round(6), kind="stable")
     return state | {
         "clusters_": found.state.keep(order),
-        "widening_": state["widening_"][order],
+        "variance_inflation_": state["variance_inflation_"][order],
         "n_iter_": found.iterations,
         "diagnostics_": replace(verdict, advice=verdict.advice or advice),
     }

@@ -19,9 +19,9 @@ from priorly.io.tables.labels import Lookup
 from priorly.models.base import check_weights
 from priorly.models.lazy import in_memory, streams
 from priorly.models.mixture.base import BaseMixture
-from priorly.models.mixture.blocks import Block, Categories, Paired
+from priorly.models.mixture.blocks import Categories, ColumnBlock, ConjugateColumn
 from priorly.models.mixture.engine import Rows
-from priorly.models.mixture.priors import categories_block, gaussian_block, paired_block
+from priorly.models.mixture.priors import categories_block, conjugate_block, gaussian_block
 from priorly.models.mixture.profiles import Profile
 from priorly.models.mixture.streaming import count_rows, search_streamed
 from priorly.numerics.arrays import Matrix, Vector
@@ -37,7 +37,7 @@ _KINDS = ("normal", "categorical", *_PAIRS)
 
 
 class Mixture(BaseMixture):
-    """Clusters the rows of a table as it is, gaps included.
+    """Clusters the rows of a table as it is, missing values included.
 
     Text and booleans are categories, small counts that include zeros are Poisson, and other
     numbers are jointly Gaussian within a cluster.
@@ -48,7 +48,14 @@ class Mixture(BaseMixture):
             `Poisson` or `Exponential`, or a conjugate `Family`, alone or as `(family, prior)`.
         covariance: `"full"` or `"diagonal"`, for the Gaussian columns.
         concentration: Of the prior on the clusters' shares; larger favours more clusters.
-        max_iter: A cap on the steps of each climb.
+        max_iter: A cap on the steps of each coordinate ascent.
+        random_state: The seed.
+
+    Examples:
+        >>> penguins = pr.read_table("examples/data/penguins.csv")
+        >>> fit = pr.Mixture(3, random_state=0).fit(penguins[["island", "bill_length_mm"]])
+        >>> fit.predict_proba(penguins.head(2)).shape
+        (2, 3)
     """
 
     columns_: list[str]
@@ -71,10 +78,19 @@ class Mixture(BaseMixture):
 
     @classmethod
     def saved_state(cls) -> SavedState:
-        return super().saved_state() + SavedState(dict(columns_=""))
+        return super().saved_state() + SavedState({"columns_": ""})
 
     @streams
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
+        """Find the clusters by variational Bayes, with splits and merges from several starts.
+
+        Args:
+            table: The rows, as a table.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         columns, weights = _weighted_columns(table, sample_weight)
         blocks = self._choose_blocks(columns, weights)
         state = self._search(blocks, _encode(blocks, columns, weights)[0], self.random_state)
@@ -96,18 +112,26 @@ class Mixture(BaseMixture):
 
     @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
-        """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships."""
+        """Learn from more rows, which may bring new clusters. Earlier rows keep their memberships.
+
+        Args:
+            table: The rows, as a table.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
+        """
         if not self.__sklearn_is_fitted__():
             return self.fit(table, sample_weight)
         frame, weights = _table_and_weights(table, sample_weight)
         return self._absorb(Rows(self._rows(frame), weights))
 
-    def _choose_blocks(self, columns: dict[str, Column], weights: Vector) -> list[Block]:
+    def _choose_blocks(self, columns: dict[str, Column], weights: Vector) -> list[ColumnBlock]:
         blocks, numbers = self._plan_blocks(Held(columns, weights))
         return self._with_rounding(blocks, _encode(blocks[:1], columns, weights)[0], numbers)
 
-    def _plan_blocks(self, rows: Source) -> tuple[list[Block], Statistics | None]:
-        """From the statistics of `rows`, which give columns and weights. A plain `Block` stands
+    def _plan_blocks(self, rows: Source) -> tuple[list[ColumnBlock], Statistics | None]:
+        """From the statistics of `rows`, which give columns and weights. A plain `ColumnBlock` stands
         first for the Gaussian columns, if there are any, and their statistics come back too."""
         given = {} if self.families is None else self.families
         if not isinstance(given, Mapping):
@@ -122,18 +146,22 @@ class Mixture(BaseMixture):
         kinds = {n: _kind(chosen.get(n, (None,))[0], own) for n, own in profiles.items()}
         gaussian = [name for name, kind in kinds.items() if kind == "normal"]
         found, numbers = rows.reduce(functools.partial(_statistics, kinds, gaussian))
-        blocks = [Block(gaussian)] if gaussian else []
+        blocks = [ColumnBlock(gaussian)] if gaussian else []
         for name, kind in kinds.items():
             if priors.get(name) is not None and isinstance(kind, str):
                 raise PriorlyError(f"a {kind} column, such as {name!r}, takes no prior here")
             if kind == "categorical":
                 blocks.append(categories_block(name, _few(name, found[name])))
             elif kind != "normal":
-                blocks.append(paired_block(name, kind, priors.get(name), found[name]))
+                blocks.append(conjugate_block(name, kind, priors.get(name), found[name]))
         return blocks, numbers
 
-    def _with_rounding(self, blocks: list[Block], rows: Rows, numbers: Any) -> list[Block]:
-        """With the Gaussian block made, which needs some rows to see how they were rounded."""
+    def _with_rounding(
+        self, blocks: list[ColumnBlock], rows: Rows, numbers: Any
+    ) -> list[ColumnBlock]:
+        """The blocks with the Gaussian block made, which needs some rows to see how they were
+        rounded.
+        """
         if numbers is None:
             return blocks
         given = blocks[0].columns, rows.parts[0], rows.weights, self.covariance
@@ -153,12 +181,27 @@ class Mixture(BaseMixture):
 
     @in_memory
     def predictive(self, table: Any, column: str) -> Any:
-        """The distribution of one column in each row, given the others. Labels count from 0, sorted."""
+        """The distribution of one column in each row, given the others. Labels count from 0, sorted.
+
+        Args:
+            table: The rows, as a table.
+            column: The column's name.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         frame = as_frame(table)
         return self._column_predictive(self._rows(frame.assign(**{column: np.nan})), column)
 
     def impute(self, table: Any) -> pd.DataFrame:
-        """A copy with each gap at its predictive median, or at the likeliest category."""
+        """A copy with each missing value at its predictive median, or at the likeliest category.
+
+        Args:
+            table: The rows, as a table.
+
+        Returns:
+            A copy of the rows, with no missing value.
+        """
         frame = as_frame(table).copy()
         own = {str(name): name for name in frame.columns}
         for name, values in self._decode(self._imputed(self._rows(frame))).items():
@@ -170,7 +213,12 @@ class Mixture(BaseMixture):
         return frame
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[pd.DataFrame, Any]:
-        """New rows, and the cluster of each."""
+        """New rows, and the cluster of each.
+
+        Args:
+            n: How many to give.
+            random_state: The seed.
+        """
         parts, labels = self._sampled(n, random_state)
         return pd.DataFrame(self._decode(parts)), labels
 
@@ -215,14 +263,14 @@ def _kind(family: Any, profile: Profile) -> Any:
 def _statistics(
     kinds: dict[str, Any], gaussian: list[str], columns: dict[str, Column], weights: Vector
 ) -> tuple[dict[str, Any], Statistics | None]:
-    """Of each column that has a block to itself, and of the Gaussian ones."""
+    """The sufficient statistics of each column that has a block to itself, and of the Gaussian ones."""
     found: dict[str, Any] = {}
     for name, kind in kinds.items():
         if kind == "categorical":
             found[name] = _few(name, Levels.of(columns[name], weights))
         elif kind != "normal":
             found[name] = known_statistics(_numbers(name, columns[name], kind), weights)
-    numbers = encode_block(Block(gaussian), columns) if gaussian else None
+    numbers = encode_block(ColumnBlock(gaussian), columns) if gaussian else None
     return found, None if numbers is None else known_statistics(numbers, weights)
 
 
@@ -232,12 +280,14 @@ def _few(name: str, levels: Levels) -> Levels:
     return levels
 
 
-def _encode(blocks: list[Block], columns: dict[str, Column], weights: Vector) -> tuple[Rows]:
+def _encode(blocks: list[ColumnBlock], columns: dict[str, Column], weights: Vector) -> tuple[Rows]:
     return (Rows([encode_block(block, columns) for block in blocks], weights),)
 
 
 def _codes(labels: Labels, levels: list[Any]) -> Matrix:
-    """A label that the fit has not seen says nothing about the cluster, so it counts as a gap."""
+    """A label that the fit has not seen says nothing about the cluster, so it counts as a missing
+    value.
+    """
     codes = labels.recode(Lookup(levels))
     return np.where(codes < 0, np.nan, codes)[:, None]
 
@@ -255,8 +305,8 @@ def _numbers(name: str, values: Column, family: Any = None) -> Matrix:
     return x[:, None]
 
 
-def encode_block(block: Block, columns: dict[str, Column]) -> Matrix:
+def encode_block(block: ColumnBlock, columns: dict[str, Column]) -> Matrix:
     if isinstance(block, Categories):
         return _codes(as_labels(columns[block.columns[0]]), block.levels)
-    family = block.family if isinstance(block, Paired) else None
+    family = block.family if isinstance(block, ConjugateColumn) else None
     return np.hstack([_numbers(name, columns[name], family) for name in block.columns])

@@ -24,8 +24,8 @@ class Machine(NamedTuple):
     words: Integers
     shorter: Integers
     states: Integers  # that each n-gram leaves the machine in
-    log_chances: Vector
-    log_rests: Vector
+    log_probabilities: Vector
+    log_backoffs: Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +33,19 @@ class NGrams:
     """The n-grams seen, sorted by context and then word. First come the empty one and every word.
 
     Each has its `context` (all but its last word), its last word, and the n-gram that is `shorter` by
-    its first. `log_rests` is the share that it leaves, as a context, to the shorter one.
+    its first. `log_backoffs` is the share that it leaves, as a context, to the shorter one.
     """
 
     n_words: int
     contexts: Integers
     words: Integers
     shorter: Integers
-    log_chances: Vector
-    log_rests: Vector
+    log_probabilities: Vector
+    log_backoffs: Vector
 
     def __post_init__(self) -> None:
         later, single = np.arange(1, self.words.size), slice(1, self.n_words + 1)
-        columns = self.contexts, self.words, self.shorter, self.log_chances, self.log_rests
+        columns = self.contexts, self.words, self.shorter, self.log_probabilities, self.log_backoffs
         require({np.shape(x) for x in columns} == {(self.words.size,)}, "the n-grams are ragged")
         require(0 < self.n_words < self.words.size, "the n-grams lack some words")
         require((self.shorter[1:] < later).all(), "the n-grams back off in a circle")
@@ -75,7 +75,7 @@ class NGrams:
         )
         # Below the top order a word counts once for each word that came before its context.
         variety = np.bincount(shorter[n_words + 1 :], minlength=size)
-        chances, rests, start = np.full(size, 1 / n_words), np.ones(size), 1
+        probabilities, rests, start = np.full(size, 1 / n_words), np.ones(size), 1
         for length, (raw, opening) in enumerate(zip(seen, opens, strict=True), 1):
             own = slice(start, start := start + raw.size)
             counts = np.where(opening | (length == order), raw, variety[own])
@@ -83,8 +83,8 @@ class NGrams:
             totals = np.bincount(contexts[own], counts, size)
             np.divide(np.bincount(contexts[own], taken, size), totals, out=rests, where=totals > 0)
             kept = (counts - taken) / np.maximum(totals[contexts[own]], 1)
-            chances[own] = kept + rests[contexts[own]] * chances[shorter[own]]
-        return cls(n_words, contexts, words, shorter, np.log(chances), np.log(rests))
+            probabilities[own] = kept + rests[contexts[own]] * probabilities[shorter[own]]
+        return cls(n_words, contexts, words, shorter, np.log(probabilities), np.log(rests))
 
     @functools.cached_property
     def machine(self) -> Machine:
@@ -95,19 +95,24 @@ class NGrams:
             states = states[states]
         words, shorter = integers(self.words), integers(self.shorter)
         return Machine(
-            starts, words, shorter, states, floats(self.log_chances), floats(self.log_rests)
+            starts,
+            words,
+            shorter,
+            states,
+            floats(self.log_probabilities),
+            floats(self.log_backoffs),
         )
 
     def following(self) -> Matrix:
         """The log probability of each column's word after each row's, with no longer context."""
         single = slice(1, self.n_words + 1)
-        logs = self.log_rests[single, None] + self.log_chances[single]
+        logs = self.log_backoffs[single, None] + self.log_probabilities[single]
         pairs = (self.contexts > 0) & (self.contexts <= self.n_words)
-        logs[self.contexts[pairs] - 1, self.words[pairs]] = self.log_chances[pairs]
+        logs[self.contexts[pairs] - 1, self.words[pairs]] = self.log_probabilities[pairs]
         return logs
 
     def log_prob(self, tokens: Array, bounds: Integers) -> Vector:
-        """Of each word in turn, with one more entry for each sentence's end."""
+        """The log probability of each word in turn, with one more entry for each sentence's end."""
         if ((tokens <= END) | (tokens >= self.n_words)).any():
             raise IndexError("a word's code is outside the vocabulary")
         text, depth = _framed(tokens, bounds)
@@ -118,21 +123,30 @@ class NGrams:
 NGRAMS = Record(
     "NGrams",
     NGrams,
-    dict(
-        n_words="", contexts="n < n", words="n < n", shorter="n < n", log_chances="n", log_rests="n"
-    ),
+    {
+        "n_words": "",
+        "contexts": "n < n",
+        "words": "n < n",
+        "shorter": "n < n",
+        "log_probabilities": "n",
+        "log_backoffs": "n",
+    },
 )
 
 
 def _framed(tokens: Array, bounds: Integers) -> tuple[Integers, Integers]:
-    """With `END` on both sides of each sentence, and each place's distance from the opening one."""
+    """The tokens with `END` on both sides of each sentence, and each place's distance from the
+    opening one.
+    """
     text = np.insert(integers(tokens), np.repeat(bounds, 2)[1:-1], END)
     openings = bounds[:-1] + 2 * np.arange(bounds.size - 1)
     return text, np.arange(text.size) - np.repeat(openings, np.diff(bounds) + 2)
 
 
 def _discounts(counts: Integers) -> Vector:
-    """For counts of 0, 1, 2 and more, by Chen and Goodman's estimate from the counts of counts."""
+    """The discounts for counts of 0, 1, 2 and more, by Chen and Goodman's estimate from the counts
+    of counts.
+    """
     n = np.bincount(np.minimum(counts, 5), minlength=6)[1:5] + np.array([4.0, 2.0, 1.3, 1.0])
     steps = np.arange(1, 4)
     found = steps - (steps + 1) * n[0] / (n[0] + 2 * n[1]) * n[1:] / n[:-1]
@@ -149,10 +163,10 @@ def advance(machine: Machine, state: int, word: int) -> tuple[float, int]:
             middle = (low + high) >> 1
             low, high = (middle, high) if machine.words[middle] <= word else (low, middle)
         if low < high and machine.words[low] == word:
-            return total + machine.log_chances[low], machine.states[low]
-        total += machine.log_rests[state]
+            return total + machine.log_probabilities[low], machine.states[low]
+        total += machine.log_backoffs[state]
         state = machine.shorter[state]
-    return total + machine.log_chances[word + 1], machine.states[word + 1]
+    return total + machine.log_probabilities[word + 1], machine.states[word + 1]
 
 
 @kernel

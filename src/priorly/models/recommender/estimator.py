@@ -14,7 +14,7 @@ from priorly.io.tables.columns import Labels, as_frame, as_labels
 from priorly.io.tables.labels import Lookup
 from priorly.models.base import Estimator, check_count
 from priorly.models.lazy import in_memory
-from priorly.models.recommender.gibbs import Chain, Side, rate_pairs
+from priorly.models.recommender.gibbs import GibbsChain, Side, rate_pairs
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.random import generator
 from priorly.numerics.threads import run_threads, single_threaded_blas, slices
@@ -34,6 +34,14 @@ class Recommender(Estimator):
         rank: The most factors. The learned priors shrink those that are not needed.
         draws: How many posterior draws to keep.
         max_iter: The most sweeps of the sampler.
+        random_state: The seed.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> pairs = pd.DataFrame(rng.integers(30, size=(600, 2)), columns=["user", "item"])
+        >>> fit = pr.Recommender(random_state=0).fit(pairs, pairs["item"] / 10 + rng.normal(size=600))
+        >>> len(fit.recommend(0, 3))
+        3
     """
 
     users_: list[Any]
@@ -64,29 +72,37 @@ class Recommender(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                user_draws_="draws user_rows width",
-                item_draws_="draws item_rows width",
-                user_lines_="draws two width",
-                user_priors_="draws width width",
-                noise_priors_="draws two",
-                items_="items",
-                users_="users",
-                seen_="ratings < items",
-                starts_="",
-                noise_="",
-                centre_="",
-                scale_="",
-                columns_="",
-                posterior_="",
-                n_rows_="",
-            )
+            {
+                "user_draws_": "draws user_rows width",
+                "item_draws_": "draws item_rows width",
+                "user_lines_": "draws two width",
+                "user_priors_": "draws width width",
+                "noise_priors_": "draws two",
+                "items_": "items",
+                "users_": "users",
+                "seen_": "ratings < items",
+                "starts_": "",
+                "noise_": "",
+                "centre_": "",
+                "scale_": "",
+                "columns_": "",
+                "posterior_": "",
+                "n_rows_": "",
+            }
         )
 
     @in_memory
     @single_threaded_blas()
     def fit(self, pairs: Any, ratings: Any) -> Self:
-        """`pairs` has two columns, user and item. A repeated pair counts as another rating."""
+        """`pairs` has two columns, user and item. A repeated pair counts as another rating.
+
+        Args:
+            pairs: A table of two columns, user and item.
+            ratings: The rating of each pair.
+
+        Returns:
+            The model itself, fitted.
+        """
         width, draws = (
             check_count(self.rank, "rank", 0, 200) + 1,
             check_count(self.draws, "draws", 8),
@@ -102,7 +118,7 @@ class Recommender(Estimator):
         probes = rng.integers(values.size, size=(2, _PROBES))
         probed = who.codes[probes[0]], what.codes[probes[1]]
 
-        chain, thinning = Chain(users, items, rng), _THINNING
+        chain, thinning = GibbsChain(users, items, rng), _THINNING
         with Progress("Sampling", _WARM_UP + draws * thinning) as progress:
             for _ in range(min(_WARM_UP, max_iter)):
                 chain.sweep()
@@ -150,7 +166,16 @@ class Recommender(Estimator):
 
     @in_memory
     def predictive(self, pairs: Any) -> Normal:
-        """With the posterior predictive's mean and SD. A stranger gets the prior's answer."""
+        """The distribution of each rating, with the posterior predictive's mean and SD.
+
+        A user or item that the fit has not seen gets the prior's answer.
+
+        Args:
+            pairs: A table of two columns, user and item.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         self._require_fit()
         _, who, what = _read_pairs(pairs, self.columns_)
         return self._predictive(who.recode(Lookup(self.users_)), what.recode(Lookup(self.items_)))
@@ -175,6 +200,14 @@ class Recommender(Estimator):
 
     @in_memory
     def predict(self, pairs: Any) -> Vector:
+        """The posterior mean of each rating.
+
+        Args:
+            pairs: A table of two columns, user and item.
+
+        Returns:
+            One entry for each row.
+        """
         return self.predictive(pairs).mean()
 
     def recommend(
@@ -183,6 +216,12 @@ class Recommender(Estimator):
         """The best `n` items that the user has not rated, each with its 90% interval.
 
         "thompson" ranks by one posterior draw, and so gives uncertain items their chance.
+
+        Args:
+            user: The user's label.
+            n: How many to give.
+            method: How the items are ranked.
+            random_state: The seed.
         """
         self._require_fit()
         if method not in _METHODS:
@@ -202,7 +241,15 @@ class Recommender(Estimator):
 
     @single_threaded_blas()
     def fold_in(self, user: Any, ratings: Mapping[Any, float]) -> Self:
-        """Add a new user from their ratings by item. All else stays as it is."""
+        """Add a new user from their ratings by item. All else stays as it is.
+
+        Args:
+            user: The user's label.
+            ratings: The user's ratings, by item.
+
+        Returns:
+            The model itself, with the new user.
+        """
         self._require_fit()
         if Lookup(self.users_).get(user) >= 0:
             raise PriorlyError(f"user {user!r} is known already; fit again to add to their ratings")
@@ -233,6 +280,7 @@ class Recommender(Estimator):
         return self
 
     def summary(self) -> pd.DataFrame:
+        """The posterior of the parameters that all users and items share."""
         self._require_fit()
         return summarise_draws(self.posterior_, self.posterior_)
 
@@ -264,7 +312,7 @@ class Recommender(Estimator):
         require(self.item_draws_.shape[1] == len(self.items_) + 2, "items do not match their draws")
 
 
-def _collect(chain: Chain, draws: int, thinning: int, progress: Progress) -> dict[str, Any]:
+def _collect(chain: GibbsChain, draws: int, thinning: int, progress: Progress) -> dict[str, Any]:
     users, items = chain.users, chain.items
     kept = [np.empty((draws, len(x.rows) + 2, x.rows.shape[1]), np.float32) for x in (users, items)]
     priors, noise = [], np.zeros(len(users.rows) + 1)
@@ -273,8 +321,8 @@ def _collect(chain: Chain, draws: int, thinning: int, progress: Progress) -> dic
             chain.sweep()
             progress.advance()
         kept[0][draw], kept[1][draw] = (
-            users.with_stranger(chain.rng),
-            items.with_stranger(chain.rng),
+            users.with_new_row(chain.rng),
+            items.with_new_row(chain.rng),
         )
         priors.append((users.line, users.prior, (chain.shape, chain.rate)))
         noise += np.r_[1 / users.precisions, chain.rate / (chain.shape - 1)] / draws
@@ -284,7 +332,7 @@ def _collect(chain: Chain, draws: int, thinning: int, progress: Progress) -> dic
 
 
 def _sampling_error(state: dict[str, Any], users: Integers, items: Integers) -> tuple[float, float]:
-    """From the gap between the chain's halves: the error in predictive SDs, and the typical ESS."""
+    """The Monte Carlo error in predictive SDs, and the typical ESS, from the chain's two halves."""
     draws = rate_pairs(state["user_draws_"][:, users], state["item_draws_"][:, items]).astype(float)
     first, second = (half.mean(axis=0) for half in np.array_split(draws, 2))
     errors, variance = ((first - second) / 2) ** 2, draws.var(axis=0)
@@ -302,9 +350,9 @@ def _read_pairs(pairs: Any, names: list[str] | None = None) -> tuple[list[str], 
     if frame.shape[1] != 2 or not len(frame):
         raise PriorlyError("pairs needs at least one row, and two columns: the user, then the item")
     who, what = (as_labels(frame.iloc[:, at]) for at in range(2))
-    gaps = (who.codes < 0) | (what.codes < 0)
-    if gaps.any():
-        raise PriorlyError(f"row {gaps.argmax() + 1} has no user or no item")
+    missing = (who.codes < 0) | (what.codes < 0)
+    if missing.any():
+        raise PriorlyError(f"row {missing.argmax() + 1} has no user or no item")
     return list(frame), who, what
 
 

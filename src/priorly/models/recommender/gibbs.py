@@ -54,14 +54,16 @@ def _draw_rows(
             shift[k] = rows[r, k] - centres[r, k]
         random.fill_normal(noise, stream)
         for k in range(width):
-            curvature = slope = pull = 0.0
+            curvature = slope = prior_gradient = 0.0
             for i in range(count):
                 curvature += block[k, i] * block[k, i]
                 slope += block[k, i] * residuals[i]
             for m in range(width):
-                pull += prior[k, m] * shift[m]
+                prior_gradient += prior[k, m] * shift[m]
             variance = 1.0 / (precisions[r] * curvature + prior[k, k])
-            step = (precisions[r] * slope - pull) * variance + noise[k] * math.sqrt(variance)
+            step = (precisions[r] * slope - prior_gradient) * variance + noise[k] * math.sqrt(
+                variance
+            )
             rows[r, k] += step
             shift[k] += step
             for i in range(count):
@@ -109,30 +111,30 @@ class Side:
         run_threads(work, [(at, random.new_stream(rng)) for at in self.pieces])
 
     def draw_prior(self, rng: np.random.Generator) -> None:
-        """From its matrix-normal-Wishart conditional."""
+        """Draw the side's prior from its matrix-normal-Wishart conditional."""
         size, width = self.rows.shape
-        spread = np.linalg.inv(self.design.T @ self.design + np.diag([1.0, _PRIOR_ROWS]))
+        covariance = np.linalg.inv(self.design.T @ self.design + np.diag([1.0, _PRIOR_ROWS]))
         crossed = self.design.T @ self.rows
-        scatter = self.rows.T @ self.rows - crossed.T @ spread @ crossed
+        scatter = self.rows.T @ self.rows - crossed.T @ covariance @ crossed
         scatter += _PRIOR_ROWS * _PRIOR_VARIANCE * np.eye(width)
         # Bartlett's decomposition.
         lower = np.tril(rng.normal(size=(width, width)), -1)
         lower += np.diag(np.sqrt(rng.chisquare(size + width + _PRIOR_ROWS - np.arange(width))))
         root = np.linalg.cholesky(np.linalg.inv(scatter)) @ lower
         self.prior = root @ root.T
-        noise = np.linalg.cholesky(spread) @ rng.normal(size=(2, width)) @ np.linalg.inv(root)
-        self.line = spread @ crossed + noise
+        noise = np.linalg.cholesky(covariance) @ rng.normal(size=(2, width)) @ np.linalg.inv(root)
+        self.line = covariance @ crossed + noise
 
     def draw_precisions(self, shape: float, rate: float, rng: np.random.Generator) -> None:
         self.precisions = rng.gamma(shape + self.counts / 2, 1 / (rate + self.squares / 2))
 
-    def with_stranger(self, rng: np.random.Generator) -> Matrix:
+    def with_new_row(self, rng: np.random.Generator) -> Matrix:
         """The rows, then the prior mean of one without ratings, and then a draw of such a one."""
         noise = np.linalg.solve(np.linalg.cholesky(self.prior).T, rng.normal(size=len(self.prior)))
         return np.vstack([self.rows, self.line[0], self.line[0] + noise])
 
 
-class Chain:
+class GibbsChain:
     """On standardised ratings. The users' precisions are Gamma(`shape`, `rate`)."""
 
     def __init__(self, users: Side, items: Side, rng: np.random.Generator) -> None:

@@ -64,11 +64,30 @@ class ArrayRegression(BaseRegression, ArrayEstimator):
 
     @streams
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit by the fastest method that passes its check.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         return self._fit_first(X, y, sample_weight)
 
     @in_memory
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from more rows: exactly for an exact fit, otherwise from a Gaussian summary."""
+        """Learn from more rows: exactly for an exact fit, otherwise from a Gaussian summary.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
+        """
         return self._fit_more(X, y, sample_weight)
 
     def _fit_more(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -126,7 +145,9 @@ class ArrayRegression(BaseRegression, ArrayEstimator):
         )
 
     def _means(self) -> Matrix:
-        """Of the intercept and then the coefficients; of many classes, the first has zeros."""
+        """The posterior means of the intercept and then the coefficients; of many classes, the
+        first has zeros.
+        """
         posterior, structure = self._fit.posterior, self._fit.structure
         if isinstance(posterior, ExactPosterior):
             means = posterior.mean()[:-1]
@@ -150,12 +171,26 @@ class ArrayRegression(BaseRegression, ArrayEstimator):
 
     @in_memory
     def predictive(self, X: Any) -> Predictive:
-        """The distribution of the response in each row, with every unknown integrated out."""
+        """The distribution of the response in each row, with every unknown integrated out.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         return self._predictions.predictive(*self._new_rows(X))
 
     @by_partition
     def predict(self, X: Any) -> Array:
-        """The predictive mean of each row."""
+        """The predictive mean of each row.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One entry for each row.
+        """
         return self._predictions.mean(*self._new_rows(X))
 
     def heading(self) -> list[str]:
@@ -163,13 +198,47 @@ class ArrayRegression(BaseRegression, ArrayEstimator):
 
 
 class LinearRegression(RegressorMixin, ArrayRegression):
-    """Gaussian regression. Under normal priors, the default, the posterior is exact."""
+    """Gaussian regression. Under normal priors, the default, the posterior is exact.
+
+    Args:
+        fit_intercept: Whether there is an intercept.
+        priors: Distributions by parameter name, as for `Regression`.
+        inference: The method, as for `Regression`.
+        draws: The least number of posterior draws.
+        max_iter: A cap on the steps of each search.
+        random_state: The seed.
+        forgetting: What each row multiplies all earlier rows' weights by.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X @ [2, -1] + rng.normal(0, 0.1, 2000)
+        >>> pr.LinearRegression().fit(X, y).coef_.round(1)
+        array([ 2., -1.])
+    """
 
     _family_name = "gaussian"
 
 
 class PoissonRegression(RegressorMixin, ArrayRegression):
-    """Poisson regression with a log link. Like scikit-learn's, it takes fractional counts."""
+    """Poisson regression with a log link. Like scikit-learn's, it takes fractional counts.
+
+    Args:
+        fit_intercept: Whether there is an intercept.
+        priors: Distributions by parameter name, as for `Regression`.
+        inference: The method, as for `Regression`.
+        draws: The least number of posterior draws.
+        max_iter: A cap on the steps of each search.
+        random_state: The seed.
+        forgetting: What each row multiplies all earlier rows' weights by.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = rng.poisson(np.exp(2 + X @ [0.5, -0.2]))
+        >>> pr.PoissonRegression(random_state=0).fit(X, y).coef_.round(1)
+        array([ 0.5, -0.2])
+    """
 
     _family_name = "poisson"
 
@@ -183,7 +252,24 @@ class PoissonRegression(RegressorMixin, ArrayRegression):
 
 
 class LogisticRegression(ClassifierMixin, ArrayRegression):
-    """Logistic regression for any number of classes, as log odds against the first of `classes_`."""
+    """Logistic regression for any number of classes, as log odds against the first of `classes_`.
+
+    Args:
+        fit_intercept: Whether there is an intercept.
+        priors: Distributions by parameter name, as for `Regression`.
+        inference: The method, as for `Regression`.
+        draws: The least number of posterior draws.
+        max_iter: A cap on the steps of each search.
+        random_state: The seed.
+        forgetting: What each row multiplies all earlier rows' weights by.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = np.where(3 * X[:, 0] + rng.logistic(size=2000) > 0, "yes", "no")
+        >>> pr.LogisticRegression(random_state=0).fit(X, y).predict([[2, 0], [-2, 0]]).tolist()
+        ['yes', 'no']
+    """
 
     _family_name = "bernoulli"
     classes_: Array
@@ -218,7 +304,17 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn from more rows, approximately. `classes` is needed if the first rows lack one."""
+        """Learn from more rows, approximately. `classes` is needed if the first rows lack one.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            classes: Every class, if the first rows lack one.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
+        """
         if classes is not None and set(classes) != set(getattr(self, "classes_", classes)):
             raise PriorlyError(f"classes={classes!r} is not the same as on the first call")
         return self._fit_more(X, y, sample_weight, classes)
@@ -233,11 +329,25 @@ class LogisticRegression(ClassifierMixin, ArrayRegression):
 
     @by_partition
     def predict_proba(self, X: Any) -> Matrix:
-        """The predictive probability of each class."""
+        """The predictive probability of each class.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
         return self._probabilities(self._new_rows(X)[0])
 
     @by_partition
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
+        """The likeliest class of each row.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One entry for each row.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]

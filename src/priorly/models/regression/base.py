@@ -42,7 +42,7 @@ class BaseRegression(Mergeable):
 
     @classmethod
     def saved_state(cls) -> SavedState:
-        fields: Fields = dict(fitted_="", n_rows_="", data_digest_="", classes_=OPTIONAL)
+        fields: Fields = {"fitted_": "", "n_rows_": "", "data_digest_": "", "classes_": OPTIONAL}
         return super().saved_state() + SavedState(fields, [*FIT_RECORDS, *design_records()])
 
     def _settings(self) -> Settings:
@@ -61,11 +61,11 @@ class BaseRegression(Mergeable):
     def _merged(self, other: Self) -> dict[str, Any]:
         return {"fitted_": merge(self._fit, other._fit, self._settings())}
 
-    def empty_result(self, verb: str) -> Any:
+    def empty_result(self, method: str) -> Any:
         classes = getattr(self, "classes_", None)
-        if classes is None and verb == "predict_proba":
-            return empty_answer(verb, ["miss", "hit"]) if self._fit.family.takes_trials else None
-        return empty_answer(verb, classes)
+        if classes is None and method == "predict_proba":
+            return empty_answer(method, ["miss", "hit"]) if self._fit.family.takes_trials else None
+        return empty_answer(method, classes)
 
     def _accept_update(self, data: Data, **changes: Any) -> Self:
         fitted = update(self._fit, data, self._settings())
@@ -103,12 +103,14 @@ class BaseRegression(Mergeable):
         raise NotImplementedError
 
     def response_moments(self, candidates: Any) -> "ResponseMoments":
-        """For `suggest`: exactly, or from the draws."""
-        from priorly.decisions.beliefs import from_factors, from_laws
+        """The posterior moments of the expected response, exactly or from the draws."""
+        from priorly.decisions.beliefs import from_conditionals, from_factors
 
         (rows, _), predictor = self._new_rows(candidates), self._predictions
         if not isinstance(predictor, ExactPredictions):
-            return from_laws(rows.size, lambda part: predictor.conditionals(rows.take(part)))
+            return from_conditionals(
+                rows.size, lambda part: predictor.conditionals(rows.take(part))
+            )
         factors, noise = predictor.factors(rows)
         means = predictor.mean(rows)[:, None]
         return from_factors(means, factors[:, None, :], np.full_like(means, noise))
@@ -135,6 +137,12 @@ class BaseRegression(Mergeable):
         """One row for each parameter, and with `groups` for each group effect too.
 
         For a point estimate, `sd` is its standard error, and the quantiles are Wald limits.
+
+        Args:
+            groups: Whether to add a row for each group effect.
+
+        Returns:
+            A pandas table.
         """
         return summarise_fit(self._fit, groups)
 
@@ -143,11 +151,21 @@ class BaseRegression(Mergeable):
 
         `widen` multiplies the SDs of the coefficients' default priors, on which the evidence
         depends far more than the posterior does.
+
+        Args:
+            widen: The factor on the SDs of the default priors.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
         """
         return evidence(self._fit, float(POSITIVE.check(widen, "widen")))
 
     def loo(self) -> Loo:
-        """The leave-one-out log score, with each row's share and Pareto k."""
+        """The leave-one-out log score, with each row's share and Pareto k.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
+        """
         return leave_one_out(self._fit)
 
     def plot(self) -> "Figure":

@@ -69,6 +69,16 @@ class Regression(BaseRegression):
         n_rows_: The rows that were used.
         n_missing_: The rows that were left out for a missing value.
         classes_: The values of a Bernoulli, ordinal or categorical response, in the model's order.
+
+    Examples:
+        >>> penguins = pr.read_table("examples/data/penguins.csv")
+        >>> fit = pr.Regression("body_mass_g ~ flipper_length_mm + sex").fit(penguins)
+        >>> round(fit.summary().loc["flipper_length_mm", "mean"])
+        47
+        >>> fit.predictive(penguins.head(3)).mean().shape
+        (3,)
+        >>> list(fit.effects().index)
+        ['flipper_length_mm, per unit', 'sex: male vs female']
     """
 
     design_: Design
@@ -99,12 +109,20 @@ class Regression(BaseRegression):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(design_="", n_missing_=""), transient=["table_"]
+            {"design_": "", "n_missing_": ""}, transient=["table_"]
         )
 
     @streams
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats."""
+        """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats.
+
+        Args:
+            table: A pandas, Polars, Arrow or Dask table, or a dict of columns.
+            sample_weight: How many times each row was seen: an array, or a column's name.
+
+        Returns:
+            The model itself, fitted.
+        """
         frame = as_frame(table)
         reader, observed = read_first_table(self.formula, self.family, frame, sample_weight)
         data = reader.data(observed)
@@ -159,6 +177,13 @@ class Regression(BaseRegression):
 
         The update is exact for an exact fit, and approximate for other models without groups,
         whose diagnostics then say so. A model with groups is refused.
+
+        Args:
+            table: The further rows.
+            sample_weight: How many times each row was seen: an array, or a column's name.
+
+        Returns:
+            The model itself, updated.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(table, sample_weight)
@@ -179,19 +204,39 @@ class Regression(BaseRegression):
 
         A group that the fit has not seen gets an effect from the groups' distribution. Classes are
         numbered from 0, in the order of `classes_`.
+
+        Args:
+            table: The rows to predict for.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
         """
         return self._predictions.predictive(*self._new_rows(table))
 
     @by_partition
     def predict(self, table: Any) -> Array:
-        """The predictive mean of each row; for a response with classes, the likeliest."""
+        """The predictive mean of each row; for a response with classes, the likeliest.
+
+        Args:
+            table: The rows to predict for.
+
+        Returns:
+            One entry for each row.
+        """
         if hasattr(self, "classes_"):
             return self.classes_[self.predict_proba(table).argmax(axis=1)]
         return self._predictions.mean(*self._new_rows(table))
 
     @by_partition
     def predict_proba(self, table: Any) -> Matrix:
-        """The probability of each class, or of a miss and of a hit, in columns."""
+        """The probability of each class, or of a miss and of a hit, in columns.
+
+        Args:
+            table: The rows to predict for.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
         if not self._fit.family.takes_trials and not hasattr(self, "classes_"):
             raise PriorlyError(f"the {self.family_} family has no classes; use predictive")
         return self._probabilities(self.design_.new_rows(as_frame(table)))
@@ -226,6 +271,14 @@ class Regression(BaseRegression):
 
         For a binary or binomial response that is a change in probability. With several classes it is
         in the probability `of` one: by default the last, or for an ordinal response the mean level.
+
+        Args:
+            columns: The predictors; by default all.
+            table: By default the rows of the fit, or 5,000 of them at random.
+            of: For an ordinal or categorical response, the class.
+
+        Returns:
+            A table with a row for each effect.
         """
         effects = self._effects(table, of)
         if columns is None:
@@ -233,20 +286,50 @@ class Regression(BaseRegression):
         return effects.effects([columns] if isinstance(columns, str) else columns)
 
     def contrasts(self, column: str, table: Any = None, of: Any = None) -> pd.DataFrame:
-        """The average difference in the mean response between each pair of a factor's levels."""
+        """The average difference in the mean response between each pair of a factor's levels.
+
+        Args:
+            column: The column's name.
+            table: By default the rows of the fit, or 5,000 of them at random.
+            of: For an ordinal or categorical response, the class.
+
+        Returns:
+            A table with a row for each pair.
+        """
         return self._effects(table, of).contrasts(column)
 
     def curve(
         self, column: str, at: Any = None, table: Any = None, points: int = 25, of: Any = None
     ) -> pd.DataFrame:
-        """The average response were every row to have each value `at`, by default over the range."""
+        """The average response were every row to have each value `at`, by default over the range.
+
+        Args:
+            column: The column's name.
+            at: The values of the column.
+            table: By default the rows of the fit, or 5,000 of them at random.
+            points: How many values, if `at` is not given.
+            of: For an ordinal or categorical response, the class.
+
+        Returns:
+            A table with a row for each value.
+        """
         at = None if at is None else np.atleast_1d(np.array(at, object)).tolist()
         return self._effects(table, of).curve(column, at, check_count(points, "points", 2, 10_000))
 
     def plot_curve(
         self, column: str, at: Any = None, table: Any = None, of: Any = None
     ) -> "Figure":
-        """`curve`, with its 90% interval."""
+        """`curve`, with its 90% interval.
+
+        Args:
+            column: The column's name.
+            at: The values of the column.
+            table: By default the rows of the fit, or 5,000 of them at random.
+            of: For an ordinal or categorical response, the class.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from priorly.report.plots import plot_curve
 
         return plot_curve(
@@ -259,14 +342,30 @@ class Regression(BaseRegression):
         return self._reader.data(self._reader.observe(frame, None))
 
     def posterior_check(self, table: Any = None, random_state: Any = None) -> PredictiveCheck:
-        """The responses beside data sets simulated from the fit."""
+        """The responses beside data sets simulated from the fit.
+
+        Args:
+            table: By default the rows of the fit, or 5,000 of them at random.
+            random_state: The seed.
+
+        Returns:
+            A `PredictiveCheck`, with `summary` and `plot`.
+        """
         data = self._observed(table)
         return predictive_check(
             "posterior", self._fit, data, self.design_.response.text, random_state
         )
 
     def prior_check(self, table: Any = None, random_state: Any = None) -> PredictiveCheck:
-        """The responses beside data sets simulated from the priors alone."""
+        """The responses beside data sets simulated from the priors alone.
+
+        Args:
+            table: By default the rows of the fit, or 5,000 of them at random.
+            random_state: The seed.
+
+        Returns:
+            A `PredictiveCheck`, with `summary` and `plot`.
+        """
         data = self._observed(table)
         return predictive_check("prior", self._fit, data, self.design_.response.text, random_state)
 
@@ -274,6 +373,12 @@ class Regression(BaseRegression):
         """How often intervals hold the response, or how well probabilities match the rates seen.
 
         The rows of the fit flatter a model; other rows are the fairer test.
+
+        Args:
+            table: By default the rows of the fit, or 5,000 of them at random.
+
+        Returns:
+            A `Calibration`, with `summary` and `plot`.
         """
         return check_calibration(self._fit, self._observed(table))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from priorly.decisions.beliefs import ResponseMoments, from_laws
+from priorly.decisions.beliefs import ResponseMoments, from_conditionals
 from priorly.distributions.base import REAL
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError, listing, unknown
@@ -26,7 +26,7 @@ from priorly.models.sklearn_base import ArrayEstimator
 from priorly.models.sparse_regression import fitting, statistics
 from priorly.models.sparse_regression.effects import Answer, credible_sets
 from priorly.models.sparse_regression.fitting import PRIORS, Settings
-from priorly.models.sparse_regression.posterior import Posterior
+from priorly.models.sparse_regression.posterior import SparsePosterior
 from priorly.models.sparse_regression.problem import Columns, Problem, RowProblem
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.random import generator
@@ -71,9 +71,16 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         inclusion_probabilities_: The probability that each column has an effect.
         credible_sets_: For each effect that can be located, a list of the columns that may hold it.
         columns_: The columns' names.
+
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(100, 50))
+        >>> y = 2 * X[:, 7] + rng.normal(size=100)
+        >>> pr.SparseRegression(random_state=0).fit(X, y).credible_sets_
+        [[7]]
     """
 
-    fitted_: Posterior
+    fitted_: SparsePosterior
     inclusion_probabilities_: Vector
     credible_sets_: list[list[int]]
     columns_: list[str]
@@ -114,7 +121,16 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
 
     @in_memory
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to arrays, or with a formula to a table. X is read where it lies, and not copied."""
+        """Fit to arrays, or with a formula to a table. X is read where it lies, and not copied.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         if self.formula is not None:
             if y is not None:
                 raise PriorlyError("with a formula, fit takes the table alone")
@@ -193,7 +209,18 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
     def fit_statistics(
         self, gram: Any, products: Any, total: float, n: float, names: Sequence[str] | None = None
     ) -> Self:
-        """Fit to XᵀX, Xᵀy and yᵀy of `n` rows, with X and y centred. New rows are centred alike."""
+        """Fit to XᵀX, Xᵀy and yᵀy of `n` rows, with X and y centred. New rows are centred alike.
+
+        Args:
+            gram: XᵀX.
+            products: Xᵀy.
+            total: yᵀy.
+            n: The number of rows behind the statistics.
+            names: The columns' names.
+
+        Returns:
+            The model itself, fitted.
+        """
         problem, unit = statistics.from_cross_products(gram, products, total, n)
         return self._fit_summary(problem, unit, names)
 
@@ -203,6 +230,15 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         """Fit to each column's own z-score and the columns' correlations (an LD matrix).
 
         Coefficients are then in SDs of the response for each SD of a column.
+
+        Args:
+            z: Each column's z-score.
+            correlations: The columns' correlation matrix.
+            n: The number of rows behind the statistics.
+            names: The columns' names.
+
+        Returns:
+            The model itself, fitted.
         """
         problem = statistics.from_scores(z, correlations, n)
         return self._fit_summary(problem, 1.0, names, 1 / math.sqrt(problem.total))
@@ -219,7 +255,7 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         answer = fitting.solve(problem, settings, rng)._replace(bound=None)
         state: dict[str, Any] = {
             "n_features_in_": count,
-            "n_rows_": round(problem.freedom + 1),
+            "n_rows_": round(problem.dof + 1),
             "rows_": None,
         }
         state |= {"kept_": np.zeros(0, np.int64)}
@@ -239,7 +275,7 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         problem.factors = problem.factors * shrink
         return self._accept(
             answer.diagnostics,
-            fitted_=Posterior.of(problem, answer, *units, rng),
+            fitted_=SparsePosterior.of(problem, answer, *units, rng),
             inclusion_probabilities_=answer.inclusion,
             credible_sets_=[members.tolist() for members in sets],
             columns_=[f"`{name}`" if name in ("Intercept", "sigma") else name for name in names],
@@ -251,34 +287,34 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                fitted_="",
-                columns_="d",
-                inclusion_probabilities_="d",
-                credible_sets_="",
-                kept_="k < d",
-                bound_="",
-                n_iter_="",
-                n_rows_="",
-                classes_=OPTIONAL,
-                data_digest_=OPTIONAL,
-                design_=OPTIONAL,
-                n_missing_=OPTIONAL,
-            ),
+            {
+                "fitted_": "",
+                "columns_": "d",
+                "inclusion_probabilities_": "d",
+                "credible_sets_": "",
+                "kept_": "k < d",
+                "bound_": "",
+                "n_iter_": "",
+                "n_rows_": "",
+                "classes_": OPTIONAL,
+                "data_digest_": OPTIONAL,
+                "design_": OPTIONAL,
+                "n_missing_": OPTIONAL,
+            },
             [
                 *design_records(),
                 Record(
-                    "Posterior",
-                    Posterior,
-                    dict(
-                        means="d",
-                        sds="d",
-                        draws="s d",
-                        centres="d",
-                        spreads="d",
-                        levels="s",
-                        sigmas="s",
-                    ),
+                    "SparsePosterior",
+                    SparsePosterior,
+                    {
+                        "means": "d",
+                        "sds": "d",
+                        "draws": "s d",
+                        "centres": "d",
+                        "column_sds": "d",
+                        "levels": "s",
+                        "sigmas": "s",
+                    },
                 ),
             ],
             transient=["rows_"],
@@ -290,7 +326,7 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         return tags
 
     @property
-    def _fit(self) -> Posterior:
+    def _fit(self) -> SparsePosterior:
         self._require_fit()
         return self.fitted_
 
@@ -325,12 +361,26 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
 
     @in_memory
     def predictive(self, X: Any) -> Predictive:
-        """The distribution of the response in each row; if binary, 1 is the second of `classes_`."""
+        """The distribution of the response in each row; if binary, 1 is the second of `classes_`.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         return self._fit.predictive(self._matrix(X))
 
     @in_memory
     def predict(self, X: Any) -> Array:
-        """The predictive mean of each row; for a binary response, the likelier class."""
+        """The predictive mean of each row; for a binary response, the likelier class.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            One entry for each row.
+        """
         if self._fit.sigmas is None:
             return self.classes_[self.predict_proba(X).argmax(axis=1)]
         return self._fit.mean(self._matrix(X))
@@ -338,19 +388,39 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
     @available_if(_is_binary)
     @in_memory
     def predict_proba(self, X: Any) -> Matrix:
-        """The predictive probability of each of the two classes."""
-        chance = self.predictive(X).mean()
-        return np.column_stack([1 - chance, chance])
+        """The predictive probability of each of the two classes.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
+        probability = self.predictive(X).mean()
+        return np.column_stack([1 - probability, probability])
 
     @in_memory
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², or for a binary response the accuracy."""
+        """R², or for a binary response the accuracy.
+
+        Args:
+            X: The rows, as an array (n_rows, n_columns) or a table.
+            y: The response of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            One number; higher is better.
+        """
         if self._fit.sigmas is None:
             return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
         return super().score(X, y, sample_weight)
 
     def evidence(self) -> Evidence:
-        """A bound on the log probability of the responses, with the variances at their best."""
+        """A bound on the log probability of the responses, with the variances at their best.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         self._require_fit()
         if self.bound_ is None:
             raise PriorlyError(
@@ -361,14 +431,20 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         return Evidence(self.bound_, 0.0, method, is_bound=True)
 
     def loo(self) -> Loo:
-        """The leave-one-out log score, by importance sampling, with each row's Pareto k."""
+        """The leave-one-out log score, by importance sampling, with each row's Pareto k.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
+        """
         fit = self._fit
         if self.rows_ is None:
             raise PriorlyError("loo needs the rows, which a loaded fit or one to statistics lacks")
         matrix, response, weights = self.rows_
 
         def block(rows: slice) -> Matrix:
-            return np.array(leave_out(fit.laws(matrix[rows]).log_prob(response[rows, None])))
+            return np.array(
+                leave_out(fit.distributions(matrix[rows]).log_prob(response[rows, None]))
+            )
 
         scores, pareto_k = np.hstack(list(map_threads(block, slices(response.size, 256))))
         return Loo(scores, pareto_k, "Pareto-smoothed importance sampling", weights)
@@ -381,21 +457,30 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         """Each column's inclusion probability, coloured by credible set, and the likeliest effects."""
         from priorly.report.inclusion import plot_inclusion
 
-        table = summary_table(self.columns_, self._fit.figures() * self._fit.spreads[:, None])
+        table = summary_table(self.columns_, self._fit.figures() * self._fit.column_sds[:, None])
         table["inclusion"] = self.inclusion_probabilities_
         return plot_inclusion(table, self.credible_sets_)
 
     def _named_sets(self) -> list[str]:
         lines = []
         for members in self.credible_sets_:
-            chances = self.inclusion_probabilities_
-            named = [f"{self.columns_[at]} ({chances[at]:.2f})" for at in members[:_MOST_NAMED]]
+            probabilities = self.inclusion_probabilities_
+            named = [
+                f"{self.columns_[at]} ({probabilities[at]:.2f})" for at in members[:_MOST_NAMED]
+            ]
             more = f" and {len(members) - _MOST_NAMED} more" * (len(members) > _MOST_NAMED)
             lines.append(", ".join(named) + more)
         return lines
 
     def describe(self, most: int = 60) -> str:
-        """As it prints: the columns that may matter, the credible sets, and the verdict."""
+        """The fit as it prints: the columns that may matter, the credible sets, and the verdict.
+
+        Args:
+            most: The most rows of the summary to show.
+
+        Returns:
+            The text.
+        """
         summary = self.summary()
         shown = summary[summary["inclusion"] >= _SHOWN]
         header, *lines = format_summary(shown, len(shown)).split("\n")
@@ -431,7 +516,7 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
 
     def response_moments(self, candidates: Any) -> ResponseMoments:
         fit, matrix = self._fit, self._matrix(candidates)
-        return from_laws(len(matrix), lambda rows: fit.laws(matrix[rows]))
+        return from_conditionals(len(matrix), lambda rows: fit.distributions(matrix[rows]))
 
     def check_state(self) -> None:
         require(self.fitted_.means.size == self.n_features_in_, "its columns disagree")

@@ -38,28 +38,28 @@ def solve(
         return fit_horseshoe(problem, settings.max_iter, DRAWS, rng)
     if settings.prior == "ard":
         return Relevance(problem, most).fit(steps, DRAWS, rng)
-    climb = effects.search(problem, start or [], most, steps)
-    found, images, noise = climb.state
-    pulls = problem.products - sum(images)
-    spare = effects.spare_effect(problem, pulls, noise)
+    ascent_result = effects.search(problem, start or [], most, steps)
+    found, images, noise = ascent_result.state
+    residual_products = problem.products - sum(images)
+    spare = effects.spare_effect(problem, residual_products, noise)
     # Past the price of a weak effect, which a full model may lack without harm.
-    wanting = effects.single_effect(problem, pulls, noise, None).log_factor > 3
+    wanting = effects.single_effect(problem, residual_products, noise, None).log_factor > 3
     crowded = f"All {most} effects are in use (raise max_effects)" * (
         len(found) >= most and wanting
     )
-    verdict = judge_ascent("variational sum of single effects", climb.converged, crowded)
+    verdict = judge_ascent("variational sum of single effects", ascent_result.converged, crowded)
     means, variances, draws = sample_coefficients(problem, found, spare, noise, DRAWS, rng)
-    inclusion = 1 - np.prod([np.maximum(1 - e.chances, 0.0) for e in (*found, spare)], axis=0)
+    inclusion = 1 - np.prod([np.maximum(1 - e.probabilities, 0.0) for e in (*found, spare)], axis=0)
     return Answer(
         means,
         variances,
         inclusion,
-        [effect.chances for effect in found],
+        [effect.probabilities for effect in found],
         draws,
         effects.draw_sigmas(problem, noise, DRAWS, rng),
-        climb.bound,
+        ascent_result.bound,
         verdict,
-        climb.iterations,
+        ascent_result.iterations,
     )
 
 
@@ -71,11 +71,13 @@ def solve_binary(
     log_odds = np.full(hits.size, special.logit(share))
     found: list[effects.Effect] = []
     for step in range(settings.max_iter or _MOST_EXPANSIONS):
-        chances = special.expit(log_odds)
-        bends = np.maximum(chances * (1 - chances), 1e-6)
-        problem = RowProblem(columns, log_odds + (hits - chances) / bends, bends * columns.weights)
+        probabilities = special.expit(log_odds)
+        curvatures = np.maximum(probabilities * (1 - probabilities), 1e-6)
+        problem = RowProblem(
+            columns, log_odds + (hits - probabilities) / curvatures, curvatures * columns.weights
+        )
         state = effects.restart(problem, found)
-        found = effects.climb(problem, state, settings.max_effects, 2).state.effects
+        found = effects.coordinate_ascent(problem, state, settings.max_effects, 2).state.effects
         means = effects.total_mean(found, problem.diagonal.size)
         move = columns.times(means) + columns.covariates @ problem.covariate_means(means) - log_odds
         if settled := bool(problem.weights @ move**2 < 1e-2):

@@ -1,4 +1,4 @@
-"""The horseshoe, by Gibbs sampling with each coefficient integrated out of its scale's move.
+"""The horseshoe (Carvalho, Polson and Scott, 2010), by collapsed Gibbs sampling.
 
 coefficient ~ Normal(0, scale), scale ~ HalfCauchy(tau), tau ~ HalfCauchy(1 / columns).
 """
@@ -27,7 +27,7 @@ def _sweep(columns: Matrix, rest: Vector, state: Matrix, common: Vector, stream:
     tau, noise = common[0], common[1] ** 2
     for j in range(columns.shape[0]):
         old, scale, precision = state[0, j], state[1, j], state[2, j] / noise
-        pull = vector.dot(columns[j], rest) / noise + precision * old
+        score = vector.dot(columns[j], rest) / noise + precision * old
         for attempt in range(2):
             if attempt == 0:
                 offer, odds = tau * math.tan(0.5 * math.pi * random.uniform(stream)), 1.0
@@ -36,11 +36,11 @@ def _sweep(columns: Matrix, rest: Vector, state: Matrix, common: Vector, stream:
                 odds = offer / scale * (tau**2 + scale**2) / (tau**2 + offer**2)
             before, after = 1 / (scale**-2 + precision), 1 / (offer**-2 + precision)
             odds *= math.sqrt(after / before) * scale / offer
-            odds *= math.exp(min(0.5 * pull**2 * (after - before), 500.0))
+            odds *= math.exp(min(0.5 * score**2 * (after - before), 500.0))
             if offer < _WIDEST and random.uniform(stream) < odds:
                 scale = offer
         variance = 1 / (scale**-2 + precision)
-        new = variance * pull + math.sqrt(variance) * random.normal(stream)
+        new = variance * score + math.sqrt(variance) * random.normal(stream)
         vector.add_scaled(rest, old - new, columns[j])
         state[0, j], state[1, j] = new, scale
 
@@ -52,7 +52,7 @@ def _rescale(
     """Move tau together with the coefficients that the data say little about, and their scales.
 
     Alone, it could move only by one part in the root of the number of columns. Which coefficients
-    go with it is drawn, and the chance of that draw enters the acceptance.
+    go with it is drawn, and the probability of that draw enters the acceptance.
     """
     count, noise = columns.shape[0], common[1] ** 2
     vector.fill(room, 0.0)
@@ -99,8 +99,10 @@ def _advance(
             _sweep(columns, rest, state, common, stream)
             _rescale(columns, rest, state, common, vectors[1], stream)
             if common[3] > 0:
-                misfit = vector.dot(rest, rest) + common[2]
-                common[1] = math.sqrt(0.5 * misfit / random.gamma(0.5 * common[3], stream))
+                residual_squares = vector.dot(rest, rest) + common[2]
+                common[1] = math.sqrt(
+                    0.5 * residual_squares / random.gamma(0.5 * common[3], stream)
+                )
         for j in range(count):
             out[row, j] = state[0, j]
             signal = state[1, j] ** 2 * state[2, j]
@@ -117,11 +119,11 @@ class _Chain:
         self.dimension, self._columns, self._stream = count + 2, columns, random.new_stream(rng)
         self._vectors, self.state = np.array([response, response]), np.zeros((5, count))
         self.state[1], self.state[2] = 1 / count, np.vecdot(columns, columns)
-        left = max(problem.total - float(response @ response), 0.0) + problem.least_misfit
+        left = max(problem.total - float(response @ response), 0.0) + problem.least_residual_squares
         # One more residual of a tenth of the response's SD keeps sigma from an exact fit.
-        left += 0.01 * (problem.freedom <= count)
-        freedom = 0.0 if problem.noise else max(problem.freedom, 1.0)
-        self.common = np.array([1 / count, 1.0, left, freedom, 1 + 2 * math.log(count), 0.0])
+        left += 0.01 * (problem.dof <= count)
+        dof = 0.0 if problem.noise else max(problem.dof, 1.0)
+        self.common = np.array([1 / count, 1.0, left, dof, 1 + 2 * math.log(count), 0.0])
 
     def advance(self, out: Matrix, thin: int) -> int:
         _advance(self._columns, self._vectors, self.state, self.common, self._stream, out, thin)
@@ -152,8 +154,11 @@ def fit_horseshoe(
     inclusion[usable] = np.mean([chain.state[4] / chain.common[5] for chain in chains], axis=0)
     draws[:, usable] = some[:, own]
     sigmas = np.ones(count) if problem.noise else some[:, -1]
-    pulls, noise = problem.products - problem.gram(means), float(np.mean(sigmas**2))
+    residual_products, noise = problem.products - problem.gram(means), float(np.mean(sigmas**2))
     images = whole[inclusion > 0.4] * means[inclusion > 0.4, None] @ whole.T
-    found = [single_effect(problem, pulls + image, noise, None).chances for image in images]
+    found = [
+        single_effect(problem, residual_products + image, noise, None).probabilities
+        for image in images
+    ]
     verdict, steps = sampled.diagnostics, sampled.iterations
     return Answer(means, variances, inclusion, found, draws, sigmas, None, verdict, steps)

@@ -20,25 +20,25 @@ from priorly.report.tables import LEVELS
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class SparsePosterior:
     """Exact `means` and `sds`, and `draws` (n_draws, n_columns), dense or sparse.
 
     `levels` are draws of the linear predictor at `centres`. `sigmas` is None for a binary response.
-    `spreads` are the columns' SDs, or 1 for a constant one.
+    `column_sds` are the columns' SDs, or 1 for a constant one.
     """
 
     means: Vector
     sds: Vector
     draws: Any
     centres: Vector
-    spreads: Vector
+    column_sds: Vector
     levels: Vector
     sigmas: Vector | None
 
     @classmethod
     def of(
         cls, problem: Problem, answer: Answer, level: float, unit: float, rng: np.random.Generator
-    ) -> "Posterior":
+    ) -> "SparsePosterior":
         """`level` and `unit` undo the standardising of the response."""
         means, variances, draws = answer.means.copy(), answer.variances.copy(), answer.draws
         count, centres = answer.sigmas.size, np.zeros(means.size)
@@ -53,14 +53,16 @@ class Posterior:
             places = np.repeat(np.arange(count), kept.size), np.tile(kept, count)
             draws = draws + sparse.csr_array((own[:, 1:].ravel(), places), draws.shape)
         else:
-            own = white / np.sqrt(problem.freedom + 1)
+            own = white / np.sqrt(problem.dof + 1)
         scales = problem.factors * unit
         draws = sparse.csr_array(draws * scales) if sparse.issparse(draws) else draws * scales
         binary = isinstance(problem, RowProblem) and problem.noise is not None
         sigmas = None if binary else answer.sigmas * unit
         sds = np.sqrt(variances) * scales
-        spreads = 1 / np.where(problem.factors > 0, problem.factors, 1.0)
-        return cls(means * scales, sds, draws, centres, spreads, level + unit * own[:, 0], sigmas)
+        column_sds = 1 / np.where(problem.factors > 0, problem.factors, 1.0)
+        return cls(
+            means * scales, sds, draws, centres, column_sds, level + unit * own[:, 0], sigmas
+        )
 
     @functools.cached_property
     def _used(self) -> tuple[Array, Any]:
@@ -75,10 +77,10 @@ class Posterior:
         return self.levels - (shifts - shifts.mean() + self.means @ self.centres)
 
     def mean(self, rows: Array) -> Vector:
-        """Of the linear predictor."""
+        """The posterior mean of the linear predictor."""
         return times(rows, self.means) + (self.levels.mean() - self.means @ self.centres)
 
-    def laws(self, rows: Array, chosen: Any = slice(None)) -> Scalar:
+    def distributions(self, rows: Array, chosen: Any = slice(None)) -> Scalar:
         """The response's distribution in each row under each draw, (n_rows, n_draws)."""
         used, draws = self._used
         eta = np.ascontiguousarray((draws @ (rows[:, used] - self.centres[used]).T).T) + self.levels
@@ -90,11 +92,11 @@ class Posterior:
     def predictive(self, rows: Array) -> Predictive:
         def draw(rng: np.random.Generator, count: int) -> Matrix:
             chosen = np.resize(rng.permutation(self.levels.size), count)
-            parts = (self.laws(rows[part], chosen) for part in slices(len(rows), 512))
-            return np.vstack([law.sample(random_state=rng) for law in parts]).T
+            parts = (self.distributions(rows[part], chosen) for part in slices(len(rows), 512))
+            return np.vstack([distribution.sample(random_state=rng) for distribution in parts]).T
 
         def block(part: slice) -> Averaged:
-            return Averaged(self.laws(rows[part]))
+            return Averaged(self.distributions(rows[part]))
 
         return Predictive(len(rows), self.levels.size, block, draw, self.sigmas is None)
 

@@ -28,7 +28,7 @@ class Problem:
     products: Vector
     factors: Vector
     total: float
-    freedom: float
+    dof: float
     noise: float | None
 
     def gram(self, coefficients: Vector) -> Vector:
@@ -42,20 +42,22 @@ class Problem:
         """Short columns, one to a row, and a response with the same cross-products."""
         raise NotImplementedError
 
-    def best_noise(self, misfit: float) -> float:
+    def best_noise(self, residual_squares: float) -> float:
         """The variance of the noise that best explains an expected sum of squared residuals."""
         if self.noise is not None:
             return self.noise
-        return (max(misfit, 0.0) + self.least_misfit) / max(self.freedom, 1.0)
+        return (max(residual_squares, 0.0) + self.least_residual_squares) / max(self.dof, 1.0)
 
     @property
-    def least_misfit(self) -> float:
-        """With no residual left to go by, the noise is as large as the response."""
-        return 0.0 if self.noise else _LEAST_NOISE * self.freedom if self.freedom >= 1 else 1.0
+    def least_residual_squares(self) -> float:
+        """A floor on the residual sum of squares. With no residual, the noise is as large as the
+        response.
+        """
+        return 0.0 if self.noise else _LEAST_NOISE * self.dof if self.dof >= 1 else 1.0
 
-    def log_likelihood(self, misfit: float, noise: float) -> float:
-        spread = max(self.freedom, 1.0) * math.log(2 * math.pi * noise)
-        return -0.5 * (spread + (misfit + self.least_misfit) / noise)
+    def log_likelihood(self, residual_squares: float, noise: float) -> float:
+        normaliser = max(self.dof, 1.0) * math.log(2 * math.pi * noise)
+        return -0.5 * (normaliser + (residual_squares + self.least_residual_squares) / noise)
 
     def _root_of(self, gram: Matrix) -> tuple[Matrix, Vector]:
         values, vectors = np.linalg.eigh(gram)
@@ -120,7 +122,7 @@ class RowProblem(Problem):
         self.diagonal[columns.kept] = 0.0
         residual = self._weighted_residual(response)
         self.products = columns.transposed_times(residual) * (self.diagonal > 0)
-        self.total, self.freedom = float(response @ residual), float(columns.weights.sum() - count)
+        self.total, self.dof = float(response @ residual), float(columns.weights.sum() - count)
 
     def _weighted_residual(self, values: Vector) -> Vector:
         return self.weights * (values - self.basis @ ((self.weights * values) @ self.basis))
@@ -139,7 +141,9 @@ class RowProblem(Problem):
         return self.columns.transposed_times(self._weighted_residual(fitted)) * (self.diagonal > 0)
 
     def covariate_means(self, coefficients: Array) -> Array:
-        """Of the intercept and the covariates, given the other coefficients or rows of them."""
+        """The posterior means of the intercept and the covariates, given the other coefficients or
+        rows of them.
+        """
         own = (self.weights * self.response) @ self.basis
         return (own - coefficients @ self.loadings.T) @ self.whitener
 
@@ -164,7 +168,7 @@ class RowProblem(Problem):
 
 
 class GramProblem(Problem):
-    """From XᵀX, Xᵀy and yᵀy of centred columns, in the response's standard units."""
+    """A problem from XᵀX, Xᵀy and yᵀy of centred columns, in the response's standard units."""
 
     def __init__(
         self, gram: Matrix, products: Vector, total: float, count: float, noise: float | None
@@ -172,7 +176,7 @@ class GramProblem(Problem):
         self._gram, squares = gram, gram.diagonal().astype(float)
         self.factors = np.sqrt(np.divide(count, squares, out=0 * squares, where=squares > 0))
         self.diagonal, self.products = np.where(squares > 0, count, 0.0), products * self.factors
-        self.total, self.freedom, self.noise = total, count - 1, noise
+        self.total, self.dof, self.noise = total, count - 1, noise
 
     def gram(self, coefficients: Vector) -> Vector:
         # By symmetry, whichever way round reads whole lines and can skip those with no effect.

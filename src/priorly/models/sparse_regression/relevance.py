@@ -36,7 +36,7 @@ class State(NamedTuple):
 class Relevance:
     def __init__(self, problem: Problem, most: int) -> None:
         self.problem, self.usable = problem, problem.diagonal > 0
-        self.most = min(most, max(int(problem.freedom) - 1, 0))
+        self.most = min(most, max(int(problem.dof) - 1, 0))
         self._line = functools.lru_cache(2 * most)(
             lambda column: problem.gram(np.eye(1, self.usable.size, column)[0])
         )
@@ -63,14 +63,16 @@ class Relevance:
         (active, slabs, noise), problem = state, self.problem
         mean, root, _ = self.posterior(state, lines)
         room = (problem.diagonal - np.square(root.T @ lines).sum(axis=0) / noise) / noise
-        pull = (problem.products - mean @ lines) / noise
+        score = (problem.products - mean @ lines) / noise
         variances = np.square(root).sum(axis=1)
-        room[active], pull[active] = 1 / variances - 1 / slabs, mean / variances
+        room[active], score[active] = 1 / variances - 1 / slabs, mean / variances
         clear = self.usable & (room > 1e-9 * problem.diagonal / noise)
-        room, pull = np.where(clear, room, 1.0), pull * clear
-        best, present = np.clip((pull**2 - room) / room**2, 0.0, _WIDEST), np.zeros(room.size)
+        room, score = np.where(clear, room, 1.0), score * clear
+        best, present = np.clip((score**2 - room) / room**2, 0.0, _WIDEST), np.zeros(room.size)
         present[active] = slabs
-        gains = (0.5 * (pull**2 * v / (1 + v * room) - np.log1p(v * room)) for v in (best, present))
+        gains = (
+            0.5 * (score**2 * v / (1 + v * room) - np.log1p(v * room)) for v in (best, present)
+        )
         return best, next(gains), next(gains)
 
     def step(self, state: State) -> tuple[State, float]:
@@ -88,8 +90,8 @@ class Relevance:
         state, lines = State(active, slabs[active], state.noise), self.lines(active)
         mean, root, _ = self.posterior(state, lines)
         inner, products = lines[:, active], self.problem.products[active]
-        misfit = self.problem.total + float(mean @ (inner @ mean - 2 * products))
-        noise = self.problem.best_noise(misfit + float(np.vdot(root, inner @ root)))
+        residual_squares = self.problem.total + float(mean @ (inner @ mean - 2 * products))
+        noise = self.problem.best_noise(residual_squares + float(np.vdot(root, inner @ root)))
         state = State(active, np.minimum(mean**2 + np.square(root).sum(axis=1), _WIDEST), noise)
         return state, self.posterior(state, lines)[2] - self._prices[: active.size].sum()
 
@@ -102,18 +104,22 @@ class Relevance:
             )
         active, lines = state.active, self.lines(state.active)
         mean = self.posterior(state, lines)[0]
-        pulls = problem.products - mean @ lines
-        spare, images = spare_effect(problem, pulls, state.noise), lines * mean[:, None]
-        each = [single_effect(problem, pulls + image, state.noise, None) for image in images]
+        residual_products = problem.products - mean @ lines
+        spare, images = spare_effect(problem, residual_products, state.noise), lines * mean[:, None]
+        each = [
+            single_effect(problem, residual_products + image, state.noise, None) for image in images
+        ]
         means, variances, draws = sample_coefficients(problem, each, spare, state.noise, count, rng)
         _, gains, _ = self.moves(state, lines)
         sure = special.expit(gains[active] - self._prices[active.size - 1])
-        absent, locations = 1 - spare.chances, [effect.chances for effect in each]
-        for chance, where in zip(sure, locations, strict=True):
-            absent *= 1 - chance * where
-        full = self.most <= active.size < min(self.usable.sum(), problem.freedom - 2)
+        absent, locations = 1 - spare.probabilities, [effect.probabilities for effect in each]
+        for probability, where in zip(sure, locations, strict=True):
+            absent *= 1 - probability * where
+        full = self.most <= active.size < min(self.usable.sum(), problem.dof - 2)
         crowded = f"All {self.most} effects are in use (raise max_effects)" * bool(full)
         verdict = judge_ascent("relevance determination", converged, crowded)
-        found = [where for chance, where in zip(sure, locations, strict=True) if chance > 0.95]
+        found = [
+            where for probability, where in zip(sure, locations, strict=True) if probability > 0.95
+        ]
         sigmas = draw_sigmas(problem, state.noise, count, rng)
         return Answer(means, variances, 1 - absent, found, draws, sigmas, bound, verdict, steps)

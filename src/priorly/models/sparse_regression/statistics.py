@@ -16,7 +16,7 @@ _SLACKS = (1e-3, 3e-2)
 def from_cross_products(
     gram: object, products: object, total: object, count: object
 ) -> tuple[GramProblem, float]:
-    """With the SD of the response, whose standard units the problem is in."""
+    """The problem, and the SD of the response, whose standard units it is in."""
     matrix, vector, rows = _read(gram, products, count, "gram", "products")
     unit = np.sqrt(float(POSITIVE.check(total, "total")) / rows)
     problem = GramProblem(matrix, vector / unit, rows, rows, None)

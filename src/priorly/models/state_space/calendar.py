@@ -40,10 +40,10 @@ class Calendar:
             elif whole_days and least == _DAY and len(local) > 10 and local.day_of_week.max() < 5:
                 unit = "weekday"
         counts = cls(unit, 0, 1, day, zone).places(index)
-        stride, gaps = int(np.gcd.reduce(counts - counts.min())) or 1, np.diff(np.sort(counts))
-        if unit == "number" and gaps.size and gaps.min() > _WIDEST_LEAST_GAP * stride:
+        stride, missing = int(np.gcd.reduce(counts - counts.min())) or 1, np.diff(np.sort(counts))
+        if unit == "number" and missing.size and missing.min() > _WIDEST_LEAST_GAP * stride:
             raise PriorlyError(
-                f"the times are numbers from {gaps.min():,} to {gaps.max():,} apart, which is no "
+                f"the times are numbers from {missing.min():,} to {missing.max():,} apart, which is no "
                 "even spacing; if they are a spreadsheet's dates, format them as dates"
             )
         return cls(unit, int(counts.min()), stride, day, zone)

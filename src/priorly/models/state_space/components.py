@@ -18,7 +18,7 @@ _LEAST_VARIANCE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class Components:
     """`step` is the typical change from one step to the next."""
 
     level: bool
@@ -30,7 +30,7 @@ class Parts:
 
     @functools.cached_property
     def scales(self) -> dict[str, float]:
-        """Of the half-normal prior on each SD, in steps."""
+        """The scale of the half-normal prior on each SD, in steps."""
         found = {"noise": 1.0} | ({"level": 1.0} if self.level else {})
         found |= {"trend": 0.1} if self.trend else {}
         found |= {f"season {period:g}": 0.1 for period in self.seasons}

@@ -16,7 +16,7 @@ from priorly.io.saving.schema import Record, SavedState, require
 from priorly.models.base import Estimator, check_count, digest_rows
 from priorly.models.lazy import in_memory
 from priorly.models.state_space.calendar import MOST_STEPS, Calendar
-from priorly.models.state_space.components import Parts
+from priorly.models.state_space.components import Components
 from priorly.models.state_space.kalman import System
 from priorly.models.state_space.learning import Problem, laplace_evidence
 from priorly.numerics.arrays import Matrix, Vector, floats
@@ -33,7 +33,7 @@ _FORECAST_DRAWS, _SMOOTHED_DRAWS, _SPARSEST = 400, 50, 20
 class StateSpaceModel(Estimator):
     """A series as the sum of parts that drift. `fit(y, X)` takes regressors in `X`.
 
-    `y` is an array, or a Series indexed by dates or whole numbers. Gaps are integrated out.
+    `y` is an array, or a Series indexed by dates or whole numbers. Missing values are integrated out.
 
     Args:
         level: Whether the level wanders.
@@ -41,16 +41,22 @@ class StateSpaceModel(Estimator):
         seasons: Their lengths in steps; `"auto"` tries those that the dates suggest.
         autoregression: The order of a stationary autoregressive part.
         max_iter: A cap on the draws of the variances.
+        random_state: The seed.
+
+    Examples:
+        >>> y = 10 + np.random.default_rng(0).normal(0, 0.5, 60)
+        >>> pr.StateSpaceModel(random_state=0).fit(y).forecast(2)["mean"].round().tolist()
+        [10.0, 10.0]
     """
 
     system = staticmethod(System.checked)
-    parts_: Parts
+    structure_: Components
     calendar_: Calendar
     y_: Vector
     X_: Matrix
     centres_: Vector
     units_: Vector
-    points_: Matrix
+    parameter_draws_: Matrix
     posterior_: Draws
     evidence_: Evidence
     n_rows_: int
@@ -75,32 +81,53 @@ class StateSpaceModel(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                parts_="",
-                calendar_="",
-                points_="",
-                posterior_="",
-                evidence_="",
-                y_="n",
-                X_="n k",
-                centres_="c",
-                units_="c",
-                seed_="",
-                n_rows_="",
-                data_digest_="",
-            ),
+            {
+                "structure_": "",
+                "calendar_": "",
+                "parameter_draws_": "",
+                "posterior_": "",
+                "evidence_": "",
+                "y_": "n",
+                "X_": "n k",
+                "centres_": "c",
+                "units_": "c",
+                "seed_": "",
+                "n_rows_": "",
+                "data_digest_": "",
+            },
             [
                 Record(
-                    "Parts",
-                    Parts,
-                    dict(level="", trend="", seasons="", order="", regressors="", step=""),
+                    "Components",
+                    Components,
+                    {
+                        "level": "",
+                        "trend": "",
+                        "seasons": "",
+                        "order": "",
+                        "regressors": "",
+                        "step": "",
+                    },
                 ),
-                Record("Calendar", Calendar, dict(unit="", first="", stride="", day="", zone="")),
+                Record(
+                    "Calendar",
+                    Calendar,
+                    {"unit": "", "first": "", "stride": "", "day": "", "zone": ""},
+                ),
             ],
         )
 
     @in_memory
     def fit(self, y: Any, X: Any = None) -> Self:
+        """Learn the variances by importance sampling, with the states integrated out by the Kalman
+        filter.
+
+        Args:
+            y: The series: an array, or a Series indexed by dates or whole numbers.
+            X: The regressors, with a row for each step.
+
+        Returns:
+            The model itself, fitted.
+        """
         series = _series(y)
         calendar, names = Calendar.of(series.index), _regressors(X, len(series)).columns
         values, known = _on_grid(series, _regressors(X, len(series)), calendar.places(series.index))
@@ -114,7 +141,7 @@ class StateSpaceModel(Estimator):
         step = float(np.sqrt(np.mean(np.diff(seen[:, 0] / units[0]) ** 2)))
         order = check_count(self.autoregression, "autoregression", 0, 12)
         choices = [
-            Parts(bool(self.level), trend, seasons, order, list(names), step)
+            Components(bool(self.level), trend, seasons, order, list(names), step)
             for trend, seasons in itertools.product(*self._choices(calendar, values.size))
         ]
         state = {"calendar_": calendar, "centres_": centres, "units_": units}
@@ -138,6 +165,13 @@ class StateSpaceModel(Estimator):
         """Take later steps. The parts and priors stay, and the variances are learned from all steps.
 
         Values without dates follow straight on.
+
+        Args:
+            y: The series: an array, or a Series indexed by dates or whole numbers.
+            X: The regressors, with a row for each step.
+
+        Returns:
+            The model itself, updated.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(y, X)
@@ -148,14 +182,14 @@ class StateSpaceModel(Estimator):
         if places.min() < 0:
             raise PriorlyError(f"{series.index[places.argmin()]} is not after the last step")
         values, known = _on_grid(
-            series, _regressors(X, len(series), self.parts_.regressors), places
+            series, _regressors(X, len(series), self.structure_.regressors), places
         )
         state = {name: getattr(self, name) for name in ("calendar_", "centres_", "units_")}
         both = np.append(self.y_, values), np.vstack([self.X_, known])
-        return self._learn([self.parts_], *both, generator(self.seed_), state)
+        return self._learn([self.structure_], *both, generator(self.seed_), state)
 
     def _learn(
-        self, choices: list[Parts], y: Vector, X: Matrix, rng: np.random.Generator, state: Any
+        self, choices: list[Components], y: Vector, X: Matrix, rng: np.random.Generator, state: Any
     ) -> Self:
         most, units = check_count(self.max_iter, "max_iter", 50), state["units_"]
         scaled = _standardised(y, X, state["centres_"], units)
@@ -181,10 +215,10 @@ class StateSpaceModel(Estimator):
         return self._accept(
             replace(verdict, advice=advice),
             **state,
-            parts_=parts,
+            structure_=parts,
             y_=y,
             X_=X,
-            points_=points[:_FORECAST_DRAWS],
+            parameter_draws_=points[:_FORECAST_DRAWS],
             posterior_=Draws(draws),
             evidence_=replace(evidence, log_value=evidence.log_value - count * math.log(units[0])),
             n_rows_=count,
@@ -194,40 +228,56 @@ class StateSpaceModel(Estimator):
 
     @in_memory
     def predictive(self, steps: int = 1, X: Any = None) -> Any:
-        """The distribution of each of the next steps. `X` has the regressors for them."""
+        """The distribution of each of the next steps. `X` has the regressors for them.
+
+        Args:
+            steps: How many steps ahead.
+            X: The regressors, with a row for each step.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         self._require_fit()
-        count, parts = check_count(steps, "steps", 1, 10_000), self.parts_
+        count, parts = check_count(steps, "steps", 1, 10_000), self.structure_
         future = _regressors(X, count, parts.regressors).to_numpy(float)
         if np.isnan(future).any():
             raise PriorlyError("a regressor is missing in a step to forecast")
         both = np.append(self.y_, np.full(count, np.nan)), np.vstack([self.X_, future])
         y, known = _standardised(*both, self.centres_, self.units_)
-        design, moments = parts.design(known), np.empty((2, count, len(self.points_)))
-        for at, point in enumerate(self.points_):
+        design, moments = parts.design(known), np.empty((2, count, len(self.parameter_draws_)))
+        for at, point in enumerate(self.parameter_draws_):
             found = parts.system(point, design).predict(y)
             moments[:, :, at] = found.predicted[-count:, 0], found.variance[-count:, 0]
         centre, unit = self.centres_[0], self.units_[0]
         return Averaged(dist.Normal(centre + unit * moments[0], unit * np.sqrt(moments[1])))
 
     def forecast(self, steps: int = 1, X: Any = None, mass: float = 0.9) -> pd.DataFrame:
-        """The `mean`, `sd`, `low` and `high` of each of the next steps, by time."""
-        law = self.predictive(steps, X)
-        low, high = law.interval(mass)
+        """The `mean`, `sd`, `low` and `high` of each of the next steps, by time.
+
+        Args:
+            steps: How many steps ahead.
+            X: The regressors, with a row for each step.
+            mass: The probability that the central interval holds.
+        """
+        distribution = self.predictive(steps, X)
+        low, high = distribution.interval(mass)
         times = self.calendar_.times(self.y_.size, self.y_.size + steps)
-        return pd.DataFrame({"mean": law.mean(), "sd": law.std(), "low": low, "high": high}, times)
+        return pd.DataFrame(
+            {"mean": distribution.mean(), "sd": distribution.std(), "low": low, "high": high}, times
+        )
 
     def components(self) -> pd.DataFrame:
         """The smoothed mean of each part at each step, their sum as `signal`, and its `sd`."""
         self._require_fit()
         y, known = _standardised(self.y_, self.X_, self.centres_, self.units_)
-        design, points = self.parts_.design(known), self.points_[:_SMOOTHED_DRAWS]
+        design, points = self.structure_.design(known), self.parameter_draws_[:_SMOOTHED_DRAWS]
         terms, squares, z = np.zeros((y.size, design.shape[2])), np.zeros(y.size), design[:, 0]
         for point in points:
-            found = self.parts_.system(point, design).smooth(y)
+            found = self.structure_.system(point, design).smooth(y)
             terms += found.mean * z / len(points)
-            spread = np.einsum("...i,...ij,...j->...", z, found.cov, z)
-            squares += (spread + (found.mean * z).sum(axis=1) ** 2) / len(points)
-        owners = self.parts_.owners
+            variance = np.einsum("...i,...ij,...j->...", z, found.cov, z)
+            squares += (variance + (found.mean * z).sum(axis=1) ** 2) / len(points)
+        owners = self.structure_.owners
         names = [name for name in dict.fromkeys(owners.tolist()) if name != "trend"]
         columns = {name: terms[:, owners == name].sum(axis=1) for name in names}
         columns["signal"] = terms.sum(axis=1)
@@ -242,21 +292,34 @@ class StateSpaceModel(Estimator):
         return summarise_draws(self.posterior_, list(self.posterior_))
 
     def evidence(self) -> Evidence:
-        """Given the parts and the priors' scales."""
+        """The log evidence given the parts and the priors' scales.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         self._require_fit()
         return self.evidence_
 
     def to_arviz(self) -> Any:
+        """The draws, as ArviZ holds them."""
         from priorly.report.export import to_arviz
 
         return to_arviz(self.named_draws())
 
     def plot(self, steps: int | None = None, X: Any = None) -> "Figure":
-        """A fan chart. With regressors it goes past the data only if `X` is given."""
+        """A fan chart. With regressors it goes past the data only if `X` is given.
+
+        Args:
+            steps: How many steps ahead.
+            X: The regressors, with a row for each step.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from priorly.report.sequences import plot_fan
 
         signal, n = self.components()["signal"], self.y_.size
-        if self.parts_.regressors and X is None:
+        if self.structure_.regressors and X is None:
             return plot_fan(signal, self.y_)
         steps = steps or (min(n // 5 + 1, 100) if X is None else len(X))
         shown = slice(-max(8 * steps, 200), None)
@@ -264,20 +327,21 @@ class StateSpaceModel(Estimator):
         return plot_fan(signal.iloc[shown], self.y_[shown], *future)
 
     def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
-        found = self.forecast(len(frame), frame if self.parts_.regressors else None, mass)
+        found = self.forecast(len(frame), frame if self.structure_.regressors else None, mass)
         return {name: found[name].to_numpy() for name in ("mean", "low", "high")}
 
     def check_state(self) -> None:
-        parts = self.parts_
+        parts = self.structure_
         require(
-            0 <= parts.order <= 12 and self.points_.shape[1:] == parts.start.shape, "bad points"
+            0 <= parts.order <= 12 and self.parameter_draws_.shape[1:] == parts.start.shape,
+            "bad points",
         )
         require(len(parts.regressors) == self.X_.shape[1] == self.units_.size - 1, "bad regressors")
 
     def heading(self) -> list[str]:
-        gaps = self.y_.size - self.n_rows_
-        names = ", ".join([*self.parts_.scales, *self.parts_.regressors])
-        return [self._call(), f"{self.y_.size:,} steps, {gaps:,} missing; {names}"]
+        missing = self.y_.size - self.n_rows_
+        names = ", ".join([*self.structure_.scales, *self.structure_.regressors])
+        return [self._call(), f"{self.y_.size:,} steps, {missing:,} missing; {names}"]
 
 
 def _series(y: Any) -> pd.Series:

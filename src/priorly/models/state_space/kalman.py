@@ -1,6 +1,6 @@
 """The Kalman filter and smoother.
 
-Observations enter one at a time, so nothing is inverted and a gap is simply passed over.
+Observations enter one at a time, so nothing is inverted and a missing value is simply passed over.
 Covariances are updated in Joseph's form. The transition is used as a sparse matrix.
 """
 
@@ -188,7 +188,7 @@ def _smooth(
     gains: Array,
 ) -> None:
     """Corrects the filtered states by the score and curvature of the later observations."""
-    m, bent, line = score.size, work[-2], work[-1]
+    m, curvature_gain, line = score.size, work[-2], work[-1]
     for t in range(len(y) - 1, -1, -1):
         for i in range(m):
             for j in range(m):
@@ -213,14 +213,20 @@ def _smooth(
             )
             if error != error or variances[t, o] <= 0:
                 continue
-            pull, weight = error / variances[t, o], 1 / variances[t, o]
+            innovation, weight = error / variances[t, o], 1 / variances[t, o]
             for i in range(m):
                 own = 0.0
                 for j in range(m):
                     own += curvature[i, j] * gain[j]
-                bent[i], pull, weight = own, pull - gain[i] * score[i], weight + gain[i] * own
+                curvature_gain[i], innovation, weight = (
+                    own,
+                    innovation - gain[i] * score[i],
+                    weight + gain[i] * own,
+                )
             for i in range(m):
-                score[i] += z[i] * pull
+                score[i] += z[i] * innovation
                 for j in range(m):
-                    curvature[i, j] += z[i] * (weight * z[j] - bent[j]) - bent[i] * z[j]
+                    curvature[i, j] += (
+                        z[i] * (weight * z[j] - curvature_gain[j]) - curvature_gain[i] * z[j]
+                    )
         _move(rows, columns, values, score, curvature, work)

@@ -9,7 +9,7 @@ from priorly.inference.approximate.importance import weigh
 from priorly.inference.mcmc.proposal import Proposal
 from priorly.inference.optimise import newton
 from priorly.inference.results import Diagnostics, Evidence, judge_weights
-from priorly.models.state_space.components import Parts
+from priorly.models.state_space.components import Components
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.threads import run_threads, slices
 from priorly.progress import Progress
@@ -20,7 +20,7 @@ _ADAPTING, _BATCH = (300, 400, 500), 1000
 
 
 class Problem(NamedTuple):
-    parts: Parts
+    parts: Components
     y: Vector
     X: Matrix
     progress: Progress
@@ -46,7 +46,7 @@ class Problem(NamedTuple):
         self, mode: newton.Mode, most: int, rng: np.random.Generator
     ) -> tuple[Matrix, Diagnostics, Evidence]:
         """Importance sampling from a proposal that adapts, in batches until the check passes."""
-        proposal = Proposal.around(mode.position, mode.spread)
+        proposal = Proposal.around(mode.position, mode.covariance_root)
         for count in _ADAPTING:
             points = proposal.sample(count, rng)
             chosen, ess = weigh(self.values(points) - proposal.log_prob(points)).resample(rng)
@@ -72,5 +72,5 @@ class Problem(NamedTuple):
 
 
 def laplace_evidence(mode: newton.Mode) -> float:
-    volume = np.log(np.minimum(np.linalg.svd(mode.spread, compute_uv=False), 2.0)).sum()
+    volume = np.log(np.minimum(np.linalg.svd(mode.covariance_root, compute_uv=False), 2.0)).sum()
     return float(mode.value + volume + mode.position.size * math.log(2 * math.pi) / 2)

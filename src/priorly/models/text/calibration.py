@@ -39,8 +39,10 @@ def calibrate(rows: HeldOut, log_prior: Vector, start: Vector) -> tuple[Vector, 
         tempered = scores * scale(x, rows.tokens)
         logs = special.log_softmax(tempered + (log_prior + x[2:])[:, None], axis=0)
         errors = (np.exp(logs) - truth) * rows.weights
-        pull = (errors * tempered).sum(axis=0)
-        slope = np.r_[pull.sum(), -(pull * lengths).sum(), errors.sum(axis=1)] + precision * x
+        gradient = (errors * tempered).sum(axis=0)
+        slope = (
+            np.r_[gradient.sum(), -(gradient * lengths).sum(), errors.sum(axis=1)] + precision * x
+        )
         value = precision @ x**2 / 2 - (logs * truth * rows.weights).sum()
         return value / total, slope / total
 

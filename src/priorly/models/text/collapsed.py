@@ -1,7 +1,7 @@
 """Topics by zero-order collapsed variational Bayes (Asuncion, Welling, Smyth and Teh, 2009).
 
-Each distinct word of a document has a belief about its topic. The priors maximise the
-probability of topics drawn from those beliefs, by Minka's fixed point.
+Each distinct word of a document has responsibilities: a distribution over its topic. The priors
+maximise the probability of topics drawn from those, by Minka's fixed point.
 """
 
 import copy
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from priorly.inference.optimise.ascent import Climb, ascend
+from priorly.inference.optimise.ascent import AscentResult, ascend
 from priorly.io.streaming.partitions import Partitions
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.compile.jit import kernel
@@ -34,7 +34,7 @@ def _sweep(
     starts: Integers,
     words: Integers,
     times: Array,
-    beliefs: Array,
+    responsibilities: Array,
     documents: Array,
     topics: Array,
     inverse: Array,
@@ -44,7 +44,7 @@ def _sweep(
     fresh: Array,
     weights: Array,
 ) -> float:
-    """Update beliefs and documents in place, and add the topics' new counts to `fresh`.
+    """Update responsibilities and documents in place, and add the topics' new counts to `fresh`.
 
     `learning` is 1 if `topics` hold these very tokens, and else 0.
     Gives the log probability of each token given the rest, summed.
@@ -55,7 +55,7 @@ def _sweep(
         for k in range(size):
             others += document[k] + alpha[k]
         for i in range(starts[d], starts[d + 1]):
-            belief, topic, out, x = beliefs[i], topics[words[i]], fresh[words[i]], times[i]
+            belief, topic, out, x = responsibilities[i], topics[words[i]], fresh[words[i]], times[i]
             own, total = min(x, _SINGLE(1)), zero
             for k in range(size):
                 used = max(document[k] - own * belief[k], zero) + alpha[k]
@@ -75,27 +75,29 @@ def _sweep(
 
 
 @kernel
-def _merging_entropy(beliefs: Array, times: Array, pairs: Integers, out: Vector) -> None:
-    """The entropy that the beliefs lose if each pair of topics becomes one."""
+def _merging_entropy(responsibilities: Array, times: Array, pairs: Integers, out: Vector) -> None:
+    """The entropy that the responsibilities lose if each pair of topics becomes one."""
     for i in range(times.size):
         for p in range(out.size):
-            a, b = beliefs[i, pairs[p, 0]], beliefs[i, pairs[p, 1]]
+            a, b = responsibilities[i, pairs[p, 0]], responsibilities[i, pairs[p, 1]]
             if min(a, b) > 1e-4:
                 out[p] -= times[i] * (a * math.log(a / (a + b)) + b * math.log(b / (a + b)))
 
 
 @kernel
-def _draw_topics(beliefs: Array, entries: Integers, levels: Vector, out: Integers) -> None:
+def _draw_topics(responsibilities: Array, entries: Integers, levels: Vector, out: Integers) -> None:
     for t in range(out.size):
-        k, left = 0, levels[t] - beliefs[entries[t], 0]
-        while left > 0 and k + 1 < beliefs.shape[1]:
+        k, left = 0, levels[t] - responsibilities[entries[t], 0]
+        while left > 0 and k + 1 < responsibilities.shape[1]:
             k += 1
-            left -= beliefs[entries[t], k]
+            left -= responsibilities[entries[t], k]
         out[t] = k
 
 
 class Corpus:
-    """Documents with their beliefs. `base` (n_words, n_topics) holds the counts of earlier ones."""
+    """Documents with their responsibilities. `base` (n_words, n_topics) holds the counts of earlier
+    ones.
+    """
 
     def __init__(self, counts: Any, base: Array, alpha: Vector, beta: float) -> None:
         self.starts, self.words = counts.indptr.astype(np.int64), counts.indices.astype(np.int64)
@@ -106,20 +108,23 @@ class Corpus:
         cuts = np.searchsorted(self.starts, np.arange(pieces) * counts.nnz // pieces).tolist()
         self.shards = list(zip(cuts, [*cuts[1:], counts.shape[0]], strict=True))
 
-    def believe(self, beliefs: Array) -> None:
-        beliefs /= beliefs.sum(axis=1, keepdims=True)
-        self.beliefs, entries = np.ascontiguousarray(beliefs), np.arange(self.words.size)
+    def assign(self, responsibilities: Array) -> None:
+        responsibilities /= responsibilities.sum(axis=1, keepdims=True)
+        self.responsibilities, entries = (
+            np.ascontiguousarray(responsibilities),
+            np.arange(self.words.size),
+        )
         shape = self.lengths.size, entries.size
         by_document = sparse.csr_array((self.times, entries, self.starts), shape)
         by_word = sparse.csr_array((self.times, (self.words, entries)), (len(self.base), shape[1]))
-        self.documents = by_document @ self.beliefs
-        self.topics = self.base + by_word @ self.beliefs
+        self.documents = by_document @ self.responsibilities
+        self.topics = self.base + by_word @ self.responsibilities
 
     def _pass(self, first: int, last: int, topics: Array, inverse: Array, learning: int) -> Any:
         size = self.alpha.size
         fresh = np.zeros(topics.shape, _SINGLE)
         score = _sweep(
-            self.starts[first : last + 1], self.words, self.times, self.beliefs,
+            self.starts[first : last + 1], self.words, self.times, self.responsibilities,
             self.documents[first:last], topics, inverse, self.alpha.astype(_SINGLE),
             _SINGLE(self.beta), _SINGLE(learning), fresh, np.empty(size + 32, _SINGLE),
         )  # fmt: skip
@@ -134,15 +139,15 @@ class Corpus:
         self.topics = sum(counts, self.base)
         return float(sum(scores) / self.lengths.sum())
 
-    def share_widening(self) -> Vector:
+    def share_inflation(self) -> Vector:
         """How many tokens tell as much of each topic's share as one independent token would.
 
         A document's tokens share its topics, and are only as informative as they are clear.
         """
         total, tokens = self.alpha.sum(), self.lengths.sum()
         shares = (self.documents.sum(axis=0, dtype=float) + self.alpha) / (tokens + total)
-        surprises = self.documents - np.outer(self.lengths, shares)
-        seen = np.square(surprises).sum(axis=0) + shares * (1 - shares) + 1e-12
+        residuals = self.documents - np.outer(self.lengths, shares)
+        seen = np.square(residuals).sum(axis=0) + shares * (1 - shares) + 1e-12
         whole = shares * (1 - shares) * (self.lengths @ (self.lengths + total)) / (total + 1)
         variances = seen * np.maximum(whole / seen, 1.0) ** 2
         return np.maximum(variances / (tokens * shares * (1 - shares) + 1e-12), 1.0)
@@ -153,13 +158,17 @@ class Corpus:
         repeats = self.times.astype(np.int64)
         entries = np.repeat(np.arange(self.times.size), repeats)
         drawn = np.empty_like(entries)
-        _draw_topics(self.beliefs, entries, rng.random(entries.size), drawn)
+        _draw_topics(self.responsibilities, entries, rng.random(entries.size), drawn)
         owners = np.repeat(np.arange(self.lengths.size), np.diff(self.starts))
         used, said = (
             np.bincount(drawn * n + at[entries], minlength=size * n).reshape(size, n)
             for at, n in ((owners, self.lengths.size), (self.words, len(self.base)))
         )
-        return used, said, float(np.log(self.beliefs[entries, drawn] + 1e-30).sum(dtype=float))
+        return (
+            used,
+            said,
+            float(np.log(self.responsibilities[entries, drawn] + 1e-30).sum(dtype=float)),
+        )
 
     def learn_priors(self, rng: np.random.Generator) -> None:
         used, said, _ = self._draw(rng)
@@ -167,19 +176,19 @@ class Corpus:
         sizes, words, psi = said.sum(axis=1), said.shape[1], special.digamma
         for _ in range(_FIXED_POINT_STEPS):
             alpha, beta, total = self.alpha[:, None], self.beta, self.alpha.sum()
-            pull = (by_document[1] * (psi(by_document[0] + alpha) - psi(alpha))).sum(axis=1)
-            factor = pull / (psi(self.lengths + total) - psi(total)).sum()
+            gradient = (by_document[1] * (psi(by_document[0] + alpha) - psi(alpha))).sum(axis=1)
+            factor = gradient / (psi(self.lengths + total) - psi(total)).sum()
             self.alpha = (self.alpha * factor).clip(_LEAST_PRIOR, 100)
             values = np.flatnonzero(by_word)
-            pull = by_word[values] @ (psi(values + beta) - psi(beta))
+            gradient = by_word[values] @ (psi(values + beta) - psi(beta))
             push = words * (psi(sizes + words * beta) - psi(words * beta)).sum()
-            self.beta = float(np.clip(beta * pull / (push or 1.0), _LEAST_PRIOR, 100))
+            self.beta = float(np.clip(beta * gradient / (push or 1.0), _LEAST_PRIOR, 100))
 
     def shrink(self, rng: np.random.Generator) -> bool:
         """Merge topics where that raises the bound on the evidence, and drop the unused."""
         alpha, sizes = self.alpha.copy(), self.documents.sum(axis=0)
         for a, b in self._mergers(rng) if alpha.size > 1 else ():
-            self.beliefs[:, a] += self.beliefs[:, b]
+            self.responsibilities[:, a] += self.responsibilities[:, b]
             alpha[a], sizes[a], sizes[b] = alpha[a] + alpha[b], sizes[a] + sizes[b], 0
         kept = np.flatnonzero(sizes > _LEAST_SHARE * sizes.sum() / np.count_nonzero(sizes))
         if kept.size == alpha.size:
@@ -190,9 +199,9 @@ class Corpus:
 
     def _keep(self, topics: Integers) -> None:
         self.alpha, self.base = self.alpha[topics], self.base.take(topics, axis=1)
-        beliefs = self.beliefs.take(topics, axis=1)
-        beliefs += _SINGLE(1e-9)
-        self.believe(beliefs)
+        responsibilities = self.responsibilities.take(topics, axis=1)
+        responsibilities += _SINGLE(1e-9)
+        self.assign(responsibilities)
 
     def _log_joint(self, used: Array, said: Array, alpha: Vector) -> Vector:
         beta = np.full(alpha.size, self.beta)
@@ -236,7 +245,7 @@ class Corpus:
             candidates |= {(min(a, b), max(a, b)) for a, b in enumerate(nearest.tolist())}
         pairs = np.array(sorted(candidates))
         entropy, (a, b) = np.zeros(len(pairs)), pairs.T
-        _merging_entropy(self.beliefs, self.times, pairs, entropy)
+        _merging_entropy(self.responsibilities, self.times, pairs, entropy)
 
         # The expected log joint is estimated from one draw of every token's topic.
         used, said, _ = self._draw(rng)
@@ -252,7 +261,7 @@ class Corpus:
                 chosen.append((a[at], b[at]))
         return chosen
 
-    def climb(
+    def converge(
         self, rng: np.random.Generator, max_iter: int, learn_priors: bool, sizing: bool
     ) -> bool:
         """Whether it converged within about `max_iter` sweeps."""
@@ -301,7 +310,7 @@ def _folded(
     def work(rows: slice) -> tuple[Array, Integers, Array, float]:
         used = np.unique(counts[rows].indices)
         part = Corpus(counts[rows][:, used], topics[used], alpha, beta)
-        part.believe(np.ones((part.words.size, alpha.size), _SINGLE))
+        part.assign(np.ones((part.words.size, alpha.size), _SINGLE))
         for _ in range(sweeps):
             score, fresh = part._pass(0, part.lengths.size, part.base, inverse, 0)
         return part.documents.clip(0), used, fresh, score
@@ -318,8 +327,8 @@ def fold_in(counts: Any, topics: Array, alpha: Vector, beta: float) -> Matrix:
 
 def refine(
     parts: Partitions, topics: Array, alpha: Vector, beta: float, max_iter: int
-) -> Climb[Array]:
-    """Topics from all the documents, whose counts `parts` give. No belief outlives its pass."""
+) -> AscentResult[Array]:
+    """Topics from all the documents, whose counts `parts` give. No responsibility outlives its pass."""
 
     def step(current: Array) -> tuple[Array, float]:
         def expect(counts: Any) -> tuple[Array, float, float]:

@@ -28,7 +28,7 @@ def _log_rising(start: Any, steps: Any) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class CountFeature:
     """Dirichlet-multinomial. `kind` is "text", "counts" or "category"; `counts` is by class."""
 
     name: str
@@ -37,7 +37,7 @@ class Tally:
     counts: Matrix
     smoothing: float = 1.0
 
-    def read(self, values: Any, grow: bool) -> tuple["Tally", Any]:
+    def read(self, values: Any, grow: bool) -> tuple["CountFeature", Any]:
         """Itself, with any new labels if it may `grow`, and the rows as counts of its labels."""
         if self.kind == "counts":
             rows = as_counts(values)
@@ -56,11 +56,13 @@ class Tally:
         counts = np.pad(self.counts, ((0, 0), (0, len(labels) - len(self.labels))))
         return replace(self, labels=labels, counts=counts), onto(rows, own, labels)
 
-    def count(self, rows: Any, shares: Any) -> "Tally":
+    def count(self, rows: Any, shares: Any) -> "CountFeature":
         """Of these rows alone. `shares` is (n_classes, n_rows)."""
         return replace(self, counts=(shares @ rows).toarray())
 
-    def joined(self, other: "Tally", own: Integers, theirs: Integers, n_classes: int) -> "Tally":
+    def joined(
+        self, other: "CountFeature", own: Integers, theirs: Integers, n_classes: int
+    ) -> "CountFeature":
         """`own` and `theirs` give the places of each one's classes. New labels go last."""
         if self.kind == "counts" and self.labels != other.labels:
             raise PriorlyError("the counts differ in their number of columns")
@@ -71,8 +73,8 @@ class Tally:
         np.add.at(counts, (theirs[:, None], places), other.counts)
         return replace(self, labels=labels, counts=counts)
 
-    def smoothed(self) -> "Tally":
-        """With the smoothing that maximises the evidence."""
+    def smoothed(self) -> "CountFeature":
+        """The feature with the smoothing that maximises the evidence."""
         tallied = np.unique(self.counts[self.counts > 0], return_counts=True)
 
         def loss(log: float) -> float:
@@ -129,13 +131,13 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class GaussianFeature:
     """A number that is normal within each class, with its mean and variance integrated out."""
 
     name: str
     data: Statistics
 
-    def read(self, values: Any, grow: bool) -> tuple["Spread", Any]:
+    def read(self, values: Any, grow: bool) -> tuple["GaussianFeature", Any]:
         (x,) = select(pd.DataFrame({"x": values}), ["x"]).values()
         if (isinstance(x, Labels) and x.levels) or (
             not isinstance(x, Labels) and np.isinf(x).any()
@@ -143,18 +145,20 @@ class Spread:
             raise PriorlyError(f"column {self.name!r} must hold finite numbers or gaps")
         return self, np.full(len(values), np.nan) if isinstance(x, Labels) else x.astype(float)
 
-    def count(self, rows: Vector, shares: Any) -> "Spread":
+    def count(self, rows: Vector, shares: Any) -> "GaussianFeature":
         entries, size = shares.tocoo(), shares.shape[0]
         x, seen = rows[entries.col], ~np.isnan(rows[entries.col])
         groups = entries.row[seen].astype(np.int64)
         found = Statistics.of(x[seen], entries.data[seen], groups, size, "diagonal")
-        return Spread(self.name, found)
+        return GaussianFeature(self.name, found)
 
-    def joined(self, other: "Spread", own: Integers, theirs: Integers, n_classes: int) -> "Spread":
+    def joined(
+        self, other: "GaussianFeature", own: Integers, theirs: Integers, n_classes: int
+    ) -> "GaussianFeature":
         both = self.data.placed(own, n_classes) + other.data.placed(theirs, n_classes)
-        return Spread(self.name, both)
+        return GaussianFeature(self.name, both)
 
-    def smoothed(self) -> "Spread":
+    def smoothed(self) -> "GaussianFeature":
         return self
 
     def _prior(self) -> Any:
@@ -183,19 +187,19 @@ class Spread:
         return [f"{self.name}={row[0]:g}"], self.score(row)[0]
 
 
-def blank_tally(name: str, kind: str) -> Tally:
-    return Tally(name, kind, [], np.zeros((0, 0)))
+def blank_counts(name: str, kind: str) -> CountFeature:
+    return CountFeature(name, kind, [], np.zeros((0, 0)))
 
 
-def blank_feature(name: str, values: pd.Series) -> Tally | Spread:
+def blank_feature(name: str, values: pd.Series) -> CountFeature | GaussianFeature:
     """The kind of feature that a column calls for."""
     (column,) = select(values.to_frame(name), [name]).values()
     if not isinstance(column, Labels) and column.dtype.kind != "b":
-        return Spread(name, Statistics(*np.zeros((4, 0))))
+        return GaussianFeature(name, Statistics(*np.zeros((4, 0))))
     is_text = (
         isinstance(column, Labels)
         and not column.declared
         and sum(len(str(x).split()) for x in column.levels)
         >= _LEAST_WORDS_OF_A_TEXT * max(len(column.levels), 1)
     )
-    return blank_tally(name, "text" if is_text else "category")
+    return blank_counts(name, "text" if is_text else "category")

@@ -16,7 +16,7 @@ from priorly.io.saving.schema import Record, SavedState
 from priorly.models.lazy import by_partition, empty_answer, in_memory, streams
 from priorly.models.merging import Mergeable
 from priorly.models.text.calibration import HeldOut, calibrate, scale
-from priorly.models.text.features import Spread, Tally
+from priorly.models.text.features import CountFeature, GaussianFeature
 from priorly.models.text.shards import (
     Shard,
     blanks,
@@ -43,6 +43,12 @@ class NaiveBayes(Mergeable):
         kind: "text", "counts" or "table". "auto" takes a list for texts, a sparse matrix for counts,
             and anything else with columns for a table.
         calibrate: Temper the probabilities so that they hold on rows left out of the fit.
+
+    Examples:
+        >>> texts = ["win a prize", "cheap prize draw", "lunch at noon", "meeting at ten"]
+        >>> fit = pr.NaiveBayes().fit(texts, ["spam", "spam", "ham", "ham"])
+        >>> fit.predict(["claim your prize"]).tolist()
+        ['spam']
     """
 
     kind_: str
@@ -60,22 +66,26 @@ class NaiveBayes(Mergeable):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                features_="",
-                classes_="",
-                class_counts_="",
-                kind_="",
-                held_out_="",
-                calibration_="",
-                n_rows_="",
-            ),
+            {
+                "features_": "",
+                "classes_": "",
+                "class_counts_": "",
+                "kind_": "",
+                "held_out_": "",
+                "calibration_": "",
+                "n_rows_": "",
+            },
             [
                 Record(
-                    "Tally", Tally, dict(name="", kind="", labels="v", counts="k v", smoothing="")
+                    "CountFeature",
+                    CountFeature,
+                    {"name": "", "kind": "", "labels": "v", "counts": "k v", "smoothing": ""},
                 ),
-                Record("Spread", Spread, dict(name="", data="")),
+                Record("GaussianFeature", GaussianFeature, {"name": "", "data": ""}),
                 Record(
-                    "HeldOut", HeldOut, dict(scores="n k", tokens="", classes="n < k", weights="")
+                    "HeldOut",
+                    HeldOut,
+                    {"scores": "n k", "tokens": "", "classes": "n < k", "weights": ""},
                 ),
                 STATISTICS,
             ],
@@ -83,11 +93,31 @@ class NaiveBayes(Mergeable):
 
     @streams
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Count each feature by class, then calibrate the probabilities on left-out rows.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+            y: The class of each row.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, fitted.
+        """
         return self._learn(X, y, sample_weight, fresh=True)
 
     @in_memory
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Exact but for the calibration. New words and classes are welcome: `classes` is not needed."""
+        """Add rows, exactly but for the calibration. New words and classes are welcome.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+            y: The class of each row.
+            classes: Every class, if the first rows lack one.
+            sample_weight: How many times each row was seen.
+
+        Returns:
+            The model itself, updated.
+        """
         return self._learn(X, y, sample_weight, fresh=not self.__sklearn_is_fitted__())
 
     @single_threaded_blas()
@@ -132,8 +162,8 @@ class NaiveBayes(Mergeable):
             raise PriorlyError("to merge calibrated fits, one of them must have seen every class")
         return _state(shard, functools.reduce(HeldOut.then, kept) if kept else None)
 
-    def empty_result(self, verb: str) -> Any:
-        return empty_answer(verb, self.classes_)
+    def empty_result(self, method: str) -> Any:
+        return empty_answer(method, self.classes_)
 
     def _kind_of(self, X: Any) -> str:
         if self.kind not in _KINDS:
@@ -157,26 +187,61 @@ class NaiveBayes(Mergeable):
 
     @by_partition
     def predict_proba(self, X: Any) -> Matrix:
-        """A column for each of `classes_`. Gaps, and unseen words or categories, count for nothing."""
+        """A column for each of `classes_`. Missing values, and unseen words or categories, count
+        for nothing.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+
+        Returns:
+            An array with a row of probabilities for each row.
+        """
         return special.softmax(self._logits(self._read(X))[0], axis=1)
 
     @by_partition
     def predict(self, X: Any) -> Array:
+        """The likeliest class of each row.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+
+        Returns:
+            One entry for each row.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     @in_memory
     def predictive(self, X: Any) -> Categorical:
-        """Over the positions in `classes_`."""
+        """The distribution of each row's class, over the positions in `classes_`.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+
+        Returns:
+            A distribution, with `mean`, `interval`, `cdf`, `log_prob` and `sample`.
+        """
         return Categorical(self.predict_proba(X))
 
     @in_memory
     def score(self, X: Any, y: Any) -> float:
-        """The accuracy."""
+        """The accuracy: the share of rows whose likeliest class is right.
+
+        Args:
+            X: Texts, a matrix of counts, or a table.
+            y: The class of each row.
+
+        Returns:
+            One number; higher is better.
+        """
         return float(np.mean(self.predict(X) == np.asarray(y)))
 
     def explain(self, case: Any) -> pd.Series:
-        """What each word or column of one case adds to the log odds of its class over the next."""
+        """What each word or column of one case adds to the log odds of its class over the next.
+
+        Args:
+            case: One text or row.
+        """
         rows = self._read([case] if isinstance(case, str) else case)
         if rows[0].shape[0] != 1:
             raise PriorlyError(f"explain takes one text or one row, not {rows[0].shape[0]}")
@@ -192,13 +257,18 @@ class NaiveBayes(Mergeable):
 
     @property
     def posterior_(self) -> dict[str, Any]:
-        """Of the classes' shares, and of each feature's parameters in each class."""
+        """The posterior of the classes' shares, and of each feature's parameters in each class."""
         self._require_fit()
         found = {f.name or "words": f.posterior() for f in self.features_}
         return found | {"class shares": Dirichlet(self.class_counts_ + 1)}
 
     def evidence(self) -> Evidence:
-        """Of the labels and the features together, with each text's words in their given order."""
+        """The log probability of the labels and the features together, with each text's words in
+        their given order.
+
+        Returns:
+            An `Evidence`, with `log_value`, `std_error` and `method`.
+        """
         self._require_fit()
         counts = self.class_counts_
         labels = special.gammaln(counts + 1).sum() + special.gammaln(counts.size)
@@ -214,23 +284,27 @@ class NaiveBayes(Mergeable):
         if counts.size > 1:
             figures = [describe(Beta(counts, counts.sum() - counts))]
         for feature in self.features_:
-            if isinstance(feature, Spread):
+            if isinstance(feature, GaussianFeature):
                 names += [f"mean({feature.name})[{label}]" for label in self.classes_]
                 figures.append(describe(feature.posterior().of_mean()))
         return summary_table(names, np.vstack(figures))
 
     def marks(self, n: int = 10) -> dict[Any, pd.Series]:
-        """For each class, the features that most set it apart, each with its divergence in nats."""
+        """For each class, the features that most set it apart, each with its divergence in nats.
+
+        Args:
+            n: How many features for each class.
+        """
         self._require_fit()
         names, parts = [], [np.zeros((len(self.classes_), 0))]
         shares = self.class_counts_ / self.class_counts_.sum()
         for feature in self.features_:
-            if isinstance(feature, Spread):
+            if isinstance(feature, GaussianFeature):
                 belief = feature.posterior()
                 variance = shares @ (belief.scale / belief.parameters["shape"])
-                gaps = belief.location - shares @ belief.location
+                missing = belief.location - shares @ belief.location
                 names.append(feature.name)
-                parts.append((gaps**2 / 2 / variance)[:, None])
+                parts.append((missing**2 / 2 / variance)[:, None])
             elif feature.labels:
                 rates = feature.posterior().mean()
                 names += map(feature.title, range(len(feature.labels)))
@@ -239,6 +313,7 @@ class NaiveBayes(Mergeable):
         return {label: pd.Series(row, names)[row >= 0].nlargest(n) for label, row in found}
 
     def plot(self) -> Any:
+        """The features that most set each class apart."""
         from priorly.report.rankings import plot_rankings
 
         return plot_rankings(self.marks(), "What sets each class apart (nats)")

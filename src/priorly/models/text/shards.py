@@ -15,12 +15,12 @@ from priorly.io.tables.columns import as_frame, as_labels
 from priorly.io.tables.labels import Lookup
 from priorly.models.base import check_weights
 from priorly.models.text.calibration import MOST_ROWS, HeldOut
-from priorly.models.text.features import blank_feature, blank_tally
+from priorly.models.text.features import blank_counts, blank_feature
 from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
 from priorly.numerics.arrays import Integers, Matrix, Vector
 
 
-@statistic("Shard", dict(classes="", totals="", features=""))
+@statistic("Shard", {"classes": "", "totals": "", "features": ""})
 @dataclass(frozen=True, eq=False)
 class Shard:
     """`classes` are sorted, and each feature has its statistics in their order."""
@@ -129,7 +129,7 @@ def blanks(kind: str, columns: dict[str, Any]) -> list[Any]:
     """A feature with no counts for each column."""
     if kind == "table":
         return [blank_feature(name, values) for name, values in columns.items()]
-    return [blank_tally(name, kind) for name in columns]
+    return [blank_counts(name, kind) for name in columns]
 
 
 def read_columns(X: Any, kind: str, features: list[Any] | None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from scipy import sparse
 from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
-from priorly.inference.approximate.missing_information import widened
+from priorly.inference.approximate.missing_information import inflated
 from priorly.inference.optimise.ascent import judge_ascent
 from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.partitions import sampled_rows
@@ -24,7 +24,7 @@ from priorly.numerics.threads import single_threaded_blas
 from priorly.report.page import Section
 from priorly.report.tables import describe, summary_table
 
-MOST_BELIEFS = 10**9
+MOST_RESPONSIBILITIES = 10**9
 MOST_SAMPLED_ENTRIES = 500_000
 _EXCERPT, _TYPICAL = 240, 3
 _NO_WORDS = "the documents hold no words to find topics in"
@@ -39,11 +39,17 @@ class TopicModel(Estimator):
         stop_words: Words of texts to leave out. "auto" is English ones, and in 100 documents or more
             with 1,000 words or more, those that over half the documents have.
         max_iter: The most sweeps over the documents.
+        random_state: The seed.
+
+    Examples:
+        >>> texts = ["goal match team " * 5, "vote party election " * 5] * 10
+        >>> pr.TopicModel(2, random_state=0).fit(texts).transform(texts[:1]).shape
+        (1, 2)
     """
 
     counts_: Matrix
     alpha_: Vector
-    widening_: Vector
+    variance_inflation_: Vector
     beta_: float
     vocabulary_: list[Any]
     left_out_: list[str] | None
@@ -68,26 +74,45 @@ class TopicModel(Estimator):
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            dict(
-                counts_="v k",
-                alpha_="k",
-                beta_="",
-                widening_="k",
-                vocabulary_="v",
-                left_out_="",
-                n_components_="",
-                n_rows_="",
-            ),
+            {
+                "counts_": "v k",
+                "alpha_": "k",
+                "beta_": "",
+                "variance_inflation_": "k",
+                "vocabulary_": "v",
+                "left_out_": "",
+                "n_components_": "",
+                "n_rows_": "",
+            },
             transient=["typical_"],
         )
 
     @streams
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the topics by collapsed variational Bayes.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            The model itself, fitted.
+        """
         return self._learn(X, fresh=True)
 
     @in_memory
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Approximate: the first batch fixes the priors and the number of topics. Words may be new."""
+        """Learn from more documents, approximately.
+
+        The first batch fixes the priors and the number of topics. Words may be new.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            The model itself, updated.
+        """
         return self._learn(X, fresh=not self.__sklearn_is_fitted__())
 
     @single_threaded_blas()
@@ -95,11 +120,11 @@ class TopicModel(Estimator):
         counts, words = _read(X) if fresh else self._read_alike(X)
         left_out = None if fresh else self.left_out_
         if fresh and not is_matrix(X):
-            spread = np.bincount(counts.indices, minlength=len(words))
-            left_out = self._stop_list(words, spread, counts.shape[0])
+            document_counts = np.bincount(counts.indices, minlength=len(words))
+            left_out = self._stop_list(words, document_counts, counts.shape[0])
         vocabulary = grown([] if fresh else self.vocabulary_, _wanted(words, left_out))
         counts = _whole(onto(counts, words, vocabulary))
-        corpus, converged = self._climb(counts, generator(self.random_state), fresh)
+        corpus, converged = self._converge(counts, generator(self.random_state), fresh)
         size = corpus.alpha.size
         sizes = corpus.topics.sum(axis=0)
         order = _by_size(sizes) if fresh else np.arange(size)
@@ -114,7 +139,9 @@ class TopicModel(Estimator):
             judge_ascent(method, converged),
             counts_=corpus.topics.take(order, axis=1),
             alpha_=corpus.alpha[order],
-            widening_=corpus.share_widening()[order] if fresh else self.widening_,
+            variance_inflation_=corpus.share_inflation()[order]
+            if fresh
+            else self.variance_inflation_,
             beta_=corpus.beta,
             vocabulary_=vocabulary,
             left_out_=left_out,
@@ -123,7 +150,7 @@ class TopicModel(Estimator):
             n_rows_=counts.shape[0] + (0 if fresh else self.n_rows_),
         )
 
-    def _climb(self, counts: Any, rng: np.random.Generator, fresh: bool) -> tuple[Corpus, bool]:
+    def _converge(self, counts: Any, rng: np.random.Generator, fresh: bool) -> tuple[Corpus, bool]:
         if not counts.nnz:
             raise PriorlyError(_NO_WORDS)
         sizing = fresh and self.n_components == "auto"
@@ -132,21 +159,21 @@ class TopicModel(Estimator):
             size = min(most, 10 + int(counts.sum() ** 0.5 / 4))
         else:
             size = check_count(self.n_components, "n_components") if fresh else self.n_components_
-        if max(counts.nnz, counts.shape[1]) * size > MOST_BELIEFS:
+        if max(counts.nnz, counts.shape[1]) * size > MOST_RESPONSIBILITIES:
             raise PriorlyError("too many words for this many topics: pass the texts through Dask")
         base = np.zeros((counts.shape[1], size), np.float32)
         if fresh:
             corpus = Corpus(counts, base, np.full(size, 0.1), 0.05)
-            beliefs = rng.standard_exponential((counts.nnz, size), np.float32)
-            beliefs **= 4
+            responsibilities = rng.standard_exponential((counts.nnz, size), np.float32)
+            responsibilities **= 4
         else:
             base[: len(self.counts_)] = self.counts_
             corpus = Corpus(counts, base, self.alpha_, self.beta_)
-            beliefs = np.ones((counts.nnz, size), np.float32)
-        beliefs += np.float32(1e-9)
-        corpus.believe(beliefs)
-        del beliefs
-        return corpus, corpus.climb(rng, check_count(self.max_iter, "max_iter"), fresh, sizing)
+            responsibilities = np.ones((counts.nnz, size), np.float32)
+        responsibilities += np.float32(1e-9)
+        corpus.assign(responsibilities)
+        del responsibilities
+        return corpus, corpus.converge(rng, check_count(self.max_iter, "max_iter"), fresh, sizing)
 
     @single_threaded_blas()
     def fit_partitions(self, X: Any, y: Any = None) -> Self:
@@ -155,16 +182,18 @@ class TopicModel(Estimator):
         seed = int(parts.generator(self.random_state).integers(2**63))
 
         def survey(counts: Any, words: list[Any]) -> tuple[int, int, dict[Any, int]]:
-            spread = np.bincount(counts.indices, minlength=len(words)).tolist()
-            return counts.shape[0], counts.nnz, dict(zip(words, spread, strict=True))
+            document_counts = np.bincount(counts.indices, minlength=len(words)).tolist()
+            return counts.shape[0], counts.nnz, dict(zip(words, document_counts, strict=True))
 
-        documents, entries, spread = parts.reduce(survey, "Finding words") or (0, 0, {})
+        documents, entries, document_counts = parts.reduce(survey, "Finding words") or (0, 0, {})
         if not entries:
             raise PriorlyError(_NO_WORDS)
-        words, left_out = list(spread), None
+        words, left_out = list(document_counts), None
         if not is_matrix(parts.meta):
             words.sort()
-            left_out = self._stop_list(words, np.array([spread[w] for w in words]), documents)
+            left_out = self._stop_list(
+                words, np.array([document_counts[w] for w in words]), documents
+            )
         vocabulary, share = _wanted(words, left_out), MOST_SAMPLED_ENTRIES / entries
         parts = parts.map(lambda counts, own: (_whole(onto(counts, own, vocabulary)),))
 
@@ -172,13 +201,15 @@ class TopicModel(Estimator):
             return [counts[sampled_rows(seed, at, counts.shape[0], share)]]
 
         def start(taken: list[Any]) -> tuple[Any, ...]:
-            corpus, converged = stand_in._climb(sparse.vstack(taken, "csr"), generator(seed), True)
+            corpus, converged = stand_in._converge(
+                sparse.vstack(taken, "csr"), generator(seed), True
+            )
             order = _by_size(corpus.topics.sum(axis=0))
             priors = corpus.alpha[order], corpus.beta
             return (
                 corpus.topics.take(order, axis=1),
                 *priors,
-                corpus.share_widening()[order],
+                corpus.share_inflation()[order],
                 converged,
             )
 
@@ -194,7 +225,7 @@ class TopicModel(Estimator):
             judge_ascent(method, converged),
             counts_=topics.take(order, axis=1),
             alpha_=alpha[order],
-            widening_=factors[order],
+            variance_inflation_=factors[order],
             beta_=beta,
             vocabulary_=vocabulary,
             left_out_=left_out,
@@ -203,18 +234,18 @@ class TopicModel(Estimator):
             n_rows_=documents,
         )
 
-    def empty_result(self, verb: str) -> Any:
-        return empty_answer(verb, range(self.n_components_), "topic")
+    def empty_result(self, method: str) -> Any:
+        return empty_answer(method, range(self.n_components_), "topic")
 
-    def _stop_list(self, words: list[str], spread: Any, documents: int) -> list[str]:
-        """`spread` counts the documents that have each word."""
+    def _stop_list(self, words: list[str], document_counts: Any, documents: int) -> list[str]:
+        """`document_counts` counts the documents that have each word."""
         if not isinstance(self.stop_words, str):
             return count_words([] if self.stop_words is None else list(self.stop_words))[1]
         if self.stop_words != "auto":
             raise PriorlyError("stop_words must be 'auto', None or a list of words")
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-        common: Any = spread > documents / 2
+        common: Any = document_counts > documents / 2
         common &= documents >= 100 and len(words) >= 1000
         return sorted({*ENGLISH_STOP_WORDS, *(words[at] for at in np.flatnonzero(common))})
 
@@ -239,7 +270,7 @@ class TopicModel(Estimator):
 
     @property
     def posterior_(self) -> Dirichlet:
-        """Of each topic's words, given the expected assignments."""
+        """The posterior of each topic's words, given the expected assignments."""
         self._require_fit()
         return Dirichlet(self.counts_.T.astype(float) + self.beta_)
 
@@ -249,13 +280,34 @@ class TopicModel(Estimator):
 
     @by_partition
     def transform(self, X: Any) -> Matrix:
-        """Each document's shares of the topics. One with no known word gets the prior's."""
+        """Each document's shares of the topics. One with no known word gets the prior's.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+
+        Returns:
+            An array (n_rows, n_components).
+        """
         return self._shares(self._counts(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Matrix:
+        """Fit to the documents, and give each one's shares of the topics.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+            y: Not used; scikit-learn passes it.
+
+        Returns:
+            An array (n_rows, n_components).
+        """
         return self.fit(X).transform(X)
 
     def top_words(self, n: int = 10) -> list[list[Any]]:
+        """Each topic's likeliest words.
+
+        Args:
+            n: How many words of each topic.
+        """
         return [words.index.tolist() for words in self._rankings(n)]
 
     def _rankings(self, n: int) -> list[pd.Series]:
@@ -264,7 +316,12 @@ class TopicModel(Estimator):
         return [pd.Series(row, index).nlargest(n) for row in rows]
 
     def perplexity(self, X: Any) -> float:
-        """Of every second token of each document, given the others. Unseen words are skipped."""
+        """The perplexity of every second token of each document, given the others. Unseen words are
+        skipped.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+        """
         counts = self._counts(X)
         counts.data *= self.counts_.sum(axis=1)[counts.indices] > 0
         ends = np.r_[0, counts.data.cumsum()]
@@ -279,7 +336,12 @@ class TopicModel(Estimator):
         return float(np.exp(-total / scored.sum()))
 
     def coherence(self, X: Any, n: int = 10) -> Vector:
-        """For each topic, the mean NPMI of its top words in these documents: from -1 to 1."""
+        """For each topic, the mean NPMI of its top words in these documents: from -1 to 1.
+
+        Args:
+            X: Texts, or a matrix of counts with a row for each document.
+            n: How many words of each topic.
+        """
         present: Any = sparse.csc_array(self._counts(X) > 0).astype(float)
         found = []
         if not present.nnz or len(self.vocabulary_) < 2:
@@ -298,10 +360,11 @@ class TopicModel(Estimator):
         if sizes.size == 1:
             return summary_table(names, np.array([1.0, 0, 1, 1, 1]))
         return summary_table(
-            names, describe(widened(Beta(sizes, sizes.sum() - sizes), self.widening_))
+            names, describe(inflated(Beta(sizes, sizes.sum() - sizes), self.variance_inflation_))
         )
 
     def plot(self) -> Any:
+        """Each topic's likeliest words."""
         from priorly.report.rankings import plot_rankings
 
         lists = {f"Topic {k}": words for k, words in enumerate(self._rankings(10))}

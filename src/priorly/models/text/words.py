@@ -68,17 +68,17 @@ def count_words(values: Any) -> tuple[Any, list[str]]:
 
 def _count_piece(texts: Any) -> tuple[Any, list[str]]:
     # Cutting at spaces is cheap, and leaves the dear work to be done once for each distinct chunk.
-    counts, chunks = _tally(compute.ascii_split_whitespace(texts))
+    counts, chunks = _count_matrix(compute.ascii_split_whitespace(texts))
     folded = [chunk.casefold() for chunk in compute.utf8_normalize(chunks, "NFKC").to_pylist()]
     chunks = pa.array(folded, pa.large_string())
     for pattern, replacement in ((r"\p{Nd}", "0"), (r"[\pZ\pC]+|([\pP\pS])", r" \1 ")):
         chunks = compute.replace_substring_regex(chunks, pattern, replacement)
-    within, words = _tally(compute.ascii_split_whitespace(chunks))
+    within, words = _count_matrix(compute.ascii_split_whitespace(chunks))
     kept = np.flatnonzero(compute.binary_length(words).to_numpy())
     return counts @ within[:, kept], words.take(kept).to_pylist()
 
 
-def _tally(lists: Any) -> tuple[Any, Any]:
+def _count_matrix(lists: Any) -> tuple[Any, Any]:
     coded = lists.flatten().dictionary_encode()
     entries = np.ones(len(coded)), coded.indices.to_numpy().copy(), lists.offsets.to_numpy().copy()
     return sparse.csr_array(entries, (len(lists), len(coded.dictionary))), coded.dictionary

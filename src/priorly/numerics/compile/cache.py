@@ -34,7 +34,9 @@ class _SourceCache(caching.FunctionCache):
         return fingerprint(self._function)
 
     def _index_key(self, signature: Any, machine: Any) -> str:
-        return repr((signature, machine.magic_tuple(), numba.config.BOUNDSCHECK))
+        # An entry imports its module by name on loading, and one file may run under several names.
+        module = self._function.__module__
+        return repr((module, signature, machine.magic_tuple(), numba.config.BOUNDSCHECK))
 
     def _select_file(self, signature: Any, machine: Any) -> None:
         # A file for each key, so that processes compiling at once cannot cross their entries.

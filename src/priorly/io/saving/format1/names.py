@@ -1,9 +1,67 @@
 """What format 2 calls the classes and fields that format 1 called otherwise."""
 
-# By the estimator that holds it, or "" for any, and then its old name.
-RECORDS: dict[tuple[str, str], str] = {}
+# By the estimator that holds it, and its old name.
+RECORDS = {
+    ("BlockModel", "Graph"): "EdgeList",
+    ("DictionaryLearning", "Moments"): "CodeMoments",
+    ("DictionaryLearning", "Rates"): "InclusionPosterior",
+    ("GaussianMixture", "Paired"): "ConjugateColumn",
+    ("GaussianMixture", "Shares"): "WeightPrior",
+    ("GaussianMixture", "Tally"): "ClusterStatistics",
+    ("GaussianProcessClassifier", "Conditioned"): "ConditionalPosterior",
+    ("GaussianProcessClassifier", "Labels"): "BinaryLabels",
+    ("GaussianProcessClassifier", "Prior"): "Hyperprior",
+    ("GaussianProcessRegressor", "Conditioned"): "ConditionalPosterior",
+    ("GaussianProcessRegressor", "Labels"): "BinaryLabels",
+    ("GaussianProcessRegressor", "Prior"): "Hyperprior",
+    ("HiddenMarkovModel", "Chain"): "HiddenChain",
+    ("HiddenMarkovModel", "Paired"): "ConjugateColumn",
+    ("HiddenMarkovModel", "Tally"): "ClusterStatistics",
+    ("Mixture", "Paired"): "ConjugateColumn",
+    ("Mixture", "Shares"): "WeightPrior",
+    ("Mixture", "Tally"): "ClusterStatistics",
+    ("NaiveBayes", "Spread"): "GaussianFeature",
+    ("NaiveBayes", "Tally"): "CountFeature",
+    ("SparseRegression", "Posterior"): "SparsePosterior",
+    ("StateSpaceModel", "Parts"): "Components",
+}
 # By the new name of the class or estimator: each field's old name and its new one.
-FIELDS: dict[str, dict[str, str]] = {}
+FIELDS = {
+    "BayesianNetwork": {"lost_": "missing_counts_"},
+    "BlockModel": {"size_chances_": "size_probabilities_"},
+    "Clusters": {"tally": "totals"},
+    "DiagonalGaussian": {"blur": "rounding_variance", "learns": "learns_prior"},
+    "Dictionary": {"uses": "inclusion", "slabs": "slab_variances"},
+    "DictionaryLearning": {"size_chances_": "size_probabilities_"},
+    "FactorAnalysis": {"size_chances_": "size_probabilities_", "had_gaps_": "had_missing_"},
+    "Factors": {
+        "doubts": "loading_covariances",
+        "point": "point_estimate",
+        "least": "least_variance",
+    },
+    "FullGaussian": {"blur": "rounding_variance", "learns": "learns_prior"},
+    "GaussianMixture": {"size_chances_": "size_probabilities_", "widening_": "variance_inflation_"},
+    "GaussianProcessClassifier": {"owners_": "point_indices_"},
+    "GaussianProcessRegressor": {"owners_": "point_indices_"},
+    "HiddenChain": {"tally": "totals", "moves": "transitions"},
+    "HiddenMarkovModel": {
+        "widening_": "variance_inflation_",
+        "size_chances_": "size_probabilities_",
+    },
+    "Hyperprior": {"spreads": "log_sds"},
+    "InclusionPosterior": {"slabs": "slab_variances"},
+    "Lexicon": {"loose_source": "unaligned_source", "loose_target": "unaligned_target"},
+    "Measurements": {"freedom": "dof"},
+    "Mixture": {"size_chances_": "size_probabilities_", "widening_": "variance_inflation_"},
+    "NGrams": {"log_chances": "log_probabilities", "log_rests": "log_backoffs"},
+    "PCA": {"size_chances_": "size_probabilities_", "had_gaps_": "had_missing_"},
+    "PoseGraph": {"believed_": "inliers_", "freedom_": "dof_"},
+    "Process": {"peak": "mode", "spread": "covariance_root"},
+    "SparsePosterior": {"spreads": "column_sds"},
+    "StateSpaceModel": {"parts_": "structure_", "points_": "parameter_draws_"},
+    "TopicModel": {"widening_": "variance_inflation_"},
+    "Warped": {"bent": "warped_columns"},
+}
 
 # What each estimator learned. Any other attribute in a file is one that its user added.
 STATE = {

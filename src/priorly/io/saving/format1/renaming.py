@@ -15,15 +15,11 @@ def upgrade(tree: Any, owner: str) -> Any:
     if "kind" in tree:
         return {"kind": tree["kind"], "of": upgrade(tree["of"], owner)}
     if "class" in tree:
-        return {"class": _record_name(tree["class"], owner)}
+        return {"class": RECORDS.get((owner, tree["class"]), tree["class"])}
     if "part" in tree:
-        name = _record_name(tree["part"], owner)
-        return {"record": name, "fields": _fields(tree["fields"], FIELDS.get(name, {}), owner)}
+        name = RECORDS.get((owner, tree["part"]), tree["part"])
+        return {"record": name, "fields": _fields(tree["fields"], FIELDS.get(str(name), {}), owner)}
     return _estimator(tree)
-
-
-def _record_name(old: str, owner: str) -> str:
-    return RECORDS.get((owner, old)) or RECORDS.get(("", old), old)
 
 
 def _fields(fields: dict[str, Any], renamed: dict[str, str], owner: str) -> dict[str, Any]:

@@ -177,7 +177,9 @@ class Family:
         return []
 
     def auxiliary_draws(self, draws: Mapping[str, Array]) -> Array | None:
-        """As `distribution` takes them: None, one array, or several along a last axis."""
+        """The auxiliaries' draws as `distribution` takes them: None, one array, or several along a
+        last axis.
+        """
         found = [draws[name] for name in self.auxiliaries]
         return np.stack(found, axis=-1) if len(found) > 1 else next(iter(found), None)
 
@@ -194,7 +196,7 @@ class Family:
         return 0.0
 
     def curvature(self, entries: Matrix, gradient: Matrix, y: Vector, weights: Vector) -> Curvature:
-        """From what the kernel wrote for each row, averaged over some draws."""
+        """The rows' curvature, from what the kernel wrote for each row, averaged over some draws."""
         diagonal = entries[: len(gradient)]
         return Curvature(np.maximum(diagonal, 0.0, out=diagonal), entries[len(gradient) :])
 

@@ -26,7 +26,7 @@ def _binomial(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
@@ -39,9 +39,9 @@ def _binomial(
         heavy = i + 1 if w[i] != 1.0 else heavy
     for i in range(heavy):
         total -= (w[i] - 1.0) * log(1.0 + curvature[i])
-    for i in range(score.size):
+    for i in range(gradient.size):
         first, second = densities.logit_derivatives(y[i], eta[i], curvature[i])
-        score[i], curvature[i] = w[i] * first, w[i] * second
+        gradient[i], curvature[i] = w[i] * first, w[i] * second
     return total - math.log(product)
 
 

@@ -46,7 +46,7 @@ def _categorical(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
@@ -61,8 +61,8 @@ def _categorical(
             total += w[i] * own[i] if y[i] == k + 1.0 else 0.0
     for i in range(size):
         total -= w[i] * (peak[i] + log(sums[i]))
-    for k in range(score.size // size):
-        first, second = score[k * size :], curvature[k * size :]
+    for k in range(gradient.size // size):
+        first, second = gradient[k * size :], curvature[k * size :]
         for i in range(size):
             p = second[i] / sums[i]
             first[i] = w[i] * ((1.0 if y[i] == k + 1.0 else 0.0) - p)

@@ -26,7 +26,7 @@ def _gaussian(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
@@ -36,8 +36,8 @@ def _gaussian(
         value, _, _, by_sd, _ = densities.normal(y[i], eta[i], sigma, 0.0)
         total += w[i] * value
         by_sigma += w[i] * by_sd
-    for i in range(score.size):
-        score[i] = w[i] * densities.normal(y[i], eta[i], sigma, 0.0)[2]
+    for i in range(gradient.size):
+        gradient[i] = w[i] * densities.normal(y[i], eta[i], sigma, 0.0)[2]
         curvature[i] = w[i] / (sigma * sigma)
     by_auxiliary[0] += by_sigma
     return total
@@ -69,22 +69,22 @@ def _student_t(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
     """The curvature is the expected one, since an outlier's own is negative."""
     dof, sigma = auxiliary[0], auxiliary[1] + _RESOLUTION
     total = by_dof = by_sigma = 0.0
-    if score.size == 0:
+    if gradient.size == 0:
         for i in range(eta.size):
             total += w[i] * densities.student_t(y[i], dof, eta[i], sigma)[0]
-    for i in range(score.size):
+    for i in range(gradient.size):
         value, _, own_dof, slope, own_sigma = densities.student_t(y[i], dof, eta[i], sigma)
         total += w[i] * value
         by_dof += w[i] * own_dof
         by_sigma += w[i] * own_sigma
-        score[i] = w[i] * slope
+        gradient[i] = w[i] * slope
         curvature[i] = w[i] * (dof + 1.0) / ((dof + 3.0) * sigma * sigma)
     by_auxiliary[0] += by_dof
     by_auxiliary[1] += by_sigma
@@ -102,7 +102,7 @@ class StudentT(Gaussian):
     conditionally_gaussian = False
 
     def scale(self, moments: Sequence[Moments], first: Population) -> ResponseScale:
-        """From quantiles, since one outlier can multiply the SD."""
+        """The scale from quantiles, since one outlier can multiply the SD."""
         low, middle, high = first.quantiles(np.array([0.1, 0.5, 0.9])).tolist()
         scale = (
             ResponseScale(middle, (high - low) / 2) if high > low else super().scale(moments, first)
@@ -122,7 +122,7 @@ def _gamma(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
@@ -134,8 +134,8 @@ def _gamma(
         curvature[i] = exp(y[i] - eta[i])
         count += w[i]
         deviance += w[i] * (curvature[i] - 1.0 - (y[i] - eta[i]))
-    for i in range(score.size):
-        score[i] = w[i] * shape * (curvature[i] - 1.0)
+    for i in range(gradient.size):
+        gradient[i] = w[i] * shape * (curvature[i] - 1.0)
         curvature[i] *= w[i] * shape
     by_auxiliary[0] += count * by_shape - deviance
     return count * at_mean - shape * deviance
@@ -176,24 +176,24 @@ def _beta(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
     """The curvature is the expected one, with 1/x² + 1/(x + 0.6) for the trigamma function."""
     precision = auxiliary[0]
     total = by_precision = 0.0
-    if score.size == 0:
+    if gradient.size == 0:
         for i in range(eta.size):
             a, b = precision * logistic(eta[i]), precision * logistic(-eta[i])
             total += w[i] * densities.beta(y[i], a, b, 0.0)[0]
-    for i in range(score.size):
+    for i in range(gradient.size):
         a, b = precision * logistic(eta[i]), precision * logistic(-eta[i])
         value, _, by_a, by_b, _ = densities.beta(y[i], a, b, 0.0)
         slope = a * b / precision
         total += w[i] * value
         by_precision += w[i] * (a * by_a + b * by_b)
-        score[i] = w[i] * slope * (by_a - by_b)
+        gradient[i] = w[i] * slope * (by_a - by_b)
         near = (a * a + b * b) / (precision * precision)
         curvature[i] = w[i] * (near + slope * slope * (1.0 / (a + 0.6) + 1.0 / (b + 0.6)))
     by_auxiliary[0] += by_precision / precision
@@ -226,5 +226,7 @@ class Beta(Family):
 
 
 def _around(marginal: float) -> Scalar:
-    """For a precision that would be `marginal` with no predictors, and that predictors raise."""
+    """The default prior for a precision that would be `marginal` with no predictors, and that
+    predictors raise.
+    """
     return dist.LogNormal(math.log(marginal) + 1, 2.5)

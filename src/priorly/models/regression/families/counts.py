@@ -20,7 +20,7 @@ def _poisson(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
@@ -28,8 +28,8 @@ def _poisson(
     for i in range(eta.size):
         value, curvature[i] = densities.poisson_link(y[i], eta[i])
         total += w[i] * value
-    for i in range(score.size):
-        score[i] = w[i] * (y[i] - curvature[i])
+    for i in range(gradient.size):
+        gradient[i] = w[i] * (y[i] - curvature[i])
         curvature[i] *= w[i]
     return total
 
@@ -57,20 +57,20 @@ def _negative_binomial(
     y: Vector,
     w: Vector,
     auxiliary: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_auxiliary: Vector,
 ) -> float:
     dispersion = auxiliary[0]
     total = by_dispersion = 0.0
-    if score.size == 0:
+    if gradient.size == 0:
         for i in range(eta.size):
             total += w[i] * densities.negative_binomial_link(y[i], eta[i], dispersion)[0]
-    for i in range(score.size):
+    for i in range(gradient.size):
         value, slope, by_own = densities.negative_binomial_link(y[i], eta[i], dispersion)
         total += w[i] * value
         by_dispersion += w[i] * by_own
-        score[i] = w[i] * slope
+        gradient[i] = w[i] * slope
         curvature[i] = w[i] * (y[i] - slope) * (dispersion + slope) / (y[i] + dispersion)
     by_auxiliary[0] += by_dispersion
     return total

@@ -25,7 +25,7 @@ def _ordinal(
     y: Vector,
     w: Vector,
     gaps: Vector,
-    score: Vector,
+    gradient: Vector,
     curvature: Vector,
     by_gap: Vector,
 ) -> float:
@@ -41,8 +41,8 @@ def _ordinal(
     total = 0.0
     for i in range(eta.size):
         total -= w[i] * softplus(curvature[i] - eta[i]) if y[i] > 0.0 else 0.0
-    for i in range(score.size):
-        score[i] = logistic(curvature[i] - eta[i]) if y[i] > 0.0 else 0.0
+    for i in range(gradient.size):
+        gradient[i] = logistic(curvature[i] - eta[i]) if y[i] > 0.0 else 0.0
     for k in range(gaps.size):
         count = 0.0
         for i in range(eta.size):
@@ -52,18 +52,18 @@ def _ordinal(
         by_gap[k] += count / math.expm1(gaps[k])
     for i in range(eta.size):
         total -= w[i] * softplus(eta[i] - curvature[i]) if y[i] < top else 0.0
-    for i in range(score.size):
+    for i in range(gradient.size):
         curvature[i] = logistic(eta[i] - curvature[i]) if y[i] < top else 0.0
     for k in range(gaps.size):
-        pull = 0.0
-        for i in range(score.size):
-            pull += w[i] * (
-                (curvature[i] if y[i] > k else 0.0) - (score[i] if y[i] > k + 1.0 else 0.0)
+        derivative = 0.0
+        for i in range(gradient.size):
+            derivative += w[i] * (
+                (curvature[i] if y[i] > k else 0.0) - (gradient[i] if y[i] > k + 1.0 else 0.0)
             )
-        by_gap[k] += pull
-    for i in range(score.size):
-        below, above = score[i], curvature[i]
-        score[i] = w[i] * (below - above)
+        by_gap[k] += derivative
+    for i in range(gradient.size):
+        below, above = gradient[i], curvature[i]
+        gradient[i] = w[i] * (below - above)
         curvature[i] = w[i] * (below * (1.0 - below) + above * (1.0 - above))
     return total
 

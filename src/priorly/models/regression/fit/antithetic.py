@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from priorly.models.regression.families.base import BLOCK
-from priorly.models.regression.fit.likelihood import Likelihood, score_block, unpack_rows
+from priorly.models.regression.fit.likelihood import Likelihood, block_log_likelihood, unpack_rows
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector, floats
 from priorly.numerics.compile.jit import inner, kernel
 from priorly.numerics.threads import map_threads, slices
@@ -27,7 +27,7 @@ _TO_TERMS = np.vstack([_TO_POWERS, _TO_REMAINDER])
 _MOST_BLOCK_ERROR = 1e-4
 
 
-def score_pairs(
+def antithetic_log_likelihoods(
     likelihood: Likelihood, centre: Vector, steps: Matrix, auxiliaries: Matrix, progress: Progress
 ) -> Matrix:
     """At coefficients `centre` plus, then minus, each step: (2, n_steps)."""
@@ -75,7 +75,7 @@ def _fit_polynomials(
     for node in range(_NODES.size):
         for i in range(size):
             moved[i] = eta[i] + reach * _NODES[node]
-        score_block(packed, start, moved, rows.spare[:0], scores[node, :size], rows.spare)
+        block_log_likelihood(packed, start, moved, rows.spare[:0], scores[node, :size], rows.spare)
     error = 0.0
     for term in range(len(_TO_TERMS)):
         fill(work, 0.0)
@@ -88,7 +88,7 @@ def _fit_polynomials(
                 error += abs(work[i])
     if not 0 < error < _MOST_BLOCK_ERROR:
         return np.nan
-    return score_block(packed, start, eta, rows.spare[:0], work[:0], rows.spare)
+    return block_log_likelihood(packed, start, eta, rows.spare[:0], work[:0], rows.spare)
 
 
 @kernel
@@ -149,6 +149,6 @@ def _add_exactly(
             for i in range(eta.size):
                 eta[i] = centre[i] + sign * shift[i]
             auxiliary = auxiliaries[side * totals.shape[1] + first + pair]
-            totals[side, first + pair] += score_block(
+            totals[side, first + pair] += block_log_likelihood(
                 packed, start, eta, auxiliary, eta[:0], rows.spare
             )

@@ -58,9 +58,9 @@ class Assembler:
         found = [_distinct_entries(a, b, size) for a, b in self._pairs]
         self._members = [members for _, members in found]
         prior = [np.empty((2, 0), np.int64)]
-        for block, precision in zip(parameters.blocks, joint.level_precisions, strict=True):
+        for layout, precision in zip(parameters.layouts, joint.level_precisions, strict=True):
             prior.append(
-                block.start + precision_pattern(precision, len(block.term.levels), block.size)
+                layout.start + precision_pattern(precision, len(layout.term.levels), layout.size)
             )
         entries = np.hstack(prior + [own for own, _ in found])
         self.pattern = pattern = _choose_order(joint, *entries)

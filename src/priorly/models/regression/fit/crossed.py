@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from priorly.inference.latent import LatentModel
-from priorly.inference.mcmc.blocked import Block
+from priorly.inference.mcmc.blocked import GibbsBlock
 from priorly.models.regression.fit.expansion import Expander
 from priorly.models.regression.fit.joint import Joint
 from priorly.models.regression.fit.likelihood import Likelihood
@@ -21,7 +21,7 @@ _LARGE = 100
 _LEAST_FACTOR_NANOSECONDS = 1e6
 
 
-def crossed_blocks(expander: Expander) -> list[Block]:
+def crossed_blocks(expander: Expander) -> list[GibbsBlock]:
     """No blocks, unless they would save much."""
     groupings = expander.joint.parameters.structure.random_terms
     large = dict.fromkeys(g.name for g in groupings if len(g.levels) > _LARGE)
@@ -62,16 +62,18 @@ def _places(whole: Joint, part: Joint, chosen: list[int]) -> Integers:
     """Where each entry of the part's position stands in the whole's."""
     own, full = part.parameters, whole.parameters
     places = np.empty(own.dimension, np.int64)
-    for block, at in zip(own.blocks, chosen, strict=True):
-        places[block.effects] = np.arange(full.n_effects)[full.blocks[at].effects]
+    for block, at in zip(own.layouts, chosen, strict=True):
+        places[block.effects] = np.arange(full.n_effects)[full.layouts[at].effects]
     by_name = {full.numbers[at].name: k for k, at in enumerate(full.free, full.n_effects)}
     places[own.n_effects :] = [by_name[own.numbers[at].name] for at in own.free]
     return places
 
 
-def _block(part: Expander, places: Integers, products: Any, pulls: Vector) -> Block:
+def _block(
+    part: Expander, places: Integers, products: Any, response_products: Vector
+) -> GibbsBlock:
     parameters = part.joint.parameters
-    size, others = parameters.n_latent, np.setdiff1d(np.arange(pulls.size), places)
+    size, others = parameters.n_latent, np.setdiff1d(np.arange(response_products.size), places)
     with_others = products[:, others].tocsr()
     across, within = with_others[places[:size]], with_others[others]
     values = parameters.decode(parameters.start()[None, :])
@@ -85,8 +87,10 @@ def _block(part: Expander, places: Integers, products: Any, pulls: Vector) -> Bl
             """The other groupings' effects act as an offset."""
             held = position[others]
             data[-size - 1 : -1] = terms["data"][-size - 1 : -1] - precision * (across @ held)
-            data[-1] = terms["data"][-1] + precision * held @ (pulls[others] - within @ held / 2)
+            data[-1] = terms["data"][-1] + precision * held @ (
+                response_products[others] - within @ held / 2
+            )
 
         return replace(model, expansion=part.context_of(terms | {"data": data})), condition
 
-    return Block(places, conditional)
+    return GibbsBlock(places, conditional)

@@ -150,12 +150,12 @@ def expand(packed: Integers, hyper: Vector, system: Vector) -> float:
     for i in range(system.size):
         system[i] = scale * expansion.data[i]
     for k in range(auxiliaries.size):
-        moved, pulls = (
+        moved, gradient = (
             math.log(auxiliaries[k]) - expansion.log_auxiliaries[k],
             expansion.auxiliary_gradients[k],
         )
-        add_scaled(system[system.size - pulls.size :], scale * moved, pulls)
-        total += (scale if pulls.size else 1.0) * moved * expansion.auxiliary_slopes[k]
+        add_scaled(system[system.size - gradient.size :], scale * moved, gradient)
+        total += (scale if gradient.size else 1.0) * moved * expansion.auxiliary_slopes[k]
     for k in range(expansion.prior_places.size):
         system[expansion.prior_places[k]] += expansion.prior_values[k]
     places = expansion.term_places

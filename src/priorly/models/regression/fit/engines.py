@@ -34,7 +34,7 @@ class RegressionEngines(Engines[Answer]):
     ) -> None:
         self._expander, self._method, self._plan, self._rng = expander, method, plan, rng
         self._joint, self._parameters = expander.joint, expander.joint.parameters
-        self._grouped = bool(self._parameters.blocks)
+        self._grouped = bool(self._parameters.layouts)
         self._bounded = self._parameters.has_bounded_coefficients
         self._too_dense = self._grouped and expander.pattern.cost > _MOST_FACTOR_NANOSECONDS
 
@@ -116,10 +116,10 @@ class RegressionEngines(Engines[Answer]):
         values = np.median(guesses, axis=0)
         curvatures = self._joint.likelihood.expand(values[None, :]).curvature.diagonal.sum(axis=1)
         verdicts = []
-        for block in self._parameters.blocks:
-            levels = len(block.term.levels)
-            smallest_sd = values[block.hyper : block.hyper + block.size].min()
-            information = curvatures[block.predictor] / levels
+        for layout in self._parameters.layouts:
+            levels = len(layout.term.levels)
+            smallest_sd = values[layout.hyper : layout.hyper + layout.size].min()
+            information = curvatures[layout.predictor] / levels
             verdicts.append(bool(information * smallest_sd**2 > 10 and levels > 2))
         return verdicts
 
@@ -143,7 +143,7 @@ def gaussian_summary(expander: Expander, draws: Draws) -> GaussianSummary:
     )
     hyper = positions[:, size:].mean(axis=0)
     centre = model.condition(hyper[None, :], np.zeros((1, size))).latents[0]
-    points = centre + np.vstack([np.zeros(size), model.trailing_spread(hyper, size).T])
+    points = centre + np.vstack([np.zeros(size), model.trailing_covariance_root(hyper, size).T])
     named = parameters.name(parameters.report(np.hstack([points, np.tile(hyper, (size + 1, 1))])))
     reported = np.array([named[name] for name in parameters.structure.coefficient_names])
     return GaussianSummary(reported[:, 0], reported[:, 1:] - reported[:, :1])

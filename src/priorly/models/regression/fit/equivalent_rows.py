@@ -19,10 +19,11 @@ from priorly.numerics.arrays import Array, Matrix, Vector
 MOST_ENTRIES = 2e8
 
 
-@statistic("Cells", dict(codes="", weights="", means="", products="", within=""))
+@statistic("Cells", {"codes": "", "weights": "", "means": "", "products": "", "within": ""})
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Of rows that hold the varying slopes' columns, the fixed columns, and the response.
+    """Sufficient statistics of rows that hold the varying slopes' columns, the fixed columns, and
+    the response.
 
     `products` (n_cells, n_slopes, width) and `within`, pooled over cells, are about the `means`.
     """
@@ -83,7 +84,7 @@ class Cells:
 
 
 def rows_of_scatter(scatter: Scatter) -> Data:
-    """For a model without groups."""
+    """Equivalent rows for a model without groups."""
     return _as_data(*scatter.points(), [])
 
 

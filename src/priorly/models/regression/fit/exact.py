@@ -111,8 +111,11 @@ def exact_posterior(
     """`scatter` is of the columns with the response, less its offset, beside them."""
     origin = structure.fixed.prior_origin(priors) if structure.fixed.has_intercept else None
     rows = _equivalent_rows(scatter, origin)
-    laws = [priors[name] for name in structure.coefficient_names]
-    means, sds = np.array([law.mean() for law in laws]), np.array([law.std() for law in laws])
+    distributions = [priors[name] for name in structure.coefficient_names]
+    means, sds = (
+        np.array([distribution.mean() for distribution in distributions]),
+        np.array([distribution.std() for distribution in distributions]),
+    )
     resolution = 1e-15 * (math.hypot(scatter.mean[-1], scatter.sd[-1]) or 1.0)
     linear = linear_posterior(
         rows[:, :-1], rows[:, -1], scatter.count, means, sds, priors["sigma"], resolution
@@ -123,7 +126,7 @@ def exact_posterior(
 def learn_prior_scale(
     structure: Structure, priors: Priors, names: list[str], scatter: Scatter
 ) -> Priors:
-    """With the priors of `names` all scaled by the factor that maximises the evidence."""
+    """Empirical Bayes: scale the priors of `names` by the factor that maximises the evidence."""
     from scipy.optimize import minimize_scalar
 
     def scaled(log_factor: float) -> Priors:
@@ -180,5 +183,7 @@ def least_squares(structure: Structure, scatter: Scatter) -> Answer:
         np.append(solved[:, 0], sigma),
         np.append(errors, sigma / math.sqrt(2 * scatter.count)),
     )
-    draws, spread = (Draws(dict(zip([*names, "sigma"], x[:, None], strict=True))) for x in figures)
-    return Answer(draws, Diagnostics(True, METHOD_NAMES["mle"], advice=PLUG_IN), 1, spread)
+    draws, standard_errors = (
+        Draws(dict(zip([*names, "sigma"], x[:, None], strict=True))) for x in figures
+    )
+    return Answer(draws, Diagnostics(True, METHOD_NAMES["mle"], advice=PLUG_IN), 1, standard_errors)

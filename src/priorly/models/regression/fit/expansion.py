@@ -29,8 +29,8 @@ class Expander:
         self.joint = joint
         self.latest: LatentModel | None = None
         self.latest_terms: dict[str, Any] = {}
-        self._products = Assembler(joint)
-        self.pattern = self._products.pattern
+        self._assembler = Assembler(joint)
+        self.pattern = self._assembler.pattern
         self._coefficients = joint.parameters.numbers[: joint.parameters.n_coefficients]
         self.normal_priors = (
             joint.goal == "mle"
@@ -52,13 +52,13 @@ class Expander:
         terms = self._exact_terms(values[0, -1]) if self.exact else self._near_terms(values, rows)
         places, entries, prior_constant = self._prior(values, pinned)
         terms["constant"] += joint.constant + prior_constant
-        terms["data"] = np.append(self._products.system(rows), terms.pop("data_constant"))
+        terms["data"] = np.append(self._assembler.system(rows), terms.pop("data_constant"))
         terms |= {
             "prior_places": places,
             "prior_values": entries,
             "first_hyper": len(self._coefficients),
         }
-        self.latest_terms = terms | {"term_places": self._products.term_places}
+        self.latest_terms = terms | {"term_places": self._assembler.term_places}
         self.latest = LatentModel(
             joint.target(), self.context_of(self.latest_terms), self.pattern, self.exact
         )
@@ -88,7 +88,7 @@ class Expander:
         """The family's own parameters scale the curvature and shift the pulls, to first order."""
         likelihood = self.joint.likelihood
         first = values.shape[1] - likelihood.n_auxiliaries
-        power, pulls, slopes = 0.0, np.empty((likelihood.n_auxiliaries, self.pattern.size)), []
+        power, gradients, slopes = 0.0, np.empty((likelihood.n_auxiliaries, self.pattern.size)), []
         for k in range(likelihood.n_auxiliaries):
             moved = values.copy()
             moved[:, first + k] *= math.exp(_AUXILIARY_STEP)
@@ -103,28 +103,28 @@ class Expander:
             change = (
                 other.gradient * math.exp(-power * _AUXILIARY_STEP) - rows.gradient
             ) / _AUXILIARY_STEP
-            pulls[k] = self._products.transposed_times(change)
+            gradients[k] = self._assembler.transposed_times(change)
             slopes.append(-np.vdot(change, rows.eta))
         return {
             "data_constant": -0.5 * float(np.vdot(rows.eta, rows.gradient_at_zero + rows.gradient)),
             "log_auxiliaries": np.log(values[:, first:]).mean(axis=0),
             "power": power,
-            "auxiliary_gradients": pulls,
+            "auxiliary_gradients": gradients,
             "auxiliary_slopes": np.array(slopes, float),
             "constant": 0.0,
         }
 
     def _prior(self, values: Matrix, pinned: Vector | None) -> tuple[Integers, Vector, float]:
         """The places and values of what the coefficients' priors add to Q and b, and to c."""
-        parameters, products = self.joint.parameters, self._products
+        parameters, assembler = self.joint.parameters, self._assembler
         linear = self.pattern.length + np.arange(parameters.n_effects, parameters.n_latent)
-        places = np.append(products.diagonal_places, linear)
+        places = np.append(assembler.diagonal_places, linear)
         if pinned is not None:
             return places, PINNED_PRECISION * np.append(np.ones(pinned.size), pinned), 0.0
         if self.joint.earlier.size:
             square = self.joint.earlier.T @ self.joint.earlier
-            entries = np.append(square[products.lower], square[-1, :-1])
-            return np.append(products.gram_places, linear), entries, -0.5 * square[-1, -1]
+            entries = np.append(square[assembler.lower], square[-1, :-1])
+            return np.append(assembler.gram_places, linear), entries, -0.5 * square[-1, -1]
         if self.joint.goal == "mle" or not linear.size:
             return places[:0], np.empty(0), 0.0
         (shear, widths), points = (
@@ -138,17 +138,17 @@ class Expander:
                 own = slice(first, first + widths[first])
                 subjects[first, own] += shear[own]
             points = subjects @ points
-        laws = [
+        distributions = [
             _as_normal(number, at) for number, at in zip(self._coefficients, points, strict=True)
         ]
-        means, precisions = np.array(laws).T
+        means, precisions = np.array(distributions).T
         scales = np.array([number.scale for number in self._coefficients])
         constant = 0.5 * (np.log(precisions / scales**2) - LOG_2PI - precisions * means**2).sum()
         entries = np.append(precisions, precisions * means)
         if widths.any():
-            places = np.append(products.gram_places, linear)
+            places = np.append(assembler.gram_places, linear)
             matrix = subjects.T * precisions @ subjects
-            entries = np.append(matrix[products.lower], precisions * means @ subjects)
+            entries = np.append(matrix[assembler.lower], precisions * means @ subjects)
         return places, entries, float(constant)
 
 
@@ -163,7 +163,9 @@ def _as_normal(number: ScaledParameter, points: Vector) -> tuple[float, float]:
         if np.isinf(prior.support).all():
             # A heavy tail pulls less the further out the value lies.
             step = 0.01 * (high - low)
-            reach = np.maximum(np.abs(number.location + number.scale * points - mean), 10 * step)
-            pulls = prior.log_prob(mean + reach - step) - prior.log_prob(mean + reach + step)
-            precision = (pulls * reach).sum() / (2 * step * (reach**2).sum())
+            distance = np.maximum(np.abs(number.location + number.scale * points - mean), 10 * step)
+            gradients = prior.log_prob(mean + distance - step) - prior.log_prob(
+                mean + distance + step
+            )
+            precision = (gradients * distance).sum() / (2 * step * (distance**2).sum())
     return (mean - number.location) / number.scale, precision * number.scale**2

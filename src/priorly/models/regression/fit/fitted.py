@@ -67,16 +67,16 @@ class Fitted:
     def draws(self) -> Draws:
         return self.posterior if isinstance(self.posterior, Draws) else self.posterior.draws
 
-    def require_posterior(self, verb: str) -> None:
+    def require_posterior(self, method: str) -> None:
         if self.errors is not None:
-            raise PriorlyError(f"{verb} needs a posterior, but this fit is a point estimate")
+            raise PriorlyError(f"{method} needs a posterior, but this fit is a point estimate")
 
-    def rows_for(self, verb: str) -> Data:
-        if self.data is None or (self.data.equivalent and verb != "evidence"):
+    def rows_for(self, method: str) -> Data:
+        if self.data is None or (self.data.equivalent and method != "evidence"):
             raise PriorlyError(
-                f"{verb} needs the rows of the fit, which a model does not keep once it has been "
+                f"{method} needs the rows of the fit, which a model does not keep once it has been "
                 "updated, merged, copied or saved, or if they were streamed; fit it again in memory"
             )
         if KeptData.of(self.data.data).digest != self.data.digest:
-            raise PriorlyError(f"{verb} needs the rows of the fit, but X has been changed since")
+            raise PriorlyError(f"{method} needs the rows of the fit, but X has been changed since")
         return self.data.data

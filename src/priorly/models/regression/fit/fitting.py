@@ -56,7 +56,9 @@ def fit_regression(
 
 
 def gaussian_statistics(data: Data, forgetting: float) -> Scatter:
-    """With `forgetting`, a row's weight is multiplied by it once for each row that follows."""
+    """The scatter of the columns and the response. Each later row multiplies a weight by
+    `forgetting`.
+    """
     weights = data.weights
     if forgetting != 1:
         later = data.row_weights.sum() - np.cumsum(data.row_weights)
@@ -135,7 +137,7 @@ def _run_engine(joint: Joint, settings: Settings, seed: int, progress: Progress)
 
 def can_summarise(parameters: Parameters, answer: Answer) -> bool:
     """Whether a Gaussian summary of the coefficients is a sound start for an update."""
-    plain = not (parameters.blocks or parameters.has_bounded_coefficients)
+    plain = not (parameters.layouts or parameters.has_bounded_coefficients)
     return plain and parameters.family.updatable and answer.errors is None and answer.diagnostics.ok
 
 

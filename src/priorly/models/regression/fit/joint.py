@@ -60,7 +60,7 @@ class Joint:
         """What scaling does to the densities of the responses and of the parameters."""
         if goal == "posterior":
             self.constant += sum(math.log(number.scale) for number in free)
-        self.level_precisions = [block.term.level_precision() for block in parameters.blocks]
+        self.level_precisions = [layout.term.level_precision() for layout in parameters.layouts]
         self._data = data
         self._shared_terms: dict[tuple[bool, ...], Records] = {}
 
@@ -68,7 +68,7 @@ class Joint:
     def thinned(self) -> "Joint | None":
         """For many rows and no random terms: the same model on an eighth of them, to find the mode."""
         parameters, data = self.parameters, self._data
-        if parameters.blocks or data.response.size < 20_000 + 400 * parameters.dimension:
+        if parameters.layouts or data.response.size < 20_000 + 400 * parameters.dimension:
             return None
         # At random, since every eighth row may follow a pattern in the table.
         some = data.take(
@@ -84,7 +84,7 @@ class Joint:
 
     def target(self, centred: Sequence[bool] | None = None, with_data: bool = True) -> Target:
         """`centred` says of each random term whether a position holds its effects as they are."""
-        flags = (True,) * len(self.parameters.blocks) if centred is None else tuple(centred)
+        flags = (True,) * len(self.parameters.layouts) if centred is None else tuple(centred)
         dimension = self.parameters.dimension
         cost = (self.likelihood.cost if with_data else 0) + 3 * dimension + 30 * self._priors.size
         return Target(dimension, functools.partial(self._context, flags, with_data), cost + 100)
@@ -93,12 +93,12 @@ class Joint:
         if centred in self._shared_terms:
             return self._shared_terms[centred]
         priors = []
-        for block, flag, precision in zip(
-            self.parameters.blocks, centred, self.level_precisions, strict=True
+        for layout, flag, precision in zip(
+            self.parameters.layouts, centred, self.level_precisions, strict=True
         ):
-            count = len(block.term.levels)
-            levels = level_fields(precision, count, len(block.term.parameters))
-            priors.append(TermPrior(block.start, count, block.size, block.hyper, flag, *levels))
+            count = len(layout.term.levels)
+            levels = level_fields(precision, count, len(layout.term.parameters))
+            priors.append(TermPrior(layout.start, count, layout.size, layout.hyper, flag, *levels))
         packed = TERM_PRIOR.pack_all(priors)
         # A precision that depends on parameters is scratch, which each thread needs for itself.
         if not any(prior.kernel for prior in priors):
@@ -107,7 +107,7 @@ class Joint:
 
     def _context(self, centred: tuple[bool, ...], with_data: bool) -> Integers:
         parameters = self.parameters
-        size = max((block.size for block in parameters.blocks), default=0)
+        size = max((layout.size for layout in parameters.layouts), default=0)
         standard = np.empty(parameters.n_effects)
         workspace = Workspace(
             parameters.template.copy(),
@@ -144,14 +144,14 @@ def _scaled_designs(parameters: Parameters, rows: Rows) -> list[ScaledDesign]:
         if (key := (predictor.design, scaling.columns_key)) not in shared:
             shared[key] = scaling.columns(own.columns)
         scaled, plain, multipliers = [], [], []
-        blocks = [block for block in parameters.blocks if block.predictor == at]
-        for block, term_rows in zip(blocks, own.terms, strict=True):
-            for k, slot in enumerate(block.term.slots(term_rows)):
+        layouts = [layout for layout in parameters.layouts if layout.predictor == at]
+        for layout, term_rows in zip(layouts, own.terms, strict=True):
+            for k, slot in enumerate(layout.term.slots(term_rows)):
                 if slot.multipliers is None:
-                    plain.append(block.start + slot.effects)
+                    plain.append(layout.start + slot.effects)
                 else:
-                    scaled.append(block.start + slot.effects)
-                    multipliers.append(slot.multipliers / block.units[k % block.size])
+                    scaled.append(layout.start + slot.effects)
+                    multipliers.append(slot.multipliers / layout.units[k % layout.size])
         effects = indices(scaled + plain).reshape(-1, rows.size)
         factors = floats(multipliers).reshape(-1, rows.size)
         designs.append(

@@ -4,7 +4,7 @@ import numpy as np
 
 from priorly.inference.approximate.laplace import Approximated, Batch, correct
 from priorly.inference.mcmc.chains import Plan
-from priorly.models.regression.fit.antithetic import score_pairs
+from priorly.models.regression.fit.antithetic import antithetic_log_likelihoods
 from priorly.models.regression.fit.expansion import Expander
 from priorly.models.regression.fit.mode import HYPER_STEP, LaplaceMode
 from priorly.numerics.arrays import Matrix, Vector
@@ -17,7 +17,7 @@ def draw(laplace: LaplaceMode, count: int, rng: np.random.Generator) -> tuple[Ma
     """Positions from the Laplace fit, with its log-density at each, less a constant."""
     model, hyper = laplace.model, laplace.hyper
     white, z = (rng.standard_normal((count, n)) for n in (model.n_hyper, model.n_latent))
-    hypers = hyper.position + np.clip(white @ hyper.spread.T, -10, 10)
+    hypers = hyper.position + np.clip(white @ hyper.covariance_root.T, -10, 10)
     found = model.condition(hypers, z)
     radius = np.square(white).sum(axis=1) + np.square(z).sum(axis=1)
     return np.hstack([found.latents, hypers]), found.log_determinants - 0.5 * radius
@@ -39,7 +39,7 @@ def correct_laplace(
     def antithetic(count: int) -> Batch:
         return _antithetic_batch(expander, laplace, -(-count // 2), plan, rng)
 
-    if expander.joint.parameters.blocks:
+    if expander.joint.parameters.layouts:
         return correct(independent, plan.draws, rng, has_sampler=has_sampler)
     return correct(antithetic, plan.draws, rng, 2 * _PILOT_PAIRS, has_sampler)
 
@@ -60,7 +60,7 @@ def _antithetic_batch(
         hypers, np.vstack([np.zeros((model.n_hyper + 1, model.n_latent)), z])
     ).latents
     followed, (middle,), drawn = np.split(latents, [model.n_hyper, model.n_hyper + 1])
-    moves, centre = white @ hyper.spread.T, np.append(middle, hyper.position)
+    moves, centre = white @ hyper.covariance_root.T, np.append(middle, hyper.position)
     steps = np.hstack([drawn - middle + moves @ (followed - middle) / HYPER_STEP, moves])
     positions = np.vstack([centre + steps, centre - steps])
 
@@ -68,7 +68,9 @@ def _antithetic_batch(
         if np.abs(steps).max() < _LONGEST_SINGLE_PRECISION_STEP:
             auxiliaries = joint.parameters.decode(positions)[:, model.n_latent :]
             shifts = steps[:, : model.n_latent]
-            found = score_pairs(joint.likelihood, middle, shifts, auxiliaries, plan.progress)
+            found = antithetic_log_likelihoods(
+                joint.likelihood, middle, shifts, auxiliaries, plan.progress
+            )
             log_densities = found.ravel() + joint.target(with_data=False).values(positions)
         else:
             log_densities = model.target.values(positions)

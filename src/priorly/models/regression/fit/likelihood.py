@@ -59,7 +59,7 @@ class _Rows(NamedTuple):
     response: Vector
     weights: Vector
     eta: Vector
-    score: Vector
+    by_eta: Vector
     curvature: Vector
     spare: Vector
 
@@ -179,47 +179,47 @@ def _predict(packed: Integers, values: Vector, start: int, eta: Vector) -> None:
 
 
 @inner
-def _backpropagate(packed: Integers, score: Vector, start: int, gradient: Vector) -> None:
+def _backpropagate(packed: Integers, by_eta: Vector, start: int, gradient: Vector) -> None:
     """Add the design's transpose times the gradient in one predictor."""
     design = _unpack_predictor(packed)
     by_coefficient = gradient[design.first :]
     for j in range(design.lines.shape[0]):
-        by_coefficient[j] += dot(score, design.lines[j, start:])
+        by_coefficient[j] += dot(by_eta, design.lines[j, start:])
     for slot in range(design.effects.shape[0]):
         effects = design.effects[slot, start:]
         if slot < design.multipliers.shape[0]:
             multipliers = design.multipliers[slot, start:]
-            for i in range(score.size):
-                gradient[effects[i]] += multipliers[i] * score[i]
+            for i in range(by_eta.size):
+                gradient[effects[i]] += multipliers[i] * by_eta[i]
         else:
-            for i in range(score.size):
-                gradient[effects[i]] += score[i]
+            for i in range(by_eta.size):
+                gradient[effects[i]] += by_eta[i]
     if design.sparse_starts.size:
         total = 0.0
-        for i in range(score.size):
-            total += score[i]
+        for i in range(by_eta.size):
+            total += by_eta[i]
             for entry in range(
                 design.sparse_starts[start + i], design.sparse_starts[start + i + 1]
             ):
                 by_coefficient[design.sparse_columns[entry]] += (
-                    design.sparse_values[entry] * score[i]
+                    design.sparse_values[entry] * by_eta[i]
                 )
         add_scaled(by_coefficient[: design.sparse_centres.size], -total, design.sparse_centres)
 
 
 @inner
-def score_block(
+def block_log_likelihood(
     packed: Integers,
     start: int,
     eta: Vector,
     auxiliary: Vector,
-    score: Vector,
+    by_eta: Vector,
     by_auxiliary: Vector,
 ) -> float:
     rows = unpack_rows(packed)
     stop = start + eta.size // len(rows.predictors)
     given = eta, rows.response[start:stop], rows.weights[start:stop], auxiliary
-    return _call_family(rows.family, (*given, score, rows.curvature, by_auxiliary))
+    return _call_family(rows.family, (*given, by_eta, rows.curvature, by_auxiliary))
 
 
 @inner
@@ -240,10 +240,14 @@ def _log_likelihood(packed: Integers, values: Vector, gradient: Vector) -> float
         size = rows.response[start : start + BLOCK].size
         _predict_block(packed, values, start, size)
         eta = rows.eta[: len(rows.predictors) * size]
-        score = rows.score[: eta.size if gradient.size else 0]
-        total += score_block(packed, start, eta, values[first_auxiliary:], score, by_auxiliary)
-        for at in range(score.size // size):
-            _backpropagate(rows.predictors[at], score[at * size : (at + 1) * size], start, gradient)
+        by_eta = rows.by_eta[: eta.size if gradient.size else 0]
+        total += block_log_likelihood(
+            packed, start, eta, values[first_auxiliary:], by_eta, by_auxiliary
+        )
+        for at in range(by_eta.size // size):
+            _backpropagate(
+                rows.predictors[at], by_eta[at * size : (at + 1) * size], start, gradient
+            )
     return total
 
 
@@ -257,9 +261,9 @@ def _accumulate(packed: Integers, values: Matrix, first: int, stop: int, out: Ma
         for draw in range(values.shape[0]):
             _predict_block(packed, values[draw], start, size)
             auxiliary = values[draw, values.shape[1] - rows.n_auxiliaries :]
-            score_block(packed, start, eta, auxiliary, rows.score[: eta.size], rows.spare)
+            block_log_likelihood(packed, start, eta, auxiliary, rows.by_eta[: eta.size], rows.spare)
             for line in range(out.shape[0]):
                 kind = 0 if line < count else 1 if line < 2 * count else 2
                 at = line - kind * count
-                found = eta if kind == 0 else rows.score if kind == 1 else rows.curvature
+                found = eta if kind == 0 else rows.by_eta if kind == 1 else rows.curvature
                 add_scaled(out[line, start : start + size], 1.0, found[at * size :])

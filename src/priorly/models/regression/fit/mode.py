@@ -25,21 +25,21 @@ class LaplaceMode(NamedTuple):
 
 
 def find_mode(expander: Expander, plan: Plan, tolerance: float) -> LaplaceMode:
-    """Alternate a Newton step in x with a climb of the expansion's marginal density in θ."""
+    """Alternate a Newton step in x with Newton's method on the expansion's marginal density of θ."""
     parameters = expander.joint.parameters
     position, size = parameters.start(), parameters.n_latent
     if (earlier := expander.joint.earlier).size:
         position[:size] = np.linalg.solve(earlier[:, :-1], earlier[:, -1])
     if expander.joint.thinned is not None:
         position = find_mode(Expander(expander.joint.thinned), plan, 1.0).position
-    steps = plan.max_iter or (12 if parameters.blocks else 100)
+    steps = plan.max_iter or (12 if parameters.layouts else 100)
     plan.progress.restart("Finding the mode")
     iterations = 0
     while iterations < steps:
         iterations += 1
         values = parameters.decode(position[None, :], hypers_only=True)
         model = expander.at(values)
-        hyper = _climb_hyper(expander, model, values, position[size:], plan)
+        hyper = _maximise_marginal(expander, model, values, position[size:], plan)
         gain, position = newton_step(expander, model, np.append(position[:size], hyper.position))
         converged = hyper.converged if model.exact else gain < tolerance and hyper.iterations <= 1
         plan.progress.advance()
@@ -71,7 +71,7 @@ def newton_step(expander: Expander, model: LatentModel, position: Vector) -> tup
     return 0.0, position
 
 
-def _climb_hyper(
+def _maximise_marginal(
     expander: Expander, model: LatentModel, values: Matrix, start: Vector, plan: Plan
 ) -> Mode:
     joint = expander.joint

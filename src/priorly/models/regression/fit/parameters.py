@@ -26,7 +26,7 @@ from priorly.numerics.arrays import Array, Indices, Matrix, Vector
 _TINY_SD = 1e-10
 
 
-class Block(NamedTuple):
+class TermLayout(NamedTuple):
     """Where a random term's effects and its hyperparameters start among the values.
 
     The effects are measured in `unit` for each of its columns' `units`.
@@ -69,7 +69,7 @@ class Parameters:
             self.scalings.append(CoefficientScaling(predictor.coefficients, priors, scale, start))
             self.numbers += self.scalings[-1].numbers
         self.n_coefficients = len(self.numbers)
-        self.blocks = self._add_random_terms()
+        self.layouts = self._add_random_terms()
         for name in family.auxiliaries:
             unit = self.unit if name in family.in_response_units else 1.0
             self.numbers.append(ScaledParameter(name, priors[name], 0.0, unit))
@@ -84,22 +84,24 @@ class Parameters:
             if number.fixed:
                 self.template[at] = number.bounds[0] or _TINY_SD
 
-    def _add_random_terms(self) -> list[Block]:
+    def _add_random_terms(self) -> list[TermLayout]:
         predictors, terms = self.structure.predictors, self.structure.random_terms
         owners = [at for at, predictor in enumerate(predictors) for _ in predictor.random_terms]
         # The term with most levels goes first, where the factor of the precision stays sparse.
         starts, start = {}, 0
         for at in sorted(range(len(terms)), key=lambda at: -len(terms[at].levels)):
             starts[at], start = start, start + terms[at].n_effects
-        blocks = []
+        layouts = []
         for at, scale in enumerate(self.scales.terms[len(predictors) :]):
             hyper, units = self.n_effects + len(self.numbers), scale.columns.rms
-            blocks.append(Block(terms[at], owners[at], starts[at], hyper, scale.unit, units))
+            layouts.append(TermLayout(terms[at], owners[at], starts[at], hyper, scale.unit, units))
             self.numbers += terms[at].hyperparameters(self.priors, scale.unit / units)
-        return blocks
+        return layouts
 
     def with_terms(self, chosen: list[int]) -> "Parameters":
-        """Of a model with one predictor, in the same units, with only some of its random terms."""
+        """The parameters of a model with one predictor, in the same units, with only some of its
+        random terms.
+        """
         (predictor,), (fixed, *random) = self.structure.predictors, self.scales.terms
         kept = replace(predictor, random_terms=[predictor.random_terms[at] for at in chosen])
         scales = self.scales._replace(terms=[fixed, *(random[at] for at in chosen)])
@@ -144,18 +146,18 @@ class Parameters:
             values[:, self.slots[k]], _ = constrain(
                 positions[:, self.n_effects + k], *self.bounds[k]
             )
-        for block, is_centred in zip(self.blocks, centred or [], strict=False):
+        for layout, is_centred in zip(self.layouts, centred or [], strict=False):
             if not is_centred:
-                self._transform(values, block, self._factors(values, block))
+                self._transform(values, layout, self._factors(values, layout))
         return values
 
     def encode(
         self, values: Matrix, centred: list[bool] | None = None, hypers_only: bool = False
     ) -> Matrix:
         values = values.copy()
-        for block, is_centred in zip(self.blocks, centred or [], strict=False):
+        for layout, is_centred in zip(self.layouts, centred or [], strict=False):
             if not is_centred:
-                self._transform(values, block, np.linalg.inv(self._factors(values, block)))
+                self._transform(values, layout, np.linalg.inv(self._factors(values, layout)))
         positions = np.hstack([values[:, : self.n_effects], values[:, self.slots]])
         for k in self._constrained(hypers_only):
             inside = self.numbers[self.free[k]].inside(positions[:, self.n_effects + k])
@@ -170,23 +172,27 @@ class Parameters:
         first = self.n_coefficients if hypers_only else 0
         return [k for k in range(first, len(self.free)) if self.bounds[k] != (-math.inf, math.inf)]
 
-    def _factors(self, values: Matrix, block: Block) -> Array:
-        sds = values[:, block.hyper : block.hyper + block.size, None]
-        return sds * correlation_factors(values[:, block.partials], block.size)
+    def _factors(self, values: Matrix, layout: TermLayout) -> Array:
+        sds = values[:, layout.hyper : layout.hyper + layout.size, None]
+        return sds * correlation_factors(values[:, layout.partials], layout.size)
 
-    def _transform(self, values: Matrix, block: Block, matrices: Array) -> None:
-        effects = values[:, block.effects].reshape(len(values), -1, block.size)
-        values[:, block.effects] = (effects @ matrices.mT).reshape(len(values), -1)
+    def _transform(self, values: Matrix, layout: TermLayout, matrices: Array) -> None:
+        effects = values[:, layout.effects].reshape(len(values), -1, layout.size)
+        values[:, layout.effects] = (effects @ matrices.mT).reshape(len(values), -1)
 
     def report(self, positions: Matrix, centred: list[bool] | None = None) -> Matrix:
         """The effects and the free parameters as users see them, in the order of a position."""
         values = self.decode(positions, centred)
-        for block in self.blocks:
-            values[:, block.effects] *= np.tile(block.unit / block.units, len(block.term.levels))
+        for layout in self.layouts:
+            values[:, layout.effects] *= np.tile(
+                layout.unit / layout.units, len(layout.term.levels)
+            )
         values[:, self.n_effects :] *= [number.scale for number in self.numbers]
-        for block in (block for block in self.blocks if block.size > 1):
-            factors = correlation_factors(2 * values[:, block.partials], block.size)
-            values[:, block.partials] = (factors @ factors.mT)[:, *np.tril_indices(block.size, -1)]
+        for layout in (layout for layout in self.layouts if layout.size > 1):
+            factors = correlation_factors(2 * values[:, layout.partials], layout.size)
+            values[:, layout.partials] = (factors @ factors.mT)[
+                :, *np.tril_indices(layout.size, -1)
+            ]
         self._move_intercepts(values, 1)
         values[:, self.n_effects : self.dimension] = values[:, self.slots]
         return values[:, : self.dimension]
@@ -215,11 +221,11 @@ class Parameters:
             values[:, self.n_effects + at] = draws[self.numbers[at].name][chosen]
         self._move_intercepts(values, -1)
         values[:, self.slots] /= [self.numbers[at].scale for at in self.free]
-        for block in self.blocks:
-            effects = block.term.effects(draws, chosen) * block.units / block.unit
-            values[:, block.effects] = effects.reshape(len(chosen), -1)
-            factors = np.linalg.cholesky(block.term.correlations(draws)[chosen])
-            values[:, block.partials] = partial_correlations(factors)
+        for layout in self.layouts:
+            effects = layout.term.effects(draws, chosen) * layout.units / layout.unit
+            values[:, layout.effects] = effects.reshape(len(chosen), -1)
+            factors = np.linalg.cholesky(layout.term.correlations(draws)[chosen])
+            values[:, layout.partials] = partial_correlations(factors)
         return values
 
     def name(self, reported: Matrix, chains: int = 1) -> Draws:
@@ -232,9 +238,9 @@ class Parameters:
         }
         arrays |= self.family.derived(arrays)
         labels = {}
-        for block in self.blocks:
-            shown = block.term.level_labels
-            for column, name in enumerate(block.term.effect_names):
-                arrays[name] = reported[:, block.effects][:, column :: block.size]
+        for layout in self.layouts:
+            shown = layout.term.level_labels
+            for column, name in enumerate(layout.term.effect_names):
+                arrays[name] = reported[:, layout.effects][:, column :: layout.size]
                 labels[name] = shown
         return Draws(arrays, chains, labels)

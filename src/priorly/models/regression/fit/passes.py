@@ -17,7 +17,7 @@ from priorly.io.streaming.partitions import Partitions, add
 from priorly.models.regression.data import Data, PredictorRows, Rows
 from priorly.models.regression.fit import point
 from priorly.models.regression.fit.answer import NOT_CONVERGED, Answer
-from priorly.models.regression.fit.antithetic import score_pairs
+from priorly.models.regression.fit.antithetic import antithetic_log_likelihoods
 from priorly.models.regression.fit.expansion import Expander
 from priorly.models.regression.fit.joint import Goal, Joint
 from priorly.models.regression.fit.mode import find_mode
@@ -55,7 +55,7 @@ def fit_by_passes(
     joint = Joint(parameters, blank, goal)
     prior = joint.target(with_data=False)
 
-    def climb(rows: Partitions, start: Vector, tolerance: float, steps: int) -> Mode:
+    def newton(rows: Partitions, start: Vector, tolerance: float, steps: int) -> Mode:
         """With a last step that no pass confirms; the weights would show if it missed."""
         gradients = {}
 
@@ -66,7 +66,7 @@ def fit_by_passes(
             return total
 
         mode = maximise(local, start, steps, tolerance, 2.0)
-        step = mode.spread @ (mode.spread.T @ gradients[mode.position.tobytes()])
+        step = mode.covariance_root @ (mode.covariance_root.T @ gradients[mode.position.tobytes()])
         return mode._replace(position=mode.position + step) if mode.converged else mode
 
     start = parts.first(lambda data: _start(parameters, data), "Starting")
@@ -75,14 +75,16 @@ def fit_by_passes(
         max(min(0.05 * math.sqrt(count), 2e-5 * count), 0.01) if goal == "posterior" else 1e-8
     )
     if count > _THINNING * 5 * _STARTING_ROWS:
-        start = climb(parts.map(_thinned), start, count * _NEAR, max_iter or 50).position
-    mode = climb(parts, start, tolerance, max_iter or 50)
+        start = newton(parts.map(_thinned), start, count * _NEAR, max_iter or 50).position
+    mode = newton(parts, start, tolerance, max_iter or 50)
     if goal != "posterior":
         return point.answer_at(joint, mode)
     if mode.converged:
         positions, verdict, _ = _correct(parameters, parts, prior, mode, draws, rng)
     else:
-        positions = mode.position + rng.standard_normal((draws, start.size)) @ mode.spread.T
+        positions = (
+            mode.position + rng.standard_normal((draws, start.size)) @ mode.covariance_root.T
+        )
         verdict = Diagnostics(False, LAPLACE, advice=NOT_CONVERGED)
     named = parameters.name(parameters.report(positions))
     return Answer(named, verdict, max(mode.iterations, 1))
@@ -137,13 +139,18 @@ def _correct(
 
     def propose(count: int) -> Batch:
         z = rng.standard_normal((-(-count // 2), mode.position.size))
-        positions = mode.position + np.vstack([z, -z]) @ mode.spread.T
-        steps, auxiliaries = z @ mode.spread[:size].T, parameters.decode(positions)[:, size:]
+        positions = mode.position + np.vstack([z, -z]) @ mode.covariance_root.T
+        steps, auxiliaries = (
+            z @ mode.covariance_root[:size].T,
+            parameters.decode(positions)[:, size:],
+        )
 
         def log_likelihoods(data: Data) -> Vector:
             likelihood, centre = _alone(parameters, data).likelihood, mode.position[:size]
             with np.errstate(all="ignore"):
-                return score_pairs(likelihood, centre, steps, auxiliaries, Progress("")).ravel()
+                return antithetic_log_likelihoods(
+                    likelihood, centre, steps, auxiliaries, Progress("")
+                ).ravel()
 
         def log_ratios() -> Vector:
             found = parts.reduce(log_likelihoods, "Weighing draws", positions)

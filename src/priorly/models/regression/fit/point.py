@@ -27,18 +27,20 @@ _WIDEST_ERROR = 1e3
 
 def estimate(expander: Expander, plan: Plan) -> Answer:
     joint, parameters = expander.joint, expander.joint.parameters
-    start = find_mode(expander, plan, tolerance=1e-3 if parameters.blocks else 1e-12)
+    start = find_mode(expander, plan, tolerance=1e-3 if parameters.layouts else 1e-12)
     if not np.isfinite(start.model.condition(start.position[None, parameters.n_latent :])[0]).all():
         raise PriorlyError(NO_ESTIMATE.format("columns are collinear, or separate the responses"))
-    if parameters.blocks:
+    if parameters.layouts:
         if parameters.has_bounded_coefficients:
             raise PriorlyError(
                 "with groups, inference='map' needs unbounded priors on the coefficients"
             )
         mode = _Marginal(expander, start.position).maximise(plan.max_iter or 100)
     elif parameters.dimension == parameters.n_latent and expander.normal_priors:
-        spread = start.model.trailing_spread(start.hyper.position, parameters.n_coefficients)
-        mode = Mode(start.position, 0.0, spread, start.converged, start.iterations)
+        covariance_root = start.model.trailing_covariance_root(
+            start.hyper.position, parameters.n_coefficients
+        )
+        mode = Mode(start.position, 0.0, covariance_root, start.converged, start.iterations)
     else:
         position = parameters.with_bounds(start.position[None, :])[0]
         mode = maximise(from_gradients(joint.target()), position, plan.max_iter or 200, 1e-10, 2.0)
@@ -47,14 +49,14 @@ def estimate(expander: Expander, plan: Plan) -> Answer:
 
 def answer_at(joint: Joint, mode: Mode) -> Answer:
     parameters = joint.parameters
-    widest = np.abs(mode.spread[: parameters.n_coefficients]).max(initial=0.0)
+    widest = np.abs(mode.covariance_root[: parameters.n_coefficients]).max(initial=0.0)
     if joint.goal == "mle" and joint.family.link != "identity" and widest > _WIDEST_ERROR:
         raise PriorlyError(NO_ESTIMATE.format("columns are collinear, or separate the responses"))
 
     # The delta method, by differences along each direction of the spread.
-    steps = np.zeros((mode.spread.shape[1], parameters.dimension))
-    shrink = 1e-4 / np.maximum(np.abs(mode.spread).max(axis=0, initial=0.0), 1.0)[:, None]
-    steps[:, parameters.n_effects :] = shrink * mode.spread.T
+    steps = np.zeros((mode.covariance_root.shape[1], parameters.dimension))
+    shrink = 1e-4 / np.maximum(np.abs(mode.covariance_root).max(axis=0, initial=0.0), 1.0)[:, None]
+    steps[:, parameters.n_effects :] = shrink * mode.covariance_root.T
     changes = parameters.report(mode.position + steps) - parameters.report(mode.position - steps)
     errors = np.linalg.norm(changes / (2 * shrink), axis=0, keepdims=True)
     errors[:, : parameters.n_effects] = math.nan
@@ -77,17 +79,19 @@ class _Marginal:
         self._coefficients = slice(parameters.n_effects, parameters.n_latent)
 
     def maximise(self, max_iter: int) -> Mode:
-        """Its `spread` covers the coefficients and θ, and its position the effects as well."""
+        """Its `covariance_root` covers the coefficients and θ, and its position the effects as well."""
         size, count = self._parameters.n_latent, self._parameters.n_coefficients
         profile = from_values(lambda hypers: np.array([self._at(h) for h in hypers]), HYPER_STEP)
         mode = maximise(profile, self._position[size:], max_iter, 1e-7, longest_step=1.0)
         self._at(mode.position)
-        spread = np.zeros((count + mode.position.size,) * 2)
-        spread[:count, :count] = self._model.trailing_spread(mode.position, count)
-        spread[count:, count:] = mode.spread
+        covariance_root = np.zeros((count + mode.position.size,) * 2)
+        covariance_root[:count, :count] = self._model.trailing_covariance_root(mode.position, count)
+        covariance_root[count:, count:] = mode.covariance_root
         if not self._model.exact and mode.converged:
-            mode = self._refine(spread / np.maximum(np.linalg.norm(spread, axis=0), 1.0), max_iter)
-        return mode._replace(position=self._position, spread=spread)
+            mode = self._refine(
+                covariance_root / np.maximum(np.linalg.norm(covariance_root, axis=0), 1.0), max_iter
+            )
+        return mode._replace(position=self._position, covariance_root=covariance_root)
 
     def _refine(self, basis: Matrix, max_iter: int) -> Mode:
         """The coefficients also move the log-determinant, which their joint mode ignores.
@@ -110,7 +114,9 @@ class _Marginal:
         return mode
 
     def _at(self, hyper: Vector, pinned: Vector | None = None) -> float:
-        """With the coefficients `pinned`, or else at their joint mode with the effects."""
+        """The objective, with the coefficients `pinned`, or else at their joint mode with the
+        effects.
+        """
         parameters = self._parameters
         position = np.append(self._position[: parameters.n_latent], hyper)
         if pinned is not None:

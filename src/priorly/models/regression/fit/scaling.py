@@ -68,7 +68,9 @@ class CoefficientScaling:
         return floats(offset / self.unit)
 
     def move_intercept(self, values: Matrix, sign: int) -> None:
-        """From the centres to zero (+1), or back (-1), for coefficients in their reported units."""
+        """Move the intercept from the centres to zero (+1), or back (-1), for coefficients in their
+        reported units.
+        """
         if self.free_intercept:
             first = self.span.start
             slopes = values[:, first + 1 : self.span.stop]

@@ -41,7 +41,7 @@ class Settings(NamedTuple):
             raise PriorlyError("inference='mle' uses no priors but PointMass; use inference='map'")
 
     def require_plain(self) -> None:
-        """For a fit that is not the exact one."""
+        """Refuse the settings that only the exact fit can honour."""
         if self.empirical or self.forgetting != 1:
             raise PriorlyError(
                 _ONLY_EXACT.format("an empirical prior" if self.empirical else "forgetting")

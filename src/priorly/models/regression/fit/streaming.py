@@ -56,7 +56,7 @@ def check_streamable(family: Family | None, grouped: bool, settings: Settings) -
 def fit_streamed(
     structure: Structure, family: Family, parts: Partitions, settings: Settings
 ) -> Streamed:
-    """`parts` give `Data`, or None for no rows, and the number of rows left out for gaps."""
+    """`parts` give `Data`, or None for no rows, and the number of rows left out for missing values."""
     check_streamable(family, bool(structure.random_terms), settings)
     gaussian, rng = family.conditionally_gaussian, parts.generator(settings.random_state)
 

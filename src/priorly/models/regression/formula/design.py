@@ -127,7 +127,7 @@ class Design:
         """Why each row of a table cannot be predicted, or "" where it can."""
         problems = np.full(len(frame), "", object)
         columns = select(frame, self.predictor_columns)
-        variables = Variables(columns, frame.index, self.constants, faults=problems)
+        variables = Variables(columns, frame.index, self.constants, problems=problems)
         for node in self.variables:
             self._values(node, variables)
         for predictor in self.predictors:

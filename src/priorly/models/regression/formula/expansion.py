@@ -70,7 +70,9 @@ class Formula:
         return [node for side in self.sides.values() for node in side.nodes()]
 
     def with_parameters(self, parameters: Sequence[str]) -> "Formula":
-        """With a side for each of a family's further parameters: an intercept, unless one is given."""
+        """The formula with a side for each of a family's further parameters: an intercept, unless
+        one is given.
+        """
         for name in self.sides:
             if name and not parameters:
                 raise PriorlyError(

@@ -52,11 +52,15 @@ def observe(
     """
     columns = select(frame, columns_read(nodes))
     finite = {name for name, values in columns.items() if is_finite(values)}
-    gaps = {name: is_missing(own) for name, own in columns.items() if name not in finite}
-    missing = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
+    missing_by_column = {
+        name: is_missing(own) for name, own in columns.items() if name not in finite
+    }
+    missing = functools.reduce(
+        np.logical_or, missing_by_column.values(), np.zeros(len(frame), bool)
+    )
     kept = ~missing if weights is None else ~missing & (weights > 0)
     if not (partition or kept.any()):
-        empty = [name for name, gap in gaps.items() if gap.all()]
+        empty = [name for name, mask in missing_by_column.items() if mask.all()]
         cause = f"column {empty[0]!r} is empty" if empty else "each has a gap or no weight"
         raise PriorlyError(f"no rows are left to fit: {cause}")
     row_names = frame.index

@@ -12,21 +12,30 @@ _RESPONSE_FUNCTIONS = ("cbind", "ordered")
 
 def design_records() -> list[Record]:
     return [
-        Record("Expression", Node, dict(postfix=""), Node.from_postfix),
-        Record("ColumnProduct", Product, dict(variables="", columns="")),
+        Record("Expression", Node, {"postfix": ""}, Node.from_postfix),
+        Record("ColumnProduct", Product, {"variables": "", "columns": ""}),
         Record(
-            "Coefficients", Coefficients, dict(columns="", has_intercept="", related="", suffix="")
+            "Coefficients",
+            Coefficients,
+            {"columns": "", "has_intercept": "", "related": "", "suffix": ""},
         ),
-        Record("TermDesign", TermDesign, dict(term="", by="", products="")),
+        Record("TermDesign", TermDesign, {"term": "", "by": "", "products": ""}),
         Record(
             "PredictorDesign",
             PredictorDesign,
-            dict(coefficients="", products="", offsets="", terms=""),
+            {"coefficients": "", "products": "", "offsets": "", "terms": ""},
         ),
         Record(
             "Design",
             Design,
-            dict(formula="", response="", predictors="", constants="", levels="", widths=""),
+            {
+                "formula": "",
+                "response": "",
+                "predictors": "",
+                "constants": "",
+                "levels": "",
+                "widths": "",
+            },
         ),
         *term_records(),
     ]

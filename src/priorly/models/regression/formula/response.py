@@ -114,7 +114,9 @@ def trial_columns(response: Node) -> list[str]:
 
 
 def read_trials(node: Node, frame: Any) -> Vector | None:
-    """From `n` alone in `cbind(hits, n - hits)`, or else from both columns; None without them."""
+    """Each row's trials, from `n` alone in `cbind(hits, n - hits)`, or else from both columns; None
+    without them.
+    """
     names = trial_columns(node)
     if not names or not set(names) <= {str(name) for name in frame.columns}:
         return None

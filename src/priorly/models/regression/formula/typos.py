@@ -1,4 +1,4 @@
-"""Slips of typing that would silently become levels, in a table from any source."""
+"""Typing mistakes that would silently become levels, in a table from any source."""
 
 from priorly.errors import PriorlyError, listing
 from priorly.io.tables.columns import Labels
@@ -14,7 +14,7 @@ def _texts(node: Node, labels: Labels) -> list[str]:
     return [] if meant else [level for level in labels.levels if isinstance(level, str)]
 
 
-def _slip(node: Node, fault: str) -> PriorlyError:
+def _typo(node: Node, fault: str) -> PriorlyError:
     return PriorlyError(
         f"column {node.text!r} has {fault}; correct it, or write C({node.text}) to keep the "
         "levels as they are"
@@ -25,7 +25,7 @@ def check_spellings(node: Node, labels: Labels) -> None:
     spellings: dict[str, str] = {}
     for text in _texts(node, labels):
         if (first := spellings.setdefault(fold(text), text)) != text:
-            raise _slip(node, f"{text!r} beside {first!r}")
+            raise _typo(node, f"{text!r} beside {first!r}")
 
 
 def check_not_numbers(node: Node, labels: Labels) -> None:
@@ -35,4 +35,4 @@ def check_not_numbers(node: Node, labels: Labels) -> None:
         return
     words = [text for text in texts if isinstance(loose(text), str | bool)]
     if words and len(labels.levels) - len(words) > max(_FEW_LEVELS, len(words)):
-        raise _slip(node, f"{listing(words, 3)} among numbers")
+        raise _typo(node, f"{listing(words, 3)} among numbers")

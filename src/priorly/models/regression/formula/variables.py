@@ -34,7 +34,7 @@ class Variables:
     """Evaluates variables on `columns`. `row_names` label the rows in messages.
 
     Transforms read their constants from `constants`. With `weights`, they learn any that are not
-    there yet. With `faults`, a bad row is described there instead of raising an error.
+    there yet. With `problems`, a bad row is described there instead of raising an error.
     The columns in `finite` have been checked already.
     """
 
@@ -44,14 +44,14 @@ class Variables:
         row_names: Any,
         constants: dict[str, Array],
         weights: Vector | None = None,
-        faults: Array | None = None,
+        problems: Array | None = None,
         finite: Collection[str] = (),
     ) -> None:
         self.row_names = row_names
         self._columns = columns
         self.constants = constants
         self._weights = weights
-        self._problems = faults
+        self._problems = problems
         self._finite_columns = finite
         self._known: dict[str, Column] = {}
 
@@ -95,7 +95,7 @@ class Variables:
         return self._finite(node, values)
 
     def column(self, node: Node) -> Column:
-        """One column that may serve as labels, gaps included."""
+        """One column that may serve as labels, missing values included."""
         value = self._columns[node.text] if node.kind == "column" else self.value(node)
         if not isinstance(value, Labels) and value.ndim != 1:
             raise PriorlyError(f"{node.text} has several columns, so it cannot label groups")

@@ -39,8 +39,8 @@ def check_calibration(fitted: Fitted, data: Data) -> Calibration:
     if isinstance(predictions, ClassPredictions):
         probabilities = predictions.probabilities(data.rows)
         seen = data.response[:, None] == np.arange(probabilities.shape[1])
-        return Calibration.of_chances(probabilities.ravel(), seen.ravel().astype(float))
+        return Calibration.of_probabilities(probabilities.ravel(), seen.ravel().astype(float))
     predictive = predictions.predictive(data.rows, data.trials)
     if fitted.family.binary:
-        return Calibration.of_chances(predictive.mean(), data.response)
+        return Calibration.of_probabilities(predictive.mean(), data.response)
     return Calibration.of_intervals(predictive, data.response)

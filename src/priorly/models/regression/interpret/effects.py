@@ -32,13 +32,13 @@ _STEP = 1e-4
 
 
 class Effects:
-    """`means` gives rows' mean responses in each draw. `shares` weigh the rows of `frame`."""
+    """`means` gives rows' mean responses in each draw. `row_weights` weigh the rows of `frame`."""
 
     def __init__(
-        self, design: Design, means: Callable[[Rows], Matrix], frame: Any, shares: Vector
+        self, design: Design, means: Callable[[Rows], Matrix], frame: Any, row_weights: Vector
     ) -> None:
         self._design, self._means = design, means
-        self._frame, self._shares = frame, shares / shares.sum()
+        self._frame, self._row_weights = frame, row_weights / row_weights.sum()
         self._levels = design.column_levels()
         self.columns = list(dict.fromkeys(n for node in design.variables for n in node.columns()))
 
@@ -49,7 +49,9 @@ class Effects:
         return select(self._frame, [column])[column]
 
     def levels(self, column: str) -> list[Any] | None:
-        """Of a factor, or of a column of truths or of zeros and ones; None for other numbers."""
+        """The levels of a factor, or of a column of truths or of zeros and ones; None for other
+        numbers.
+        """
         values = self._values(column)
         if column in self._levels:
             return self._levels[column]
@@ -59,11 +61,14 @@ class Effects:
             return [False, True]
         return [0, 1] if set(np.unique(values).tolist()) == {0, 1} else None
 
-    def _average(self, column: str, values: Any, shares: Vector | None = None) -> Vector:
+    def _average(self, column: str, values: Any, row_weights: Vector | None = None) -> Vector:
         """The mean response in each draw, with the column set to one value or one for each row."""
         frame = self._frame.copy(deep=False)
         frame[column] = values if isinstance(values, np.ndarray) else [values] * len(frame)
-        rows, weights = self._design.new_rows(frame), self._shares if shares is None else shares
+        rows, weights = (
+            self._design.new_rows(frame),
+            self._row_weights if row_weights is None else row_weights,
+        )
 
         def total(part: slice) -> Vector:
             return weights[part] @ self._means(rows.take(part))
@@ -86,14 +91,12 @@ class Effects:
         jumps = [n for n in self._design.variables if column in n.columns() and _jumps(n)]
         if jumps:
             raise PriorlyError(f"{jumps[0].text} jumps, so {column!r} has no slope; use curve")
-        spread = x.std() or 1.0
-        step = _STEP * np.where(
-            x == 0, spread, np.clip(np.abs(x), 1e-3 * spread * (x.min() < 0), spread)
-        )
+        sd = x.std() or 1.0
+        step = _STEP * np.where(x == 0, sd, np.clip(np.abs(x), 1e-3 * sd * (x.min() < 0), sd))
         # At zero the step is forward only, where a root is still defined.
         low, high = np.where(x == 0, x, x - step), x + step
-        shares = self._shares / (high - low)
-        return self._average(column, high, shares) - self._average(column, low, shares)
+        row_weights = self._row_weights / (high - low)
+        return self._average(column, high, row_weights) - self._average(column, low, row_weights)
 
     def has_effect(self, column: str) -> bool:
         nodes = [node for node in self._design.variables if column in node.columns()]
@@ -131,9 +134,11 @@ class Effects:
 def effects_on(
     design: Design, fitted: Fitted, kept: KeptTable, of: int | None, most: int = MOST_ROWS
 ) -> Effects:
-    """Over at `most` so many of the kept rows: on the probability `of` a class, or else on the mean."""
+    """Effects over at `most` so many of the kept rows: on the probability `of` a class, or else on
+    the mean.
+    """
     frame = kept.frame.iloc[kept.rows].rename(columns=str)[design.predictor_columns]
-    frame, _, weights = KeptTable.of(frame, np.ones(len(frame), bool), kept.shares, most)
+    frame, _, weights = KeptTable.of(frame, np.ones(len(frame), bool), kept.row_weights, most)
     predictions = draw_predictions(fitted)
 
     def means(rows: Rows) -> Matrix:
@@ -144,7 +149,7 @@ def effects_on(
 
 
 def class_index(family: Family, classes: Sequence[Any], of: Any) -> int | None:
-    """Of the class whose probability is wanted; None where the mean response is."""
+    """The index of the class whose probability is wanted; None where the mean response is."""
     if of is None:
         return len(classes) - 1 if family.has_classes and not family.needs_order else None
     if not family.has_classes:

@@ -25,7 +25,9 @@ _BATCH_ENTRIES = 2**22
 
 
 def evidence(fitted: Fitted, widen: float = 1.0) -> Evidence:
-    """With the default priors on the coefficients `widen` times as wide."""
+    """The log evidence, exactly or by bridge sampling, with the default priors `widen` times as
+    wide.
+    """
     fitted.require_posterior("evidence")
     wider = {name: dist.Normal(0.0, widen * fitted.priors[name].sd) for name in fitted.defaults}
     priors = fitted.priors | wider
@@ -49,7 +51,7 @@ def evidence(fitted: Fitted, widen: float = 1.0) -> Evidence:
 
 
 class _Bridge:
-    """The proposal is the one that whitened MCMC ends with: a t law for θ, and a normal for z.
+    """The proposal is the one that whitened MCMC ends with: a t distribution for θ, and a normal for z.
 
     Where the expansion is exact, x is integrated out and the bridge is over θ alone.
     """
@@ -73,7 +75,9 @@ class _Bridge:
         )
 
     def _positions(self, chosen: Integers) -> Matrix:
-        """With the coefficients as values, since the expansion knows nothing of their bounds."""
+        """Positions with the coefficients as values, since the expansion knows nothing of their
+        bounds.
+        """
         return self._parameters.encode(
             self._parameters.values_of(self._draws, chosen), hypers_only=True
         )

@@ -14,7 +14,7 @@ class KeptTable(NamedTuple):
 
     frame: Any
     rows: Array
-    shares: Vector
+    row_weights: Vector
 
     @classmethod
     def of(
@@ -22,18 +22,18 @@ class KeptTable(NamedTuple):
     ) -> "KeptTable":
         """`weights` are those of the `kept` rows."""
         rows = np.flatnonzero(kept)
-        shares = np.ones(rows.size) if weights is None else weights
+        row_weights = np.ones(rows.size) if weights is None else weights
         if rows.size <= most:
-            return cls(frame.copy(deep=False), rows, shares)
+            return cls(frame.copy(deep=False), rows, row_weights)
         some = np.sort(np.random.default_rng(0).choice(rows.size, most, replace=False))
-        return cls(frame.iloc[rows[some]], np.arange(most), shares[some])
+        return cls(frame.iloc[rows[some]], np.arange(most), row_weights[some])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return tuple, ()
 
     def repeated(self) -> Any:
         """Each row as often as its weight says, or in proportion if that would be too many."""
-        ends = np.cumsum(self.shares)
+        ends = np.cumsum(self.row_weights)
         count = int(np.clip(round(ends[-1]), 1, MOST_ROWS))
         picks = np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
         return self.frame.iloc[self.rows[picks]]

@@ -37,7 +37,7 @@ class Condenser:
     def __init__(self, family: Family, table: Matrix, auxiliary: Array | None) -> None:
         self._family, self._table = family, table
         count = table.shape[1]
-        self._shares = np.full(count, 1 / count)
+        self._draw_weights = np.full(count, 1 / count)
         self._scores = np.zeros(count)
         self._nodes, self._weights = np.zeros(1), np.ones(1)
         self._auxiliary = None if auxiliary is None else auxiliary[:1]
@@ -62,7 +62,7 @@ class Condenser:
         if np.ptp(logs) <= 1e-9:
             return np.zeros(logs.size), np.zeros(1), np.ones(1), logs[:1]
         size = next(size for most, size in _AUXILIARY_SIZES if logs.std() <= most)
-        rule = gauss_rule(logs, self._shares, size)
+        rule = gauss_rule(logs, self._draw_weights, size)
         self._applies &= bool(rule.sound[0])
         nodes = rule.nodes[0]
         return (logs - rule.mean) / rule.sd, nodes, rule.weights[0], rule.mean + rule.sd * nodes
@@ -76,7 +76,7 @@ class Condenser:
         return np.column_stack([means, centred @ self._scores / count, root.T / np.sqrt(count)])
 
     def normal_rules(self, columns: Any, offset: Vector) -> Rules | None:
-        """As if each row's predictor were normal, for a table of slopes and then the intercept.
+        """Rules as if each row's predictor were normal, for a table of slopes and then the intercept.
 
         That takes no pass over the draws, and serves a row whose spread is too small for skew to show.
         """
@@ -107,7 +107,7 @@ class Condenser:
             if size == 0 and normal is not None:
                 rules = normal
             else:
-                rules = gauss_rules(self._table, sums(left), size, self._shares, self._scores)
+                rules = gauss_rules(self._table, sums(left), size, self._draw_weights, self._scores)
             good = self._suffices(rules, trials[left], most_gap, most_step)
             if good.any():
                 kept = rules if good.all() else Rules(*(part[good] for part in rules))
@@ -118,17 +118,21 @@ class Condenser:
             pieces.append((left, plain(left)))
         return Piecewise(trials.size, pieces, plain)
 
-    def _law(self, eta: Matrix, auxiliary: Array | None, trials: Vector) -> Scalar:
+    def _distribution(self, eta: Matrix, auxiliary: Array | None, trials: Vector) -> Scalar:
         return self._family.distribution(eta, auxiliary, trials[:, None])
 
     def _suffices(self, rules: Rules, trials: Vector, most_gap: float, most_step: float) -> Array:
         sound = rules.sound & (np.abs(rules.slope) < _MOST_CORRELATION)
         eta = rules.mean[:, None] + rules.sd[:, None] * np.where(sound[:, None], rules.nodes, 0.0)
         typical = None if self._auxiliary is None else self._auxiliary[[self._weights.argmax()]]
-        law = self._law(eta, typical, trials)
-        # A Student-t law may have no SD, and its scale is what sets how narrow its peak is.
-        means = law.mean()
-        sds = np.broadcast_to(law.scale, means.shape) if isinstance(law, StudentT) else law.std()
+        distribution = self._distribution(eta, typical, trials)
+        # A Student-t distribution may have no SD, and its scale is what sets how narrow its peak is.
+        means = distribution.mean()
+        sds = (
+            np.broadcast_to(distribution.scale, means.shape)
+            if isinstance(distribution, StudentT)
+            else distribution.std()
+        )
         gaps = np.abs(means[:, :-1] - means[:, 1:])
         close = (gaps <= most_gap * (sds[:, 1:] + sds[:, :-1]) / 2) & (sds[:, 1:] < np.inf)
         if self._family.link != "identity":
@@ -141,7 +145,7 @@ class Condenser:
         if auxiliary is not None and len(auxiliary) > 1:
             # The linear predictor's mean and variance are each linear in the parameter's score.
             u, slope = self._nodes, rules.slope[:, None]
-            tilt = rules.bend[:, None] - slope**2 * np.mean(self._scores**3)
+            tilt = rules.coskewness[:, None] - slope**2 * np.mean(self._scores**3)
             variances = np.maximum(1 - slope**2 + tilt * u, 0.1)
             variances *= (1 - slope**2) / (variances * self._weights).sum(axis=1, keepdims=True)
             z = (slope * u)[:, :, None] + np.sqrt(variances)[:, :, None] * z[:, None, :]
@@ -149,4 +153,4 @@ class Condenser:
             z, weights = z.reshape(len(z), -1), weights.reshape(len(z), -1)
             auxiliary = np.repeat(auxiliary, rules.nodes.shape[1], axis=0)
         eta = rules.mean[:, None] + rules.sd[:, None] * z
-        return Averaged(self._law(eta, auxiliary, trials), weights)
+        return Averaged(self._distribution(eta, auxiliary, trials), weights)

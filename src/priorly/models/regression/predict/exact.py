@@ -28,8 +28,8 @@ class ExactPredictions:
     def _condensed(self) -> LinearPosterior:
         linear = self._posterior.linear
         logs = np.log(linear.sigmas)
-        spread = np.sqrt(linear.weights @ (logs - linear.weights @ logs) ** 2)
-        size = next((size for most, size in _SIGMA_SIZES if spread <= most), logs.size)
+        sd = np.sqrt(linear.weights @ (logs - linear.weights @ logs) ** 2)
+        size = next((size for most, size in _SIGMA_SIZES if sd <= most), logs.size)
         if size >= logs.size or not (rule := gauss_rule(logs, linear.weights, size)).sound[0]:
             return linear
         sigmas = np.exp(rule.mean + rule.sd * rule.nodes[0])

@@ -27,7 +27,7 @@ class Rules(NamedTuple):
     mean: Vector
     sd: Vector
     slope: Vector  # the mean of z u, for the companion u
-    bend: Vector  # the mean of z² u
+    coskewness: Vector  # the mean of z² u
 
     @property
     def sound(self) -> Array:
@@ -35,22 +35,38 @@ class Rules(NamedTuple):
         return np.abs(self.weights.sum(axis=1) - 1) < 1e-9
 
 
-def gauss_rules(table: Matrix, sums: Sums, size: int, shares: Vector, companion: Vector) -> Rules:
-    """`shares` weigh the draws. A rule of `size` points is exact for degrees below 2 `size`."""
+def gauss_rules(
+    table: Matrix, sums: Sums, size: int, draw_weights: Vector, companion: Vector
+) -> Rules:
+    """`draw_weights` weigh the draws. A rule of `size` points is exact for degrees below 2 `size`."""
     count, draws = sums.offset.size, table.shape[1]
     lines = sums.lines
-    if not (shares.size == companion.size == draws and ((lines >= 0) & (lines < len(table))).all()):
+    if not (
+        draw_weights.size == companion.size == draws and ((lines >= 0) & (lines < len(table))).all()
+    ):
         raise ValueError("the rows do not match the draws")
     nodes, weights, moments = np.empty((count, size)), np.empty((count, size)), np.empty((4, count))
     scratch = np.empty((3, draws)), np.empty((2, size + 1))
-    _rules(table, *sums, shares, np.sqrt(shares), companion, *scratch, nodes, weights, moments)
+    _rules(
+        table,
+        *sums,
+        draw_weights,
+        np.sqrt(draw_weights),
+        companion,
+        *scratch,
+        nodes,
+        weights,
+        moments,
+    )
     return Rules(nodes, weights, *moments)
 
 
-def gauss_rule(values: Vector, shares: Vector, size: int) -> Rules:
-    """Of one set of values."""
+def gauss_rule(values: Vector, draw_weights: Vector, size: int) -> Rules:
+    """The Gauss rule of one set of values."""
     whole = Sums(np.arange(2), np.zeros(1, np.int64), np.ones(1), np.zeros(1))
-    return gauss_rules(floats(values[None, :]), whole, size, floats(shares), np.zeros(values.size))
+    return gauss_rules(
+        floats(values[None, :]), whole, size, floats(draw_weights), np.zeros(values.size)
+    )
 
 
 @kernel
@@ -60,7 +76,7 @@ def _rules(
     lines: Integers,
     factors: Vector,
     offset: Vector,
-    shares: Vector,
+    draw_weights: Vector,
     roots: Vector,
     companion: Vector,
     scratch: Matrix,
@@ -74,11 +90,11 @@ def _rules(
     for row in range(offset.size):
         first, last = starts[row], starts[row + 1]
         _add_lines(z, table, lines[first:last], factors[first:last])
-        mean = dot(z, shares)
-        second = third = fourth = fifth = slope = bend = 0.0
+        mean = dot(z, draw_weights)
+        second = third = fourth = fifth = slope = coskewness = 0.0
         for s in range(z.size):
             gap = z[s] - mean
-            once = shares[s] * gap
+            once = draw_weights[s] * gap
             twice = once * gap
             thrice = twice * gap
             second += twice
@@ -86,7 +102,7 @@ def _rules(
             fourth += thrice * gap
             fifth += thrice * gap * gap
             slope += once * companion[s]
-            bend += twice * companion[s]
+            coskewness += twice * companion[s]
         sd = math.sqrt(second)
         moments[0, row] = mean + offset[row]
         if sd <= 1e-13 * abs(mean):
@@ -94,7 +110,7 @@ def _rules(
             fill(nodes[row], 0.0)
             fill(weights[row], 1.0 / size)
             continue
-        moments[1, row], moments[2, row], moments[3, row] = sd, slope / sd, bend / second
+        moments[1, row], moments[2, row], moments[3, row] = sd, slope / sd, coskewness / second
         # The recurrence of the polynomials orthonormal over the draws. Moments give its start.
         skew, kurtosis = third / (second * sd), fourth / (second * second)
         centres[0], centres[1], norms[0], norms[1] = 0.0, skew, 0.0, 1.0

@@ -124,7 +124,9 @@ class PredictorDraws:
         return eta
 
     def joint(self, rows: Rows, chosen: Array, rng: np.random.Generator) -> Matrix:
-        """Under the `chosen` draws, with fresh effects for each level that the fit has not seen."""
+        """The predictor under the `chosen` draws, with fresh effects for each level that the fit
+        has not seen.
+        """
         eta = np.empty((rows.size, chosen.size))
         for part in slices(rows.size, 2**20 // max(self.n_draws, chosen.size)):
             eta[part] = self._sum(rows.take(part), chosen, [False] * len(self._terms))

@@ -113,7 +113,9 @@ class DrawPredictions:
 
 
 class ClassPredictions(DrawPredictions):
-    """For an ordinal or categorical response, whose mixture is one categorical distribution."""
+    """Predictions for an ordinal or categorical response, whose mixture is one categorical
+    distribution.
+    """
 
     _family: ClassFamily
 
@@ -139,7 +141,7 @@ class ClassPredictions(DrawPredictions):
 
 
 def draw_predictions(fitted: Fitted) -> DrawPredictions:
-    """From the draws, even where the posterior has a closed form."""
+    """Predictions from the draws, even where the posterior has a closed form."""
     return ClassPredictions(fitted) if fitted.family.has_classes else DrawPredictions(fitted)
 
 

@@ -125,7 +125,7 @@ class RandomTerm(Term):
 
     @property
     def correlation_names(self) -> list[str]:
-        """In the order of a lower triangle, row by row."""
+        """The correlations' names, in the order of a lower triangle, row by row."""
         pairs = ((a, b) for at, b in enumerate(self.columns) for a in self.columns[:at])
         return [f"cor({a},{b}{self.suffix}|{self.name})" for a, b in pairs]
 
