@@ -7,7 +7,7 @@ the addresses and shapes of its arrays.
 
 import functools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -37,6 +37,7 @@ _FIELD_TYPES = {
     "Indices": types.uint32[::1],
     "IndexMatrix": types.uint32[:, ::1],
 }
+_WORD, _FLOAT = struct.Struct("q"), struct.Struct("d")
 
 
 class Packed(np.ndarray):
@@ -56,11 +57,15 @@ class Layout(Generic[Record]):
     def __init__(self, record_class: type[Record]) -> None:
         annotations = record_class.__annotations__.values()
         self._fields = [_FIELD_TYPES[annotation.__forward_arg__] for annotation in annotations]
-        self._dtypes = [np.dtype(str(getattr(field, "dtype", field))) for field in self._fields]
+        # Worked out once, since a small fit packs hundreds of records. A scalar has no axes.
+        self._forms = [
+            (np.dtype(str(getattr(field, "dtype", field))), getattr(field, "ndim", 0))
+            for field in self._fields
+        ]
         self.unpack: Callable[[Integers], Record] = _unpacker(record_class, self._fields)
 
     def pack(self, record: Record) -> Packed:
-        packed = np.fromiter(self._words(record), np.int64).view(Packed)
+        packed = np.array(self._words(record), np.int64).view(Packed)
         packed.record = record
         return packed
 
@@ -71,17 +76,17 @@ class Layout(Generic[Record]):
         packed.record = records
         return packed
 
-    def _words(self, record: Record) -> Iterator[int]:
-        for field, dtype, value in zip(self._fields, self._dtypes, record, strict=True):
-            if isinstance(field, types.Array):
-                if value.dtype != dtype or value.ndim != field.ndim or not value.flags.c_contiguous:
-                    raise TypeError(f"a field of {type(record).__name__} is not {field}")
-                yield value.ctypes.data
-                yield from value.shape
-            elif dtype.kind == "f":
-                yield struct.unpack("q", struct.pack("d", value))[0]
+    def _words(self, record: Record) -> list[int]:
+        words: list[int] = []
+        for (dtype, ndim), value in zip(self._forms, record, strict=True):
+            if not ndim:
+                words += _WORD.unpack(_FLOAT.pack(value)) if dtype.kind == "f" else (value,)
+            elif value.dtype == dtype and value.ndim == ndim and value.flags.c_contiguous:
+                words += (value.ctypes.data, *value.shape)
             else:
-                yield value
+                kind = f"a contiguous array of {dtype} with {ndim} axes"
+                raise TypeError(f"a field of {type(record).__name__} is not {kind}")
+        return words
 
 
 def _unpacker(record_class: type, fields: list[Any]) -> Any:
