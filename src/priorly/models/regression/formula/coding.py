@@ -2,13 +2,21 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from priorly.errors import PriorlyError
 from priorly.io.tables.columns import Labels
-from priorly.models.regression.formula.design import Design, PredictorDesign, Product, TermDesign
-from priorly.models.regression.formula.expansion import Formula, Interaction, RightSide
+from priorly.models.regression.formula.design import (
+    WHERE_FALSE,
+    WHERE_TRUE,
+    Design,
+    PredictorDesign,
+    Product,
+    TermDesign,
+)
+from priorly.models.regression.formula.expansion import Formula, GroupTerm, Interaction, RightSide
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.typos import check_not_numbers, check_spellings
 from priorly.models.regression.formula.variables import Variables
@@ -27,11 +35,18 @@ def resolve(formula: Formula, variables: Variables) -> Design:
     )
 
 
+def single_level_columns(formula: Formula, variables: Variables) -> list[str]:
+    """The factors that only a `.` brings in, and that have one level."""
+    values = {n.text: variables.value(n) for n in formula.variables if n.text in formula.unnamed}
+    return [name for name, own in values.items() if isinstance(own, Labels) and len(own.levels) < 2]
+
+
 class _Coder:
     def __init__(self, formula: Formula, variables: Variables) -> None:
         self._variables = variables
         self.levels: dict[str, list[Any]] = {}
         self.widths: dict[str, int] = {}
+        self._truths: set[str] = set()
         response = formula.response
         for node in formula.variables:
             alone = node.kind == "column" and set(response.columns()) == {node.text}
@@ -42,6 +57,8 @@ class _Coder:
             value = variables.value(node)
             if not isinstance(value, Labels):
                 self.widths[node.text] = value.shape[1] if value.ndim > 1 else 0
+                if value.dtype == bool or node.is_condition:
+                    self._truths.add(node.text)
             elif len(value.levels) < 2:
                 raise PriorlyError(
                     f"{node.text!r} has the single level {value.levels[0]!r}; leave it out"
@@ -54,14 +71,14 @@ class _Coder:
     def predictor(self, parameter: str, side: RightSide) -> PredictorDesign:
         suffix = f"@{parameter}" if parameter else ""
         fixed = [product for product in self._code(side.fixed) if product.variables]
-        coefficients = Coefficients(self._names(fixed), () in side.fixed, _related(fixed), suffix)
-        terms = []
-        for group in side.groups:
-            for node in group.by:
-                check_spellings(node, self._variables.labels(node))
-            products, levels = self._code(group.terms), self._variables.groups(group.by).levels
-            term = RandomTerm(group.name, self._names(products), levels, suffix)
-            terms.append(TermDesign(term, group.by, products))
+        names = [name for product in fixed for name in self._names(product)]
+        coefficients = Coefficients(names, () in side.fixed, _related(fixed), suffix)
+        grouped = {
+            (design.term.name, *design.term.columns): design
+            for group in side.groups
+            for design in self._group_terms(group, suffix)
+        }
+        terms = list(grouped.values())
         for call in side.calls:
             term = replace(TERM_KINDS[str(call.value)].learn(call, self._variables), suffix=suffix)
             by = tuple(
@@ -70,20 +87,40 @@ class _Coder:
             terms.append(TermDesign(term, by, self._code(((),))))
         return PredictorDesign(coefficients, fixed, side.offsets, terms)
 
+    def _group_terms(self, group: GroupTerm, suffix: str) -> list[TermDesign]:
+        """One term for all the columns, or one for each if they are uncorrelated."""
+        for node in group.by:
+            check_spellings(node, self._variables.labels(node))
+        products, levels = self._code(group.terms), self._variables.groups(group.by).levels
+        names = [name for product in products for name in self._names(product)]
+        if group.correlated:
+            return [TermDesign(RandomTerm(group.name, names, levels, suffix), group.by, products)]
+        singles = [Product(nodes, [column]) for nodes, columns in products for column in columns]
+        return [
+            TermDesign(RandomTerm(group.name, [name], levels, suffix), group.by, [single])
+            for name, single in zip(names, singles, strict=True)
+        ]
+
+    def _indices(self, node: Node, every_level: bool) -> Sequence[int]:
+        """Which of a variable's columns a term takes."""
+        if node.text in self._truths:
+            return (WHERE_FALSE, WHERE_TRUE) if every_level else (WHERE_TRUE,)
+        if node.text in self.levels:
+            return range(0 if every_level else 1, len(self.levels[node.text]))
+        return range(self.widths[node.text] or 1)
+
     def _code(self, terms: tuple[Interaction, ...]) -> list[Product]:
-        """A factor drops its first level in a term where earlier terms already span it."""
+        """A factor drops its first level in a term where earlier terms already span it.
+
+        A yes/no variable is a factor whose first level is no.
+        """
         spanned: set[frozenset[str]] = set()
         coded, total = [], 0
         for term in terms:
             texts = frozenset(node.text for node in term)
-            factors = {text for text in texts if text in self.levels}
+            factors = {text for text in texts if text in self.levels or text in self._truths}
             whole = {text for text in factors if texts - {text} not in spanned}
-            ranges = [
-                range(node.text not in whole, len(self.levels[node.text]))
-                if node.text in factors
-                else range(self.widths[node.text] or 1)
-                for node in term
-            ]
+            ranges = [self._indices(node, node.text in whole) for node in term]
             total += math.prod(len(columns) for columns in ranges)
             check_size(total, ":".join(node.text for node in term))
             columns = list(itertools.product(*ranges))
@@ -95,19 +132,26 @@ class _Coder:
             coded.append(Product(term, [list(column) for column in columns]))
         return coded
 
-    def _names(self, coded: list[Product]) -> list[str]:
+    def _names(self, product: Product) -> list[str]:
+        """A yes/no variable shows its level only in a term that has columns for both."""
+        term, columns = product
+        both_levels = {
+            node.text
+            for column in columns
+            for node, index in zip(term, column, strict=True)
+            if node.text in self._truths and index == WHERE_FALSE
+        }
+
         def part(node: Node, index: int) -> str:
+            if node.text in both_levels:
+                return f"{node.text}[{index == WHERE_TRUE}]"
             if node.text in self.levels:
                 return f"{node.text}[{self.levels[node.text][index]}]"
             if self.widths[node.text]:
                 return f"{node.text}[{index + 1}]"
             return f"`{node.text}`" if node.text in RESERVED_NAMES else node.text
 
-        return [
-            ":".join(map(part, term, column)) or "Intercept"
-            for term, columns in coded
-            for column in columns
-        ]
+        return [":".join(map(part, term, column)) or "Intercept" for column in columns]
 
 
 def _related(coded: list[Product]) -> list[list[int]]:

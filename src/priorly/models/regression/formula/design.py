@@ -4,6 +4,7 @@ Nothing here reads the formula's text, so a saved model keeps the columns that i
 """
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from priorly.errors import listing
 from priorly.io.tables.columns import Column, Labels, as_labels, select
 from priorly.io.tables.labels import Lookup
 from priorly.models.regression.data import PredictorRows, Rows, TermRows
+from priorly.models.regression.formula.factors import factor_options
 from priorly.models.regression.formula.syntax import Node, columns_read
 from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
 from priorly.models.regression.formula.variables import Variables
@@ -20,6 +22,9 @@ from priorly.models.regression.structure import Predictor, check_size
 from priorly.models.regression.terms.coefficients import Coefficients
 from priorly.models.regression.terms.random import RandomTerm
 from priorly.numerics.arrays import Array, Matrix
+
+# The indices of the two columns that a yes/no variable can give: itself, and one minus it.
+WHERE_TRUE, WHERE_FALSE = 0, 1
 
 
 class Product(NamedTuple):
@@ -163,11 +168,18 @@ class Design:
             values = [self._values(node, variables) for node in nodes]
             for column in columns:
                 line, parts = next(lines), zip(nodes, values, column, strict=True)
-                factors = (v == at if n.text in self.levels else v[:, at] for n, v, at in parts)
+                factors = itertools.starmap(self._column, parts)
                 line[:] = next(factors, 1.0)
                 for factor in factors:
                     line *= factor
         return out.T
+
+    def _column(self, node: Node, values: Array, index: int) -> Array:
+        if node.text in self.levels:
+            return values == index
+        if self.widths[node.text]:
+            return values[:, index]
+        return 1.0 - values if index == WHERE_FALSE else values
 
     @functools.cached_property
     def _lookups(self) -> dict[str, Lookup]:
@@ -193,10 +205,11 @@ class Design:
         value: Column = variables.value(node)
         if self.widths[node.text] and not isinstance(value, Labels):
             return value
-        return variables.numbers(node)[:, None]
+        return variables.numbers(node)
 
 
 def _labelling_column(node: Node) -> list[str]:
     """The column whose values a variable takes as they are, if there is one."""
-    inner = node.parts[0] if node.is_call(*FACTOR_FUNCTIONS) else node
+    keeps_labels = node.is_call(*FACTOR_FUNCTIONS) and factor_options(node)["labels"] is None
+    inner = node.parts[0] if keeps_labels else node
     return [inner.text] if inner.kind == "column" else []

@@ -1,13 +1,14 @@
 """The algebra of terms: what `+`, `-`, `*`, `:`, `/`, `^` and `|` mean between predictors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from priorly.errors import PriorlyError, unknown
-from priorly.models.regression.formula.syntax import COMPARISONS, Node, column, parse
+from priorly.models.regression.formula.syntax import Node, column, columns_read, parse
 from priorly.models.regression.terms.registry import TERM_KINDS
 
 MOST_TERMS = 10_000
+_PRODUCTS = ("*", "/", ":", "%in%")
 
 Interaction = tuple[Node, ...]
 """A product of variables. The empty product is the intercept."""
@@ -19,6 +20,7 @@ class GroupTerm:
 
     terms: tuple[Interaction, ...]
     by: Interaction
+    correlated: bool = True
 
     @property
     def name(self) -> str:
@@ -44,11 +46,15 @@ class RightSide:
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula with its operators expanded, before it has met any data."""
+    """A formula with its operators expanded, before it has met any data.
+
+    `unnamed` are the table's columns that it does not spell out, which only a `.` brings in.
+    """
 
     text: str
     response: Node
     sides: dict[str, RightSide]
+    unnamed: frozenset[str]
 
     @property
     def variables(self) -> list[Node]:
@@ -69,6 +75,19 @@ class Formula:
     def nodes(self) -> list[Node]:
         return [node for side in self.sides.values() for node in side.nodes()]
 
+    def without(self, columns: Collection[str]) -> "Formula":
+        """The formula less every term that has one of some columns as a variable."""
+
+        def kept(terms: tuple[Interaction, ...]) -> tuple[Interaction, ...]:
+            return tuple(term for term in terms if _key(term).isdisjoint(columns))
+
+        sides = {}
+        for name, side in self.sides.items():
+            groups = [replace(group, terms=kept(group.terms)) for group in side.groups]
+            left = tuple(group for group in groups if group.terms)
+            sides[name] = replace(side, fixed=kept(side.fixed), groups=left)
+        return replace(self, sides=sides)
+
     def with_parameters(self, parameters: Sequence[str]) -> "Formula":
         """The formula with a side for each of a family's further parameters: an intercept, unless
         one is given.
@@ -86,9 +105,10 @@ class Formula:
 
 def expand(text: str, table_columns: Sequence[str]) -> Formula:
     """`table_columns` are what `.` stands for, less those that the response uses."""
-    response, sides = parse(text)
+    response, sides = parse(text, table_columns)
     rest = [name for name in table_columns if name not in response.columns()]
-    return Formula(text, response, {name: _Expander(rest).side(own) for name, own in sides.items()})
+    expanded = {name: _Expander(rest).side(own) for name, own in sides.items()}
+    return Formula(text, response, expanded, frozenset(rest) - set(columns_read(sides.values())))
 
 
 def _key(term: Interaction) -> frozenset[str]:
@@ -130,6 +150,21 @@ def _summands(node: Node, adding: bool = True) -> list[tuple[bool, Node]]:
     return [item for sign, part in signed for item in _summands(part, adding == (sign == "+"))]
 
 
+def _states_intercept(node: Node, adding: bool = True) -> list[bool]:
+    """What each 0 and 1 among the terms says of the intercept. Brackets do not confine them."""
+    node = _inside(node)
+    if node.kind == "number":
+        return [adding == (node.value == 1)]
+    first = node.operators[0] if node.operators else ""
+    if node.kind == "sign" or first in ("+", "-"):
+        parts = _summands(node, adding)
+    elif first in ("^", "**"):
+        parts = [(adding, node.parts[0])]
+    else:
+        parts = [(adding, part) for part in node.parts if first in _PRODUCTS]
+    return [stated for sign, part in parts for stated in _states_intercept(part, sign)]
+
+
 class _Expander:
     def __init__(self, rest: list[str]) -> None:
         self._rest = rest
@@ -140,11 +175,14 @@ class _Expander:
     def side(self, node: Node) -> RightSide:
         fixed = self.model(node, outermost=True)
         groups, calls = tuple(dict.fromkeys(self.groups)), tuple(dict.fromkeys(self.calls))
-        return RightSide(fixed, groups, calls, tuple(self.offsets))
+        return RightSide(fixed, groups, calls, tuple(dict.fromkeys(self.offsets)))
 
     def model(self, node: Node, outermost: bool = False) -> tuple[Interaction, ...]:
         """A sum with an implied intercept, main effects first."""
-        return tuple(sorted(self._sum(node, [()], outermost), key=len))
+        terms = self._sum(node, [()], outermost)
+        if _states_intercept(node)[-1:] == [False]:
+            terms = [term for term in terms if term]
+        return tuple(sorted(terms, key=len))
 
     def _sum(
         self, node: Node, implied: list[Interaction], outermost: bool = False
@@ -176,9 +214,8 @@ class _Expander:
         terms, factors = self.model(node.parts[0]), self._terms(node.parts[1])
         if not terms or not all(factors):
             raise PriorlyError(f"the group term ({node.text}) needs something on each side of '|'")
-        blocks = [(term,) for term in terms] if node.operators == ("||",) else [terms]
-        _check_count(len(blocks) * len(factors))
-        self.groups += [GroupTerm(block, by) for by in factors for block in blocks]
+        _check_count(len(terms) * len(factors))
+        self.groups += [GroupTerm(terms, by, node.operators == ("|",)) for by in factors]
 
     def _terms(self, node: Node) -> list[Interaction]:
         node = _inside(node)
@@ -193,16 +230,16 @@ class _Expander:
             return self._sum(node, [])
         if first in ("^", "**"):
             return self._power(node)
-        if first in ("*", "/", ":"):
+        if first == "%in%" and (node.parts[-1].is_call("c") or node.parts[-1].kind == "text"):
+            raise PriorlyError(f"in a formula, write a condition as I({node.text})")
+        if first in _PRODUCTS:
             terms = self._terms(node.parts[0])
             for operator, part in zip(node.operators, node.parts[1:], strict=True):
                 terms = _combine(terms, operator, self._terms(part))
             return terms
         if first in ("|", "||"):
             raise PriorlyError(f"a group term is added on its own, in brackets: + ({node.text})")
-        hint = (
-            "; arithmetic goes inside I()" if node.kind == "number" or first in COMPARISONS else ""
-        )
+        hint = "; arithmetic goes inside I()" if node.kind == "number" or node.is_condition else ""
         hint = "; a column name goes in `backticks`" if node.kind == "text" else hint
         raise PriorlyError(f"{node.text} cannot stand here in a formula{hint}")
 
@@ -223,5 +260,10 @@ def _combine(left: list[Interaction], operator: str, right: list[Interaction]) -
         return _product(left, right)
     if operator == "*":
         return _distinct(left + right + _product(left, right))
-    outer = tuple(dict.fromkeys(variable for term in left for variable in term))
-    return _distinct(left + _product([outer], right))
+    if operator == "%in%":
+        return _product(left, [_all_variables(right)])
+    return _distinct(left + _product([_all_variables(left)], right))
+
+
+def _all_variables(terms: list[Interaction]) -> Interaction:
+    return tuple(dict.fromkeys(variable for term in terms for variable in term))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from priorly.errors import PriorlyError
-from priorly.io.tables.columns import as_frame, is_finite, is_missing, select, take
+from priorly.io.tables.columns import Labels, as_frame, is_finite, is_missing, select, take
 from priorly.models.base import check_weights
 from priorly.models.regression.formula.syntax import Node, columns_read
 from priorly.models.regression.formula.variables import Variables
@@ -67,8 +68,17 @@ def observe(
     if not kept.all():
         columns = {name: take(values, kept) for name, values in columns.items()}
         row_names, weights = row_names[kept], None if weights is None else weights[kept]
+    for name in missing_by_column:
+        # Gaps had turned a yes/no column into floats.
+        if _holds_truths(frame, name) and not isinstance(values := columns[name], Labels):
+            columns[name] = values.astype(bool)
     teaching = None
     if learning:
         teaching = np.ones(len(row_names)) if weights is None else weights
     variables = Variables(columns, row_names, constants, teaching, finite=finite)
     return Observed(variables, kept, weights, int(missing.sum()))
+
+
+def _holds_truths(frame: Any, name: str) -> bool:
+    series = frame.iloc[:, [str(own) for own in frame.columns].index(name)]
+    return pd.api.types.infer_dtype(series) == "boolean"

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from priorly.errors import PriorlyError
+from priorly.errors import PriorlyError, listing
 from priorly.io.streaming.partitions import Partitions
+from priorly.io.tables.columns import is_missing, select
 from priorly.models.regression.data import Data
 from priorly.models.regression.families.base import Family
 from priorly.models.regression.families.registry import model_of
-from priorly.models.regression.formula.coding import resolve
+from priorly.models.regression.formula.coding import resolve, single_level_columns
 from priorly.models.regression.formula.design import Design
 from priorly.models.regression.formula.expansion import Formula, expand
 from priorly.models.regression.formula.observing import Observed, observe, table_and_weights
@@ -24,6 +25,7 @@ from priorly.models.regression.formula.survey import survey
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.structure import Structure
 from priorly.numerics.arrays import Array, Vector
+from priorly.progress import notice
 
 NO_ROWS = "no rows are left to fit: there are none, or each has a gap or no weight"
 
@@ -71,20 +73,27 @@ def read_first_table(
     frame, weights = table_and_weights(table, sample_weight)
     formula = formula_for(text, family, frame, sample_weight)
     observed = observe(frame, weights, [formula.response, *formula.nodes()], {}, learning=True)
+    while constant := single_level_columns(formula, observed.variables):
+        # One column's gaps may be all that leaves the others a single level.
+        gaps = {name: is_missing(own).sum() for name, own in select(frame, constant).items()}
+        formula = _without(formula, [name for name in gaps if gaps[name] == max(gaps.values())])
+        observed = observe(frame, weights, [formula.response, *formula.nodes()], {}, learning=True)
     ordered = has_order(formula.response, frame)
     return TableReader.learn(formula, family, observed.variables, ordered), observed
 
 
 def read_partitions(
-    formula: Formula, family: str, parts: Partitions
+    formula: Formula, family: str, tables: Partitions
 ) -> tuple[TableReader, Partitions]:
     """Learn from partitions of a table and its weights.
 
     Gives the reader, and partitions of the `Data`, or None, and the number of incomplete rows.
     """
-    parts = parts.map(functools.partial(table_and_weights, partition=True))
+    parts = tables.map(functools.partial(table_and_weights, partition=True))
     if (surveyed := survey(formula, parts, named_family(formula.response, family))) is None:
         raise PriorlyError(NO_ROWS)
+    if constant := single_level_columns(formula, surveyed):
+        return read_partitions(_without(formula, constant), family, tables)
     reader = TableReader.learn(formula, family, surveyed, surveyed.is_ordered(formula.response))
 
     def read(frame: Any, weights: Vector | None) -> tuple[Data | None, int]:
@@ -92,6 +101,11 @@ def read_partitions(
         return reader.data(observed) if observed.kept.any() else None, observed.n_missing
 
     return reader, parts.map(read)
+
+
+def _without(formula: Formula, constant: list[str]) -> Formula:
+    notice(f"left out for having a single level: {listing(constant)}")
+    return formula.without(constant)
 
 
 def complete_rows(text: str, frame: Any, weights: str | None) -> Array:

@@ -7,7 +7,7 @@ from priorly.models.regression.formula.transforms import FUNCTIONS
 from priorly.models.regression.terms.coefficients import Coefficients
 from priorly.models.regression.terms.registry import term_records
 
-_RESPONSE_FUNCTIONS = ("cbind", "ordered")
+_OTHER_CALLS = ("c", "cbind", "ordered")
 
 
 def design_records() -> list[Record]:
@@ -48,5 +48,5 @@ def check_design(design: Design) -> None:
     for products, names in pairs:
         require(sum(len(own.columns) for own in products) == len(names), "its columns disagree")
     for node in (piece for own in (design.response, *design.nodes) for piece in own.walk()):
-        known = node.kind != "call" or node.is_call(*FUNCTIONS, *_RESPONSE_FUNCTIONS)
+        known = node.kind != "call" or node.is_call(*FUNCTIONS, *_OTHER_CALLS)
         require(known, f"its formula calls {node.value!r}")

@@ -16,10 +16,15 @@ from priorly.models.population import Population
 from priorly.models.regression.families.base import Family
 from priorly.models.regression.families.binomial import BINARY
 from priorly.models.regression.formula.expansion import Formula
+from priorly.models.regression.formula.factors import interval_names
 from priorly.models.regression.formula.observing import Observed, observe
 from priorly.models.regression.formula.syntax import Node
-from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS, LEARNED
-from priorly.models.regression.formula.variables import Variables, learn_constants
+from priorly.models.regression.formula.transforms import (
+    FACTOR_FUNCTIONS,
+    LEARNING_FUNCTIONS,
+    learn_constants,
+)
+from priorly.models.regression.formula.variables import Variables
 from priorly.numerics.arrays import Array, Vector
 
 
@@ -30,7 +35,7 @@ def survey(formula: Formula, parts: Partitions, family: Family | None) -> "Surve
     """
     constants: dict[str, Array] = {}
     for node in _nodes(formula):
-        if node.is_call(*LEARNED) and node.parts and node.text not in constants:
+        if node.is_call(*LEARNING_FUNCTIONS) and node.parts and node.text not in constants:
             values = parts.map(functools.partial(_values, formula, constants, node.parts[0]))
             if values.first(lambda *rows: True, "Starting") is None:
                 return None
@@ -44,7 +49,7 @@ def survey(formula: Formula, parts: Partitions, family: Family | None) -> "Surve
     variables = Surveyed(formula.response, constants, found)
     for node in _nodes(formula):
         if node.is_match:
-            variables.matches(*node.parts)
+            variables.matches(node)
     return variables
 
 
@@ -81,9 +86,12 @@ def _describe(
     by_name = {str(name): name for name in frame.columns}
 
     def levels(node: Node, values: Column) -> Levels:
+        if node.is_call("cut"):
+            names = interval_names(node, constants[node.text])
+            return replace(Levels.of(values), categories=names)
         return Levels.of(values, None, frame[by_name[node.text]] if node.kind == "column" else None)
 
-    found: dict[str, Any] = {"labels": {}, "widths": {}, "cells": {}, "open": 0}
+    found: dict[str, Any] = {"labels": {}, "widths": {}, "truths": {}, "cells": {}, "open": 0}
     subjects = [node.parts[0] for node in _nodes(formula) if node.is_match]
     for node in formula.variables:
         value = variables.value(node)
@@ -91,6 +99,8 @@ def _describe(
             subjects.append(_subject(node))
         else:
             found["widths"][node.text, value.shape[1:]] = 1
+            if value.dtype == bool:
+                found["truths"][node.text] = 1
     for group in formula.groups:
         subjects += map(_subject, group.by)
         if len(group.by) > 1:
@@ -122,6 +132,7 @@ class Surveyed(Variables):
         self._cells: dict[str, Levels] = found["cells"]
         super().__init__({}, pd.RangeIndex(1), constants, np.ones(1))
         self._known |= {text: np.zeros((1, *shape)) for text, shape in found["widths"]}
+        self._known |= {text: np.zeros(1, bool) for text in found.get("truths", ())}
         if "response" in found:
             self._known[response.text] = found["response"].column()
         for text, levels in self._levels.items():

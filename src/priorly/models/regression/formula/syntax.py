@@ -1,7 +1,8 @@
 """The grammar of formulas: R's operators and precedence, with `**` for `^` as well."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,12 +18,15 @@ _TOKEN = re.compile(
       | (?P<name>[\w.\u0300-\u036f]+)
       | `(?P<quoted>[^`]+)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|\|\||[<>=!]=|[-+*/:^|~(),;=<>])
+      | (?P<symbol>\*\*|\|\||%in%|[<>=!]=|[-+*/:^|&!~(),;=<>])
     )""",
     re.VERBOSE,
 )
-_LEVELS = (("|", "||"), ("<", "<=", ">", ">=", "==", "!="), ("+", "-"), ("*", "/"), (":",))
-COMPARISONS = _LEVELS[1]
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_LEVELS = (("|", "||"), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%in%",), (":",))
+_CONDITIONS = (*COMPARISONS, "%in%", "&", "|")
+# As in R, a column of the table hides the constant of the same name.
+_CONSTANTS = {"pi": math.pi, "Inf": math.inf}
 # Each nesting may add a node for each level of precedence, for a power, and for itself.
 _MOST_DEPTH = (MOST_NESTING + 1) * (len(_LEVELS) + 2)
 
@@ -47,8 +51,17 @@ class Node:
 
     @property
     def is_match(self) -> bool:
-        """Whether it compares labels with a text."""
+        """Whether it compares labels with a text, or with a list that holds one."""
+        if self.operators == ("%in%",):
+            return any(piece.kind == "text" for piece in self.parts[1].walk())
         return self.operators in (("==",), ("!=",)) and self.parts[1].kind == "text"
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether its operator makes it true or false on each row."""
+        if self.kind == "brackets" or (self.is_call("I") and self.parts):
+            return self.parts[0].is_condition
+        return self.kind == "not" or any(operator in _CONDITIONS for operator in self.operators)
 
     def is_call(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
@@ -99,13 +112,13 @@ class _Token(NamedTuple):
     start: int
 
 
-def parse(formula: str) -> tuple[Node, dict[str, Node]]:
+def parse(formula: str, table_columns: Collection[str]) -> tuple[Node, dict[str, Node]]:
     """The response, and each right side by its parameter: "" for the first, then any after a `;`."""
     if not isinstance(formula, str):
         raise PriorlyError(
             f"the formula must be text such as 'y ~ x', not {type(formula).__name__}"
         )
-    parser = _Parser(formula)
+    parser = _Parser(formula, table_columns)
     if not any(token.text == "~" for token in parser.tokens):
         raise PriorlyError("the formula needs a response, '~' and predictors, as in 'y ~ x'")
     response = parser.expression()
@@ -122,17 +135,22 @@ def parse(formula: str) -> tuple[Node, dict[str, Node]]:
 
 
 def columns_of(formula: str) -> tuple[list[str], bool]:
-    """The columns that a formula names, and whether a `.` in it stands for the others."""
+    """The columns that a formula names, and whether it may read others: by a `.`, or as `pi`."""
 
     def has_rest(node: Node) -> bool:
-        return node.kind == "rest" or any(map(has_rest, node.parts))
+        return any(
+            piece.kind == "rest" or (piece.kind == "number" and piece.text in _CONSTANTS)
+            for piece in node.walk()
+        )
 
-    response, sides = parse(formula)
-    return columns_read([response, *sides.values()]), any(map(has_rest, sides.values()))
+    response, sides = parse(formula, ())
+    nodes = [response, *sides.values()]
+    return columns_read(nodes), any(map(has_rest, nodes))
 
 
 class _Parser:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, table_columns: Collection[str]) -> None:
+        self._table_columns = table_columns
         if len(source) > MOST_CHARACTERS:
             raise PriorlyError(f"the formula is longer than {MOST_CHARACTERS:,} characters")
         self._source = source = source.rstrip()
@@ -184,7 +202,10 @@ class _Parser:
         self._depth += 1
         if self._depth > MOST_NESTING:
             raise PriorlyError(f"the formula is nested more than {MOST_NESTING} deep")
-        if sign := self.take("-", "+"):
+        if self.take("!"):
+            operand = self.expression(_LEVELS.index(COMPARISONS))
+            node = Node("not", "!" + operand.text, None, (operand,))
+        elif sign := self.take("-", "+"):
             operand = self._signed()
             node = Node("sign", sign + operand.text, sign, (operand,))
         else:
@@ -211,6 +232,8 @@ class _Parser:
             return self._call(text)
         if kind == "name" and text in ("True", "TRUE", "False", "FALSE"):
             return Node("number", text, float(text[0] == "T"))
+        if kind == "name" and text in _CONSTANTS and text not in self._table_columns:
+            return Node("number", text, _CONSTANTS[text])
         return Node("rest", text) if kind == "name" and text == "." else column(text)
 
     def _call(self, function: str) -> Node:
@@ -230,5 +253,6 @@ class _Parser:
 
 
 def _chain(parts: list[Node], operators: list[str]) -> Node:
-    text = "".join(o + part.text for o, part in zip(["", *operators], parts, strict=True))
+    shown = ["", *(" %in% " if operator == "%in%" else operator for operator in operators)]
+    text = "".join(operator + part.text for operator, part in zip(shown, parts, strict=True))
     return Node("chain", text, tuple(operators), tuple(parts))

@@ -7,6 +7,9 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.models.population import Population
+from priorly.models.regression.formula.arguments import call_options, increasing_numbers
+from priorly.models.regression.formula.factors import learn_breaks
+from priorly.models.regression.formula.syntax import Node
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 MOST_BASIS_COLUMNS = 1000
@@ -32,7 +35,7 @@ class Learned(NamedTuple):
 
     learn: Callable[..., Array]
     apply: Callable[..., Array]
-    options: dict[str, int]
+    options: dict[str, Any]
 
 
 def _mean_and_sd(x: Population) -> Vector:
@@ -68,7 +71,26 @@ def _polynomials(x: Vector, recurrence: Matrix, degree: int, raw: int) -> Matrix
     return np.column_stack(_recur(x, recurrence)[2:])
 
 
-def _knots(x: Population, df: int, degree: int = 1) -> Vector:
+def _learn_knots(x: Population, df: int, knots: Any, degree: int = 1, **more: Any) -> Vector:
+    """The boundary knots, and between them the `knots` listed or else those that `df` needs."""
+    boundary = more["Boundary.knots"]
+    if knots is None:
+        found = _quantile_knots(x, df, degree)
+    elif degree < 1:
+        raise PriorlyError("the degree must be at least 1")
+    else:
+        low, high = x.quantiles(np.array([0.0, 1.0]))
+        found = np.array([low, *increasing_numbers(knots, "knots"), high])
+    if boundary is not None:
+        if len(ends := increasing_numbers(boundary, "Boundary.knots")) != 2:
+            raise PriorlyError("Boundary.knots must be two numbers")
+        found[[0, -1]] = ends
+    if not (np.isfinite(found).all() and (np.diff(found) > 0).all()):
+        raise PriorlyError(f"the knots must lie between the ends, {found[0]:g} and {found[-1]:g}")
+    return found
+
+
+def _quantile_knots(x: Population, df: int, degree: int) -> Vector:
     """Both ends of the data, with `df - degree` knots at its quantiles between them."""
     if not 1 <= degree <= df:
         raise PriorlyError(f"df must be at least {max(degree, 1)}, and the degree at least 1")
@@ -93,25 +115,54 @@ def _extend_linearly(spline: Any, x: Vector, knots: Vector) -> Matrix:
     return basis[:, 1:]
 
 
-def _b_splines(x: Vector, knots: Vector, df: int, degree: int) -> Matrix:
+def _b_splines(x: Vector, knots: Vector, /, degree: int, **_: Any) -> Matrix:
     from scipy.interpolate import BSpline
 
-    spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(df + 1), degree)
+    spline = BSpline(np.pad(knots, degree, mode="edge"), np.eye(knots.size + degree - 1), degree)
     return _extend_linearly(spline, x, knots)
 
 
-def _natural_splines(x: Vector, knots: Vector, df: int) -> Matrix:
+def _natural_splines(x: Vector, knots: Vector, /, **_: Any) -> Matrix:
     from scipy.interpolate import CubicSpline
 
-    return _extend_linearly(CubicSpline(knots, np.eye(df + 1), bc_type="natural"), x, knots)
+    return _extend_linearly(CubicSpline(knots, np.eye(knots.size), bc_type="natural"), x, knots)
 
 
+_KNOTS = {"knots": None, "Boundary.knots": None}
 LEARNED = {
-    "bs": Learned(_knots, _b_splines, {"df": 5, "degree": 3}),
+    "bs": Learned(_learn_knots, _b_splines, {"df": 5, "degree": 3, **_KNOTS}),
     "center": Learned(_mean_and_sd, lambda x, moments: x - moments[0], {}),
-    "ns": Learned(_knots, _natural_splines, {"df": 4}),
+    "ns": Learned(_learn_knots, _natural_splines, {"df": 4, **_KNOTS}),
     "poly": Learned(_learn_polynomials, _polynomials, {"degree": 1, "raw": 0}),
     "scale": Learned(_mean_and_sd, lambda x, moments: (x - moments[0]) / moments[1], {}),
 }
-FACTOR_FUNCTIONS = ("C", "factor")
-FUNCTIONS = (*ELEMENTWISE, *LEARNED, *FACTOR_FUNCTIONS)
+LEARNING_FUNCTIONS = (*LEARNED, "cut")
+FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
+FUNCTIONS = (*ELEMENTWISE, *LEARNING_FUNCTIONS, *FACTOR_FUNCTIONS, "ifelse")
+
+
+def learn_constants(call: Node, population: Population) -> Array:
+    """What a call of one of the `LEARNING_FUNCTIONS` keeps of the first table."""
+    try:
+        if call.is_call("cut"):
+            return learn_breaks(call, population)
+        return LEARNED[str(call.value)].learn(population, **_basis_options(call))
+    except PriorlyError as error:
+        place = "" if call.text in str(error) else f"in {call.text}, "
+        raise PriorlyError(f"{place}{error}") from None
+
+
+def apply_learned(call: Node, x: Vector, constants: Array) -> Array:
+    return LEARNED[str(call.value)].apply(x, constants, **_basis_options(call))
+
+
+def _basis_options(call: Node) -> dict[str, Any]:
+    options = call_options(call, LEARNED[str(call.value)].options)
+    if options.get("knots") is not None and ("df" in call.keywords or not call.keywords[1]):
+        raise PriorlyError(f"{call.text} takes df or knots, not both")
+    for name in options.keys() - _KNOTS:
+        if options[name] not in range(MOST_BASIS_COLUMNS + 1):
+            limit = f"{MOST_BASIS_COLUMNS:,}"
+            raise PriorlyError(f"{name} in {call.text} must be a whole number up to {limit}")
+        options[name] = int(options[name])
+    return options

@@ -10,7 +10,8 @@ from priorly.io.streaming.partitions import Held
 from priorly.io.tables.columns import Column, Labels, as_labels, combine
 from priorly.io.tables.labels import Lookup, loose
 from priorly.models.population import Population
-from priorly.models.regression.formula import transforms
+from priorly.models.regression.formula import factors, transforms
+from priorly.models.regression.formula.arguments import as_tuple, call_options, constant
 from priorly.models.regression.formula.syntax import Node
 from priorly.numerics.arrays import Array, Vector
 
@@ -27,6 +28,8 @@ _OPERATORS = {
     ">=": np.greater_equal,
     "==": np.equal,
     "!=": np.not_equal,
+    "&": np.logical_and,
+    "|": np.logical_or,
 }
 
 
@@ -138,13 +141,16 @@ class Variables:
             return self._evaluate(node.parts[0])
         if node.kind == "sign":
             return self.numbers(node.parts[0]) * (-1 if node.value == "-" else 1)
+        if node.kind == "not":
+            return self.numbers(node.parts[0]) == 0
         if node.kind == "call":
             return self._call(node)
+        if node.is_match:
+            return self.matches(node) != (node.operators == ("!=",))
+        if node.operators == ("%in%",):
+            return self._is_listed(node)
         if node.kind == "rest" or node.operators[0] not in _OPERATORS:
             raise PriorlyError(f"{node.text} has no meaning inside a function")
-        if node.is_match:
-            matches = self.matches(*node.parts)
-            return matches if node.operators == ("==",) else ~matches
         result = self.numbers(node.parts[0])
         for operator, part in zip(node.operators, node.parts[1:], strict=True):
             # A plain number as the exponent lets NumPy square exactly, and quickly.
@@ -152,67 +158,92 @@ class Variables:
             result = _OPERATORS[operator](result, right).astype(np.float64, copy=False)
         return result
 
-    def matches(self, subject: Node, text: Node) -> Array:
+    def matches(self, node: Node) -> Array:
+        """The rows whose label is the one on the right of a comparison, or among those listed."""
+        subject, listed = node.parts
         labels = self.labels(subject)
-        code = Lookup(labels.levels).get(text.value)
-        if self._weights is not None and code < 0:
-            raise unknown(f"level of {subject.text}", text.value, labels.levels)
+        lookup = Lookup(labels.levels)
+        codes = {level: lookup.get(level) for level in as_tuple(constant(listed, node))}
+        for level, code in codes.items():
+            if self._weights is not None and code < 0:
+                raise unknown(f"level of {subject.text}", level, labels.levels)
         self.refuse(labels.codes < 0, lambda _: f"column {subject.text!r} is missing")
-        return labels.codes == code
+        return np.isin(labels.codes, list(codes.values()))
+
+    def _is_listed(self, node: Node) -> Array:
+        """The rows whose value is among some numbers, which need not all occur."""
+        subject, listed = node.parts[0], as_tuple(constant(node.parts[1], node))
+        if not isinstance(value := self.value(subject), Labels):
+            return np.isin(self.numbers(subject), listed)
+        self.refuse(value.codes < 0, lambda _: f"column {subject.text!r} is missing")
+        return value.recode(Lookup(listed)) >= 0
 
     def _call(self, node: Node) -> Any:
         function = str(node.value)
         if function not in transforms.FUNCTIONS:
             raise unknown("function", function, transforms.FUNCTIONS)
+        if function == "ifelse":
+            return self._choose(node)
         if not node.parts or node.keywords[0]:
             raise PriorlyError(f"{node.text} needs a column as its first argument")
         if function in transforms.FACTOR_FUNCTIONS:
-            labels, reference = self.labels(node.parts[0]), _options(node, {"ref": None})["ref"]
-            if reference is None or self._weights is None:
-                return labels
-            if (code := Lookup(labels.levels).get(reference)) < 0:
-                raise unknown(f"level of {node.parts[0].text}", reference, labels.levels)
-            return labels.led_by(labels.levels[code])
+            return self._factor(node)
         x = self.numbers(node.parts[0])
         if function in transforms.ELEMENTWISE:
-            _options(node, {})
+            call_options(node, {})
             return transforms.ELEMENTWISE[function](x)
         if node.text not in self.constants:
             population = Population(Held(x, self._weights))
-            self.constants[node.text] = learn_constants(node, population)
-        apply = transforms.LEARNED[function].apply
-        return apply(x, self.constants[node.text], **_basis_options(node))
+            self.constants[node.text] = transforms.learn_constants(node, population)
+        if function == "cut":
+            return self._cut(node, x)
+        return transforms.apply_learned(node, x, self.constants[node.text])
 
+    def _factor(self, call: Node) -> Labels:
+        labels, options = self.labels(call.parts[0]), factors.factor_options(call)
+        if options["levels"] is not None:
+            listed, given = as_tuple(options["levels"]), labels
+            codes = factors.listed_codes(call, given, listed)
+            self.refuse(
+                (codes < 0) & (given.codes >= 0),
+                lambda at: f"{call.text} does not list {given.levels[given.codes[at]]!r}",
+            )
+            labels = factors.occurring(codes, factors.named_levels(call, listed, options["labels"]))
+        elif options["labels"] is not None:
+            raise PriorlyError(f"{call.text} needs levels=c(...) to say what each label names")
+        if options["ref"] is None or self._weights is None:
+            return labels
+        return factors.with_reference(call, labels, options["ref"])
 
-def learn_constants(call: Node, population: Population) -> Array:
-    options = _basis_options(call)
-    try:
-        return transforms.LEARNED[str(call.value)].learn(population, **options)
-    except PriorlyError as error:
-        raise PriorlyError(f"in {call.text}, {error}") from None
+    def _cut(self, call: Node, x: Vector) -> Labels:
+        breaks = self.constants[call.text]
+        codes = factors.interval_codes(call, x, breaks)
+        self.refuse(
+            codes < 0,
+            lambda at: f"{call.text} has no interval for {x[at]:g}",
+            "; list breaks that cover it, such as -Inf and Inf",
+        )
+        return factors.occurring(codes, factors.interval_names(call, breaks))
 
+    def _choose(self, call: Node) -> Column:
+        """`ifelse(condition, first, second)`, of numbers or of labels."""
+        if len(call.parts) != 3 or any(call.keywords):
+            raise PriorlyError(f"{call.text} needs a condition and two values, without names")
+        holds = self.numbers(call.parts[0]) != 0
+        first, second = self._branch(call.parts[1], holds), self._branch(call.parts[2], ~holds)
+        if isinstance(first, Labels) or isinstance(second, Labels):
+            return factors.choose_labels(holds, as_labels(first), as_labels(second))
+        return np.where(holds, first, second)
 
-def _basis_options(call: Node) -> dict[str, int]:
-    options = _options(call, transforms.LEARNED[str(call.value)].options)
-    for name, value in options.items():
-        if isinstance(value, str) or value not in range(transforms.MOST_BASIS_COLUMNS + 1):
-            limit = f"{transforms.MOST_BASIS_COLUMNS:,}"
-            raise PriorlyError(f"{name} in {call.text} must be a whole number up to {limit}")
-    return {name: int(value) for name, value in options.items()}
-
-
-def _options(call: Node, defaults: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of a call after its first, by name."""
-    if len(call.parts) - 1 > len(defaults):
-        raise PriorlyError(f"{call.text} has too many arguments")
-    options = dict(defaults)
-    for position, keyword, part in zip(defaults, call.keywords[1:], call.parts[1:], strict=False):
-        if keyword and keyword not in defaults:
-            raise unknown(f"argument of {call.value}", keyword, defaults)
-        if part.kind not in ("number", "text"):
-            raise PriorlyError(f"{part.text} in {call.text} must be a number or a quoted text")
-        options[keyword or position] = part.value
-    return options
+    def _branch(self, node: Node, chosen: Array) -> Column:
+        """A value that may be undefined on the rows that do not choose it, as log(0) is."""
+        if node.kind == "text":
+            return Labels(np.zeros(len(chosen), np.int64), [node.value])
+        problems = np.full(len(chosen), "", object)
+        lenient = Variables(self._columns, self.row_names, self.constants, self._weights, problems)
+        value = lenient.value(node)
+        self.refuse(chosen & (problems != ""), lambda at: problems[at])
+        return value if isinstance(value, Labels) or value.ndim == 1 else self.numbers(node)
 
 
 def _texts(value: Labels | str) -> str:

@@ -20,6 +20,7 @@ from priorly.models.regression.families.base import Family
 from priorly.models.regression.fit.fitted import Fitted
 from priorly.models.regression.formula.design import Design
 from priorly.models.regression.formula.response import labelled
+from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
 from priorly.models.regression.interpret.kept_table import MOST_ROWS, KeptTable
 from priorly.models.regression.predict.predictions import draw_predictions
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -171,8 +172,7 @@ def mean_name(design: Design, family: Family, classes: Sequence[Any], of: Any = 
 
 
 def _jumps(node: Any) -> bool:
-    compares = any(operator[0] in "<>=!" for operator in node.operators)
-    return compares or node.is_call("C", "factor") or any(map(_jumps, node.parts))
+    return any(own.is_condition or own.is_call("cut", *FACTOR_FUNCTIONS) for own in node.walk())
 
 
 def _table(draws: dict[str, Array], name: str) -> pd.DataFrame:
