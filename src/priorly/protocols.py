@@ -149,6 +149,9 @@ class Updatable(Protocol):
 class HasEvidence(Protocol):
     def evidence(self) -> "Evidence": ...
 
+    def has_discrete_response(self) -> bool | None:
+        """Whether the evidence is a probability or a density; None if the model cannot say."""
+
 
 @runtime_checkable
 class HasEffects(Protocol):
@@ -168,6 +171,7 @@ HOOKS = (
     "empty_result",
     "facts",
     "fit_partitions",
+    "has_discrete_response",
     "heading",
     "input_columns",
     "named_draws",

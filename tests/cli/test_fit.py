@@ -33,7 +33,7 @@ def test_json_equals_the_library_and_the_plot_is_written(capsys, tmp_path):
 
 def test_a_failed_check_prints_the_fit_and_exits_with_3(capsys):
     assert main(["fit", PENGUINS, FORMULA, "--max-iter", "5"]) == 3
-    assert "CHECKS FAILED" in capsys.readouterr().out
+    assert "COMPUTATION FAILED" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

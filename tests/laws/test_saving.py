@@ -72,7 +72,7 @@ def test_no_kept_file_has_lost_its_case():
 def test_report_is_a_page_with_the_estimates(case, tmp_path):
     case.fitted.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "Checks passed" in page
+    assert "Computation passed its checks" in page
     assert page.count('<th scope="row">') >= min(len(case.fitted.summary()), 200)
 
 

@@ -99,7 +99,7 @@ def _predict(
             f"{totals[0]:,} of {totals[1]:,} rows have no prediction; {next(filter(None, faults))}"
         )
     if not fit.diagnostics().ok:
-        notice(str(fit.diagnostics()))
+        notice(fit.diagnostics().computation)
     return DONE if fit.diagnostics().ok else FAILED_CHECK
 
 

@@ -68,5 +68,5 @@ def suggest(
     if output is not None or not json:
         write_table(table, output)
     if not fit.diagnostics().ok:
-        notice(str(fit.diagnostics()))
+        notice(fit.diagnostics().computation)
     return DONE if fit.diagnostics().ok else FAILED_CHECK

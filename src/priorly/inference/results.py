@@ -1,7 +1,8 @@
 """What engines hand back, and the standard that an answer must meet."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,52 @@ MOST_RHAT = 1.01
 MOST_PARETO_K = 0.7
 
 
+class ModelChecks:
+    """Whether a model suits its data: what was `examined`, and the `concerns` that it raised.
+
+    `run` gives both lists. It is called when one is first asked for, so a fit pays nothing for it.
+    """
+
+    def __init__(self, run: Callable[[], tuple[list[str], list[str]]]) -> None:
+        self._run = run
+
+    @classmethod
+    def found(cls, examined: list[str], concerns: list[str]) -> "ModelChecks":
+        return cls(lambda: (examined, concerns))
+
+    @functools.cached_property
+    def _findings(self) -> tuple[list[str], list[str]]:
+        return self._run()
+
+    @property
+    def examined(self) -> list[str]:
+        return list(self._findings[0])
+
+    @property
+    def concerns(self) -> list[str]:
+        return list(self._findings[1])
+
+    def __reduce__(self) -> Any:
+        # A copy has the findings, and not the rows behind them.
+        return ModelChecks.found, self._findings
+
+    def __str__(self) -> str:
+        if self.concerns:
+            return "\n".join(["Concerns about the model:", *(f"- {c}" for c in self.concerns)])
+        if self.examined:
+            return f"No concern about the model in: {', '.join(self.examined)}."
+        return "Whether the model suits the data was not checked."
+
+
+NO_CHECKS = ModelChecks.found([], [])
+
+
 @dataclass(frozen=True)
 class Diagnostics:
-    """Whether an answer can be trusted. Each figure is the worst over the parameters."""
+    """A verdict in two parts: the computation's (`ok`), and the model's (`concerns`).
+
+    Each figure is the worst over the parameters.
+    """
 
     ok: bool
     method: str
@@ -26,11 +70,28 @@ class Diagnostics:
     pareto_k: float | None = None
     divergences: int | None = None
     advice: str = ""
+    model_checks: ModelChecks = field(default=NO_CHECKS, repr=False, compare=False)
+
+    @property
+    def concerns(self) -> list[str]:
+        """In plain words, where the model does not suit the data, each with a remedy."""
+        return self.model_checks.concerns
+
+    @property
+    def examined(self) -> list[str]:
+        """What was looked at for concerns."""
+        return self.model_checks.examined
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        figures = {own.name: getattr(self, own.name) for own in fields(self) if own.compare}
+        return figures | {"concerns": self.concerns, "examined": self.examined}
 
     def __str__(self) -> str:
+        return f"{self.computation}\n{self.model_checks}"
+
+    @property
+    def computation(self) -> str:
+        """The first part of the verdict, as a line of text."""
         figures = [
             template.format(value)
             for template, value in [
@@ -41,7 +102,7 @@ class Diagnostics:
             ]
             if value is not None
         ]
-        verdict = "Checks passed" if self.ok else "CHECKS FAILED"
+        verdict = "Computation passed its checks" if self.ok else "COMPUTATION FAILED ITS CHECKS"
         return f"{verdict}: {', '.join([self.method, *figures])}. {self.advice}".rstrip()
 
 

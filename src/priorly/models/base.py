@@ -13,7 +13,7 @@ import numpy as np
 
 from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Draws
-from priorly.io.saving.records import DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER
+from priorly.io.saving.records import DIAGNOSTICS, DRAWS, EVIDENCE, LOO, MODEL_CHECKS, SCATTER
 from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.checkpoints import Journal
 from priorly.io.streaming.dask_data import as_partitions
@@ -40,7 +40,9 @@ class Estimator:
 
     @classmethod
     def saved_state(cls) -> SavedState:
-        return SavedState({"diagnostics_": ""}, [DIAGNOSTICS, DRAWS, EVIDENCE, LOO, SCATTER])
+        return SavedState(
+            {"diagnostics_": ""}, [DIAGNOSTICS, MODEL_CHECKS, DRAWS, EVIDENCE, LOO, SCATTER]
+        )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments that the model was made with.
@@ -74,10 +76,11 @@ class Estimator:
         raise NotImplementedError
 
     def diagnostics(self) -> Diagnostics:
-        """Which method ran, whether its answer can be trusted, and what to do if not.
+        """Whether the computation can be trusted, and whether the model suits the data.
 
         Returns:
-            A `Diagnostics`, with `ok`, `method` and `advice`.
+            A `Diagnostics`, with `ok`, `method` and `advice` for the first, and `concerns` and
+            `examined` for the second.
         """
         self._require_fit()
         return self.diagnostics_
@@ -167,6 +170,10 @@ class Estimator:
 
         return standard_sections(self)
 
+    def has_discrete_response(self) -> bool | None:
+        """Whether the evidence is a probability or a density; None if the model cannot say."""
+        return None
+
     def check_state(self) -> None:
         """Raise an error if state from a file could send a kernel out of bounds."""
 
@@ -213,7 +220,7 @@ class Estimator:
             delattr(self, name)
         vars(self).update(state | {"diagnostics_": diagnostics})
         if not diagnostics.ok:
-            warnings.warn(str(diagnostics), CheckWarning, stacklevel=4)
+            warnings.warn(diagnostics.computation, CheckWarning, stacklevel=4)
         return self
 
     def heading(self) -> list[str]:

@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any, NamedTuple
@@ -19,16 +20,12 @@ _DPI = 130
 
 
 class Section(NamedTuple):
-    """Plain text, then a table, then pictures: Matplotlib figures, each with its description.
-
-    A `concern` is repeated in the verdict at the top of the page.
-    """
+    """Plain text, then a table, then pictures: Matplotlib figures, each with its description."""
 
     title: str
     text: str = ""
     table: pd.DataFrame | None = None
     figures: Sequence[tuple[Any, str]] = ()
-    concern: str = ""
 
 
 def standard_sections(model: Reportable) -> list[Section]:
@@ -61,7 +58,7 @@ def write_page(
         heading=heading,
         diagnostics=diagnostics,
         sections=sections,
-        concerns=[section.concern for section in sections if section.concern],
+        concerns=diagnostics.concerns,
         most_rows=MOST_ROWS,
     )
     with replacing(path) as file:
@@ -80,7 +77,7 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     def text(name: Any, value: Any, sd: Any) -> str:
         if not isinstance(value, float):
             return printable(value)
-        if sd and name in ("mean", "sd", "q05", "q50", "q95"):
+        if sd and re.fullmatch(r"mean|sd|q\d+", str(name)):
             return format_number(value, sd)
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 

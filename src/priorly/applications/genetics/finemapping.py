@@ -96,7 +96,7 @@ def finemap(
         with blas, Progress("Reading genotypes") as progress:
             found = _from_genotypes(genotypes, study, unrelated, mass, progress)
     if not found.diagnostics().ok:
-        warnings.warn(str(found.diagnostics()), CheckWarning, stacklevel=2)
+        warnings.warn(found.diagnostics().computation, CheckWarning, stacklevel=2)
     return found
 
 

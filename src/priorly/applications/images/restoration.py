@@ -100,7 +100,7 @@ def restore(
         advice = "Hardly any white noise was found; if the picture is grainy, give --noise."
         verdict = replace(verdict, advice=advice)
     if not verdict.ok:
-        warnings.warn(str(verdict), CheckWarning, stacklevel=3)
+        warnings.warn(verdict.computation, CheckWarning, stacklevel=3)
     out = out.reshape(height, width, *picture.pixels.shape[2:])
     return Restoration(out, sd, level, noise is None and task.missing is None, picture, verdict)
 

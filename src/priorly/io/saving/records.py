@@ -3,8 +3,8 @@
 from priorly.distributions import families
 from priorly.distributions.scatter import Scatter
 from priorly.distributions.statistics import Statistics
-from priorly.inference.results import Diagnostics, Draws, Evidence, Loo
-from priorly.io.saving.schema import Record
+from priorly.inference.results import Diagnostics, Draws, Evidence, Loo, ModelChecks
+from priorly.io.saving.schema import OPTIONAL, Record
 
 DIAGNOSTICS = Record(
     "Diagnostics",
@@ -17,7 +17,11 @@ DIAGNOSTICS = Record(
         "pareto_k": "",
         "divergences": "",
         "advice": "",
+        "model_checks": OPTIONAL,
     },
+)
+MODEL_CHECKS = Record(
+    "ModelChecks", ModelChecks, {"examined": "", "concerns": ""}, ModelChecks.found
 )
 DRAWS = Record("Draws", Draws, {"arrays": "", "chains": "", "labels": ""})
 EVIDENCE = Record(

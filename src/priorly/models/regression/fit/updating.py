@@ -87,7 +87,7 @@ def _from_summary(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
     given = fitted.structure, fitted.family, data, settings._replace(priors=priors)
     later = fit_by_engine(*given, seed, fitted.summary)
     if later.summary is None:
-        raise PriorlyError(f"the update was not kept. {later.diagnostics}")
+        raise PriorlyError(f"the update was not kept. {later.diagnostics.computation}")
     method = f"approximate update by {later.diagnostics.method}"
     diagnostics = replace(later.diagnostics, method=method, advice=_APPROXIMATE)
     return replace(later, priors=fitted.priors, defaults=fitted.defaults, diagnostics=diagnostics)

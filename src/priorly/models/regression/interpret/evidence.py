@@ -40,7 +40,8 @@ def evidence(fitted: Fitted, widen: float = 1.0) -> Evidence:
         settings = Settings(priors, random_state=fitted.seed)
         fitted = fit_regression(fitted.structure, fitted.family, data, settings)
     if not fitted.diagnostics.ok:
-        raise PriorlyError(f"the evidence needs a fit that passed its check. {fitted.diagnostics}")
+        verdict = fitted.diagnostics.computation
+        raise PriorlyError(f"the evidence needs a fit that passed its check. {verdict}")
     with (
         single_threaded_blas(),
         Progress("Finding the evidence") as progress,

@@ -59,14 +59,7 @@ def check_sections(fitted: Fitted, data: Data, response: str) -> list[Section]:
     )
     stated = "Stated probabilities against observed rates, on the rows that were given."
     rates, picture = calibration.summary(), (calibration.plot(), "Rates against predictions")
-    # On its own rows a model with groups is bound to look too cautious, which is no fault.
-    cautious = (
-        fitted.family.binary
-        or fitted.family.has_classes
-        or (rates["observed"] >= rates["expected"]).any()
-    )
-    concern = "" if fitted.structure.random_terms and cautious else calibration.concern
     return [
-        Section("Predictive checks", simulated, check.summary(), figures, check.concern),
-        Section("Calibration", stated, rates, [picture], concern),
+        Section("Predictive checks", simulated, check.summary(), figures),
+        Section("Calibration", stated, rates, [picture]),
     ]
