@@ -14,6 +14,7 @@ def topics(
     *,
     topics: int | None = None,
     column: str | None = None,
+    quote: bool = False,
     outputs: Outputs = OUTPUTS,
     reading: Streaming = STREAMING,
 ) -> int:
@@ -23,10 +24,13 @@ def topics(
         data: A folder, an mbox, a file with a text on each line, or a table.
         topics: How many; by default the texts decide.
         column: The table's column of texts.
+        quote: Let --report quote the start of each topic's typical texts.
     """
     import priorly as pr
     from priorly.io.formats.texts import is_table, read_texts
 
+    if quote and outputs.report is None:
+        raise pr.PriorlyError("--quote goes with --report")
     table: Any = None
     texts: Any = None
 
@@ -43,7 +47,7 @@ def topics(
             table = read_texts(data, reading.encoding)
             texts = table.pop("text")
         size = "auto" if topics is None else topics
-        return pr.TopicModel(size, random_state=outputs.seed).fit(texts)
+        return pr.TopicModel(size, random_state=outputs.seed, quote=quote).fit(texts)
 
     def rows(model: Any) -> Any:
         if not is_streamed(table):

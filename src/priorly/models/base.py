@@ -19,7 +19,9 @@ from priorly.io.streaming.checkpoints import Journal
 from priorly.io.streaming.dask_data import as_partitions
 from priorly.io.streaming.partitions import Partitions, is_lazy
 from priorly.io.tables.columns import as_frame
+from priorly.models.privacy import are_identifiers
 from priorly.numerics.arrays import Array, Vector, floats
+from priorly.progress import notice
 from priorly.protocols import InputColumns
 from priorly.report.tables import format_summary, printable
 
@@ -129,6 +131,20 @@ class Estimator:
 
         self._require_fit()
         save(self, path)
+        if contents := self.private_contents():
+            notice(f"{path} holds {'; and '.join(contents)}. Share it as you would the data.")
+
+    def private_contents(self) -> list[str]:
+        """What a saved file holds of single rows, because the model cannot work without it."""
+        if rows := self.saved_state().rows:
+            return [rows]
+        columns, n_rows = self.input_columns(False), getattr(self, "n_rows_", 0)
+        levels = columns.levels if columns is not None and n_rows else {}
+        return [
+            f"labels of {name!r} that belong to single rows"
+            for name, own in levels.items()
+            if are_identifiers(len(own), n_rows)
+        ]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page about the fit.

@@ -103,6 +103,7 @@ class PoseGraph(Estimator):
                     },
                 )
             ],
+            rows="every measurement of the graph",
         )
 
     @in_memory

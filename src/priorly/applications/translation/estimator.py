@@ -113,6 +113,7 @@ class Translator(Estimator):
                 PHRASES,
                 NGRAMS,
             ],
+            rows="phrases of the training sentences, and short ones whole",
         )
 
     @in_memory

@@ -93,11 +93,17 @@ class SavedState:
         records: The classes that they and the estimator's arguments may hold, beside plain values,
             public distributions and other estimators.
         transient: Attributes that are never saved, and load as None.
+        rows: What the fields hold of the training rows, if anything, for the notice on saving.
     """
 
     def __init__(
-        self, fields: Fields, records: Iterable[Record] = (), transient: Iterable[str] = ()
+        self,
+        fields: Fields,
+        records: Iterable[Record] = (),
+        transient: Iterable[str] = (),
+        rows: str = "",
     ) -> None:
+        self.rows = rows
         self.fields, self.records, self.transient = _resolve(fields), [*records], [*transient]
 
     def __add__(self, other: "SavedState") -> "SavedState":
@@ -105,6 +111,7 @@ class SavedState:
             self.fields | other.fields,
             self.records + other.records,
             self.transient + other.transient,
+            other.rows or self.rows,
         )
 
     def save(self, model: object) -> dict[str, Any]:

@@ -76,6 +76,7 @@ class BlockModel(SelfSizing):
                     {"nodes": "n", "edges": "m 2 < n", "directed": "", "dropped": ""},
                 )
             ],
+            rows="every node and edge of the graph",
         )
 
     @in_memory

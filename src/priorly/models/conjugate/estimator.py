@@ -23,6 +23,7 @@ from priorly.models.conjugate.scan import WORD
 from priorly.models.conjugate.shards import GroupedStatistics
 from priorly.models.lazy import in_memory, streams
 from priorly.models.merging import Mergeable
+from priorly.models.privacy import are_identifiers
 from priorly.numerics.arrays import Array
 from priorly.numerics.random import generator
 from priorly.report import export
@@ -520,6 +521,11 @@ class Conjugate(Mergeable):
         chosen = np.unique(np.linspace(0, count - 1, 40).round().astype(int))
         title += f" ({chosen.size} shown)" * (chosen.size < count)
         return plot_shrinkage(self._summary(chosen)[0], title)
+
+    def private_contents(self) -> list[str]:
+        if self.groups_ is not None and are_identifiers(len(self.groups_), self.n_rows_):
+            return ["the labels and values of groups that have a single row"]
+        return []
 
     def to_arviz(self, random_state: Any = 0) -> Any:
         """Independent draws from the posterior, as ArviZ holds them.

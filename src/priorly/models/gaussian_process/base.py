@@ -94,6 +94,7 @@ class GaussianProcess(ArrayEstimator):
                 "data_digest_": "",
             },
             RECORDS,
+            rows="the training rows",
         )
 
     def _settings(self, count: int) -> Settings:

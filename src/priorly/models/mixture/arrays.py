@@ -16,6 +16,7 @@ from priorly.models.mixture.engine import Clusters, ClusterStatistics, Rows, ste
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.models.mixture.gibbs import sample_partitions
 from priorly.models.mixture.priors import gaussian_block
+from priorly.models.mixture.small_clusters import withhold
 from priorly.models.mixture.streaming import count_rows, search_streamed
 from priorly.models.sizing import column_names
 from priorly.models.sklearn_base import IncompleteArrayEstimator
@@ -98,6 +99,8 @@ class GaussianMixture(BaseMixture, DensityMixin, IncompleteArrayEstimator):
         state |= self._search([block], rows, self.random_state, point) | {"averaged_": None}
         if self.inference == "gibbs":
             state |= self._sample_partitions(state["clusters_"], rows, state["seed_"])
+        else:
+            state["clusters_"] = withhold(state["clusters_"])
         return self._accept(state["diagnostics_"], **state)
 
     def fit_partitions(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -126,7 +129,13 @@ class GaussianMixture(BaseMixture, DensityMixin, IncompleteArrayEstimator):
         counted, columns = found
         given = parts, counted, state["n_features_in_"], search, self.max_iter, self.random_state
         state |= search_streamed(*given) | {"averaged_": None}
+        state["clusters_"] = withhold(state["clusters_"])
         return self._accept(state["diagnostics_"], **state)
+
+    def private_contents(self) -> list[str]:
+        if self.averaged_ is None:
+            return super().private_contents()
+        return ["the values of any row that a Gibbs draw left in a cluster of its own"]
 
     @in_memory
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

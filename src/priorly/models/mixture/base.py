@@ -9,19 +9,21 @@ import pandas as pd
 from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.distributions.mixtures import Averaged
-from priorly.errors import PriorlyError, unknown
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.approximate.missing_information import inflated
 from priorly.inference.optimise.ascent import AscentResult
 from priorly.inference.results import Evidence
 from priorly.io.saving.schema import SavedState
 from priorly.models.base import check_count, digest_rows
 from priorly.models.lazy import by_partition, empty_answer, in_memory
+from priorly.models.mixture import small_clusters
 from priorly.models.mixture.blocks import ColumnBlock
 from priorly.models.mixture.engine import Clusters, ClusterStatistics, Rows, WeightPrior, log_joint
 from priorly.models.mixture.gaussian import FullGaussian
 from priorly.models.mixture.missing_information import cluster_inflation
 from priorly.models.mixture.records import CLUSTER_RECORDS
 from priorly.models.mixture.search import MOST_CLUSTERS, Search
+from priorly.models.privacy import FEWEST_ROWS
 from priorly.models.sizing import SelfSizing
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.random import generator
@@ -140,6 +142,8 @@ class BaseMixture(SelfSizing):
         if after.size != before.size or 2 * before.totals.counts.sum() < after.totals.counts.sum():
             with single_threaded_blas():
                 state["variance_inflation_"] = cluster_inflation(after, _merged(rows))
+        if rows.weights.sum() >= small_clusters.FEWEST_ROWS_TO_WITHHOLD:
+            state["clusters_"] = small_clusters.withhold(state["clusters_"])
         state["data_digest_"] = self.data_digest_[:16] + digest_rows(*rows.parts, rows.weights)[:16]
         advice = "Approximate: earlier rows keep the memberships that they were given."
         verdict = state["diagnostics_"]
@@ -369,7 +373,18 @@ class BaseMixture(SelfSizing):
         return {name: value for name, value in vars(self).items() if name != "shown_"}
 
     def heading(self) -> list[str]:
-        return [self._call(), f"{self.n_rows_:,} rows; {self._size_line()}"]
+        lines = [self._call(), f"{self.n_rows_:,} rows; {self._size_line()}"]
+        if small := np.flatnonzero(small_clusters.withheld(self.clusters_)).tolist():
+            lines.append(
+                f"Withheld for having under {FEWEST_ROWS} rows, and shown as the prior: "
+                f"cluster {listing(small)}"
+            )
+        return lines
+
+    def private_contents(self) -> list[str]:
+        small = np.flatnonzero(small_clusters.revealing(self.clusters_)).tolist()
+        own = [f"the values of the one or two rows in cluster {listing(small)}"] if small else []
+        return super().private_contents() + own
 
 
 def _merged(rows: Rows) -> Rows:

@@ -5,7 +5,7 @@ clusters and rows are (n_clusters, n_rows). A missing value is NaN, and is integ
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -86,6 +86,13 @@ class ColumnBlock:
             random_state=rng
         )[:, None]
 
+    def rescaled_to(self, data: Statistics) -> tuple[Self, Statistics]:
+        """The block as if these clusters held all the rows, and their statistics in its new units.
+
+        Otherwise a withheld cluster would be the difference between all the rows and these.
+        """
+        return self, data
+
     def log_hyperprior(self) -> float:
         """What learning the prior has cost: zero or less."""
         return 0.0
@@ -95,6 +102,11 @@ class ColumnBlock:
         learned.
         """
         return self
+
+
+def level_prior(counts: Vector) -> Vector:
+    """A Dirichlet prior worth a row for each level, spread as the levels are over all the rows."""
+    return counts.size * (counts + 1.0) / (counts + 1.0).sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +155,9 @@ class Categories(ColumnBlock):
         rest = counts.sum(axis=1, keepdims=True) - counts + 1e-12
         names = (f"{self.columns[0]}={level}" for level in self.levels)
         return {name: dist.Beta(counts[:, at], rest[:, at]) for at, name in enumerate(names)}
+
+    def rescaled_to(self, data: Statistics) -> tuple[Self, Statistics]:
+        return replace(self, concentration=level_prior(data.total.sum(axis=0))), data
 
     def n_gradients(self, correlated: bool) -> int:
         return len(self.levels)

@@ -4,7 +4,9 @@ The prior is normal-inverse-Wishart, or one normal-inverse-gamma for each column
 standardised columns.
 """
 
+import functools
 import math
+import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -81,6 +83,24 @@ class Gaussian(ColumnBlock):
         return replace(
             self, scale=scale, strength=min(float(self.centre.size / distances.mean()), 1.0)
         )
+
+    def rescaled_to(self, data: Statistics) -> tuple[Self, Statistics]:
+        full = self.scale.ndim == 2
+        whole = functools.reduce(operator.add, (data[k] for k in range(len(data.total))))
+        squares = whole.scatter.diagonal() if full else whole.scatter
+        sd = np.sqrt(squares / np.maximum(whole.count, 1.0) + self.rounding_variance)
+        sd = np.where(sd > 0, sd, 1.0)
+        products = np.outer(sd, sd) if full else sd**2
+        block = replace(
+            self,
+            centre=self.centre + self.unit * whole.mean,
+            unit=self.unit * sd,
+            location=self.location if self.learns_prior else (self.location - whole.mean) / sd,
+            scale=self.scale / products,
+            rounding_variance=self.rounding_variance / sd**2,
+        )
+        totals = (data.total - data.count.reshape(len(data.total), -1) * whole.mean) / sd
+        return block, Statistics(data.count, totals, data.scatter / products, data.log_base)
 
     def log_hyperprior(self) -> float:
         variances = (self.scale.diagonal() if self.scale.ndim == 2 else self.scale) / self.dof

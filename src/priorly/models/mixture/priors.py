@@ -9,7 +9,7 @@ from priorly.distributions.families import Family, Statistics
 from priorly.distributions.scatter import centre_and_unit, known_statistics
 from priorly.errors import PriorlyError
 from priorly.io.streaming.levels import Levels
-from priorly.models.mixture.blocks import Categories, ConjugateColumn
+from priorly.models.mixture.blocks import Categories, ConjugateColumn, level_prior
 from priorly.models.mixture.gaussian import DiagonalGaussian, FullGaussian, Gaussian
 from priorly.numerics.arrays import Matrix, Vector
 
@@ -82,10 +82,9 @@ def gaussian_block(
 
 
 def categories_block(name: str, seen: Levels) -> Categories:
-    """The prior is worth a row for each level, spread as the levels are over all the rows."""
     levels = seen.labels().levels or [None]
-    counts = np.array([seen.totals.get(level, 0.0) for level in levels]) + 1.0
-    return Categories([name], levels, len(levels) * counts / counts.sum())
+    counts = np.array([seen.totals.get(level, 0.0) for level in levels])
+    return Categories([name], levels, level_prior(counts))
 
 
 def conjugate_block(name: str, family: Family, prior: Any, column: Statistics) -> ConjugateColumn:

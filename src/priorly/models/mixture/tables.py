@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from priorly.distributions import families as pairs
 from priorly.distributions.scatter import known_statistics
 from priorly.distributions.statistics import Statistics
-from priorly.errors import PriorlyError, unknown
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.levels import Levels
 from priorly.io.streaming.partitions import Held, Source
@@ -23,8 +24,11 @@ from priorly.models.mixture.blocks import Categories, ColumnBlock, ConjugateColu
 from priorly.models.mixture.engine import Rows
 from priorly.models.mixture.priors import categories_block, conjugate_block, gaussian_block
 from priorly.models.mixture.profiles import Profile
+from priorly.models.mixture.small_clusters import withhold
 from priorly.models.mixture.streaming import count_rows, search_streamed
+from priorly.models.privacy import announce_identifiers, personal_labels
 from priorly.numerics.arrays import Matrix, Vector
+from priorly.progress import notice
 from priorly.protocols import InputColumns
 
 MOST_LEVELS = 1000
@@ -40,7 +44,7 @@ class Mixture(BaseMixture):
     """Clusters the rows of a table as it is, missing values included.
 
     Text and booleans are categories, small counts that include zeros are Poisson, and other
-    numbers are jointly Gaussian within a cluster.
+    numbers are jointly Gaussian within a cluster. A column of names is left out.
 
     Args:
         n_components: A number, or `"auto"` for a Dirichlet process.
@@ -94,7 +98,7 @@ class Mixture(BaseMixture):
         columns, weights = _weighted_columns(table, sample_weight)
         blocks = self._choose_blocks(columns, weights)
         state = self._search(blocks, _encode(blocks, columns, weights)[0], self.random_state)
-        return self._accept(state["diagnostics_"], **state, columns_=list(columns))
+        return self._accept(state["diagnostics_"], **_kept_state(state, list(columns)))
 
     def fit_partitions(self, table: Any, sample_weight: Any = None) -> Self:
         parts, stand_in = self._partitions(table, sample_weight), self._unfitted()
@@ -108,7 +112,7 @@ class Mixture(BaseMixture):
         names = [str(name) for name in parts.meta.columns]
         given = parts, parts.reduce(count_rows), len(names), search
         state = search_streamed(*given, self.max_iter, self.random_state)
-        return self._accept(state["diagnostics_"], **state, columns_=names)
+        return self._accept(state["diagnostics_"], **_kept_state(state, names))
 
     @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
@@ -147,13 +151,25 @@ class Mixture(BaseMixture):
         gaussian = [name for name, kind in kinds.items() if kind == "normal"]
         found, numbers = rows.reduce(functools.partial(_statistics, kinds, gaussian))
         blocks = [ColumnBlock(gaussian)] if gaussian else []
+        identifiers = []
         for name, kind in kinds.items():
             if priors.get(name) is not None and isinstance(kind, str):
                 raise PriorlyError(f"a {kind} column, such as {name!r}, takes no prior here")
             if kind == "categorical":
-                blocks.append(categories_block(name, _few(name, found[name])))
+                levels = _few(name, found[name])
+                shared = levels if name in given else _without_personal_labels(name, levels)
+                if levels.totals and not shared.totals:
+                    identifiers.append(name)
+                else:
+                    blocks.append(categories_block(name, shared))
             elif kind != "normal":
                 blocks.append(conjugate_block(name, kind, priors.get(name), found[name]))
+        if not blocks:
+            raise PriorlyError(
+                f"most labels of {listing(identifiers)} belong to one row, which leaves nothing to "
+                "cluster; name a column in families= to use it as it is"
+            )
+        announce_identifiers(identifiers)
         return blocks, numbers
 
     def _with_rounding(
@@ -272,6 +288,22 @@ def _statistics(
             found[name] = known_statistics(_numbers(name, columns[name], kind), weights)
     numbers = encode_block(ColumnBlock(gaussian), columns) if gaussian else None
     return found, None if numbers is None else known_statistics(numbers, weights)
+
+
+def _without_personal_labels(name: str, levels: Levels) -> Levels:
+    """A label of a single row says nothing about clusters, and may be somebody's name."""
+    personal = personal_labels(levels.totals)
+    shared = {label: rows for label, rows in levels.totals.items() if label not in personal}
+    if personal and shared:
+        notice(f"{len(personal):,} labels of {name!r} have one row each, and count as missing")
+    return replace(levels, totals=shared)
+
+
+def _kept_state(state: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """What a first fit keeps: the columns that it used, and no cluster of a row or two."""
+    used = {name for block in state["clusters_"].blocks for name in block.columns}
+    columns = [name for name in names if name in used]
+    return state | {"clusters_": withhold(state["clusters_"]), "columns_": columns}
 
 
 def _few(name: str, levels: Levels) -> Levels:

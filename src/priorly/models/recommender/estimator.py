@@ -88,7 +88,8 @@ class Recommender(Estimator):
                 "columns_": "",
                 "posterior_": "",
                 "n_rows_": "",
-            }
+            },
+            rows="each user, and which items they rated",
         )
 
     @in_memory

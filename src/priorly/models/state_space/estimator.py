@@ -114,6 +114,7 @@ class StateSpaceModel(Estimator):
                     {"unit": "", "first": "", "stride": "", "day": "", "zone": ""},
                 ),
             ],
+            rows="the whole series",
         )
 
     @in_memory

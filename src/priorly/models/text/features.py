@@ -1,5 +1,6 @@
 """What a naive Bayes classifier knows of each feature: statistics by class, which add up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +11,10 @@ from scipy import optimize, sparse
 from priorly.distributions.families import DirichletMultinomialFamily, NormalFamily, Statistics
 from priorly.distributions.simplex import Dirichlet
 from priorly.errors import PriorlyError
+from priorly.io.streaming.levels import Levels
 from priorly.io.tables.columns import Labels, as_labels, select
 from priorly.io.tables.labels import Lookup
+from priorly.models.privacy import personal_labels
 from priorly.models.text.words import as_counts, count_words, grown, onto
 from priorly.numerics.arrays import Array, Integers, Matrix, Vector
 from priorly.numerics.special import special
@@ -29,7 +32,10 @@ def _log_rising(start: Any, steps: Any) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class CountFeature:
-    """Dirichlet-multinomial. `kind` is "text", "counts" or "category"; `counts` is by class."""
+    """Dirichlet-multinomial. `counts` is by class.
+
+    `kind` is "text", "counts", "category", or "identifier" for a column of which nothing is kept.
+    """
 
     name: str
     kind: str
@@ -46,6 +52,8 @@ class CountFeature:
                 raise PriorlyError(f"expected {len(self.labels)} columns of counts, not {len(own)}")
         elif self.kind == "text":
             rows, own = count_words(values)
+        elif self.kind == "identifier":
+            rows, own = sparse.csr_array((len(values), 0)), []
         else:
             found, known = as_labels(values), Lookup(self.labels)
             own = [self.labels[at] if (at := known.get(x)) >= 0 else x for x in found.levels]
@@ -196,10 +204,24 @@ def blank_feature(name: str, values: pd.Series) -> CountFeature | GaussianFeatur
     (column,) = select(values.to_frame(name), [name]).values()
     if not isinstance(column, Labels) and column.dtype.kind != "b":
         return GaussianFeature(name, Statistics(*np.zeros((4, 0))))
-    is_text = (
-        isinstance(column, Labels)
-        and not column.declared
-        and sum(len(str(x).split()) for x in column.levels)
-        >= _LEAST_WORDS_OF_A_TEXT * max(len(column.levels), 1)
-    )
-    return blank_counts(name, "text" if is_text else "category")
+    if not isinstance(column, Labels) or column.declared:
+        return blank_counts(name, "category")
+    return blank_counts(name, _kind_of_strings(column))
+
+
+def _mean_words(texts: Collection[Any]) -> float:
+    return sum(len(str(text).split()) for text in texts) / max(len(texts), 1)
+
+
+def _kind_of_strings(column: Labels) -> str:
+    """A category keeps its labels whole, so strings that belong to single rows are not one."""
+    if _mean_words(column.levels) >= _LEAST_WORDS_OF_A_TEXT:
+        return "text"
+    totals = Levels.of(column).totals
+    if not (personal := personal_labels(totals)):
+        return "category"
+    words = [word for label in personal for word in str(label).casefold().split()]
+    shares_words = len(set(words)) <= len(words) / 2
+    if len(personal) == len(totals):
+        return "text" if shares_words else "identifier"
+    return "text" if _mean_words(personal) >= 2 else "category"

@@ -9,12 +9,13 @@ from scipy import sparse
 
 from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Categorical, Dirichlet
-from priorly.errors import PriorlyError, unknown
+from priorly.errors import PriorlyError, listing, unknown
 from priorly.inference.results import Diagnostics, Evidence
 from priorly.io.saving.records import STATISTICS
 from priorly.io.saving.schema import Record, SavedState
 from priorly.models.lazy import by_partition, empty_answer, in_memory, streams
 from priorly.models.merging import Mergeable
+from priorly.models.privacy import FEWEST_ROWS, personal_labels
 from priorly.models.text.calibration import HeldOut, calibrate, scale
 from priorly.models.text.features import CountFeature, GaussianFeature
 from priorly.models.text.shards import (
@@ -259,7 +260,8 @@ class NaiveBayes(Mergeable):
     def posterior_(self) -> dict[str, Any]:
         """The posterior of the classes' shares, and of each feature's parameters in each class."""
         self._require_fit()
-        found = {f.name or "words": f.posterior() for f in self.features_}
+        used = [f for f in self.features_ if getattr(f, "kind", "") != "identifier"]
+        found = {f.name or "words": f.posterior() for f in used}
         return found | {"class shares": Dirichlet(self.class_counts_ + 1)}
 
     def evidence(self) -> Evidence:
@@ -323,6 +325,17 @@ class NaiveBayes(Mergeable):
             self._call(),
             f"{self.n_rows_:,} rows of {self.kind_}, {len(self.classes_)} classes",
         ]
+
+    def private_contents(self) -> list[str]:
+        found = [
+            f"labels of {feature.name!r} that belong to single rows"
+            for feature in self.features_
+            if getattr(feature, "kind", "") == "category"
+            and personal_labels(dict(zip(feature.labels, feature.counts.sum(axis=0), strict=True)))
+        ]
+        if small := self.classes_[self.class_counts_ < FEWEST_ROWS].tolist():
+            found.append(f"the words and values of the one or two rows in class {listing(small)}")
+        return found
 
     def input_columns(self, learning: bool) -> InputColumns | None:
         if learning or self.kind_ != "table":

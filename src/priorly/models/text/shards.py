@@ -14,6 +14,7 @@ from priorly.io.streaming.partitions import Partitions
 from priorly.io.tables.columns import as_frame, as_labels
 from priorly.io.tables.labels import Lookup
 from priorly.models.base import check_weights
+from priorly.models.privacy import announce_identifiers
 from priorly.models.text.calibration import MOST_ROWS, HeldOut
 from priorly.models.text.features import blank_counts, blank_feature
 from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
@@ -128,7 +129,9 @@ def _take(column: Any, rows: Integers) -> Any:
 def blanks(kind: str, columns: dict[str, Any]) -> list[Any]:
     """A feature with no counts for each column."""
     if kind == "table":
-        return [blank_feature(name, values) for name, values in columns.items()]
+        features = [blank_feature(name, values) for name, values in columns.items()]
+        announce_identifiers([f.name for f in features if getattr(f, "kind", "") == "identifier"])
+        return features
     return [blank_counts(name, kind) for name in columns]
 
 

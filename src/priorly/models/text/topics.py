@@ -9,7 +9,7 @@ from scipy import sparse
 
 from priorly.distributions.real import Beta
 from priorly.distributions.simplex import Dirichlet
-from priorly.errors import PriorlyError
+from priorly.errors import NeedsMemoryError, PriorlyError
 from priorly.inference.approximate.missing_information import inflated
 from priorly.inference.optimise.ascent import judge_ascent
 from priorly.io.saving.schema import SavedState
@@ -40,6 +40,7 @@ class TopicModel(Estimator):
             with 1,000 words or more, those that over half the documents have.
         max_iter: The most sweeps over the documents.
         random_state: The seed.
+        quote: Let the report quote the start of each topic's typical documents.
 
     Examples:
         >>> texts = ["goal match team " * 5, "vote party election " * 5] * 10
@@ -64,12 +65,14 @@ class TopicModel(Estimator):
         stop_words: Collection[str] | None = "auto",
         max_iter: int = 1000,
         random_state: Any = None,
+        quote: bool = False,
     ) -> None:
         self.n_components = n_components
         self.max_components = max_components
         self.stop_words = stop_words
         self.max_iter = max_iter
         self.random_state = random_state
+        self.quote = quote
 
     @classmethod
     def saved_state(cls) -> SavedState:
@@ -129,7 +132,9 @@ class TopicModel(Estimator):
         sizes = corpus.topics.sum(axis=0)
         order = _by_size(sizes) if fresh else np.arange(size)
         typical = None
-        if left_out is not None:
+        if self.quote and left_out is None:
+            raise PriorlyError("quote needs texts, and a matrix of counts has none")
+        if self.quote:
             # The added length keeps documents of a word or two from standing for a topic.
             shares = corpus.documents[:, order] / (corpus.lengths[:, None] + 20)
             texts, best = as_texts(X), np.argsort(-shares, axis=0, kind="stable")[:_TYPICAL].T
@@ -178,6 +183,8 @@ class TopicModel(Estimator):
     @single_threaded_blas()
     def fit_partitions(self, X: Any, y: Any = None) -> Self:
         """A sample gives the priors, the number of topics and a start; every document refines them."""
+        if self.quote:
+            raise NeedsMemoryError("quoting documents")
         parts, stand_in = self._partitions(X).map(_read), self._unfitted()
         seed = int(parts.generator(self.random_state).integers(2**63))
 
