@@ -65,7 +65,9 @@ def test_topics_report_shows_documents_as_text(folder, capsys):
     (folder / "lines.txt").write_text(
         "\n".join(["<b> " + "bax " * 60, *messages(np.random.default_rng(0))[0], "."])
     )
-    found = run(capsys, "topics lines.txt --topics 3 --seed 0 --report r.html --output o.csv")
+    found = run(
+        capsys, "topics lines.txt --topics 3 --seed 0 --quote --report r.html --output o.csv"
+    )
     assert found["rows"] == len(pd.read_csv("o.csv")) == 122
     assert "&lt;b&gt; bax" in (folder / "r.html").read_text()
     assert run(capsys, "topics texts.csv --column text --seed 0")["n_components"] == 3
