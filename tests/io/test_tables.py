@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import priorly as pr
-from priorly.io.tables import delimited, sources
+from priorly.io.tables import sources
 from priorly.io.writing import write_csv
 
 CLEAN = """id,città natale,net.pay,visits,smoker,joined
@@ -61,14 +61,8 @@ def read(text, /, **options):
     return pr.read_table(io.BytesIO(text if isinstance(text, bytes) else text.encode()), **options)
 
 
-@pytest.fixture(params=["python", "arrow"])
-def either_parser(request, monkeypatch):
-    if request.param == "arrow":
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-
-
 @pytest.mark.parametrize("form", FORMS)
-def test_each_form_gives_the_clean_table(form, either_parser):
+def test_each_form_gives_the_clean_table(form):
     pd.testing.assert_frame_equal(read(FORMS[form]), EXPECTED)
 
 
@@ -106,9 +100,7 @@ def test_workbooks_and_parquet(tmp_path):
         ),
     ],
 )
-def test_doubt_names_the_column_the_line_and_a_way_out(
-    cells, message, way_out, expected, either_parser
-):
+def test_doubt_names_the_column_the_line_and_a_way_out(cells, message, way_out, expected):
     text = "Title\nk;x\n\n" + "".join(f"{at};{cell}\n" for at, cell in enumerate(cells.split()))
     with pytest.raises(pr.PriorlyError, match=f"line 6: column 'x' has .*{message}"):
         read(text)
@@ -148,7 +140,7 @@ def test_what_only_looks_doubtful():
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-6], "ended"),
     ],
 )
-def test_broken_files_are_named(content, message, either_parser):
+def test_broken_files_are_named(content, message):
     with pytest.raises(pr.PriorlyError, match=message):
         read(content)
 

@@ -8,16 +8,13 @@ import priorly as pr
 from priorly.cli import streaming
 from priorly.cli.main import main
 from priorly.io.streaming import pieces
-from priorly.io.tables import delimited
 
 FORMULA = "y ~ x + z + f"
 
 
-@pytest.fixture(autouse=True, params=["python", "arrow"])
-def small_pieces(monkeypatch, request):
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 30_000)
-    if request.param == "arrow":
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 1000)
 
 
 @pytest.fixture

@@ -134,7 +134,7 @@ def predict(
             raise NeedsMemoryError("--json")
         if tabular:
             table = reading.each_piece(
-                reading.open(data, keep_text=True),
+                reading.open(data),
                 lambda file: extend(file.as_typed(), _cases(file, fit, column, reading)),
             )
         else:
@@ -199,7 +199,7 @@ def _table_examples(
     from priorly.cli.cluster import without_identifiers
     from priorly.models.text.features import blank_feature
 
-    file = reading.open(source, keep_text=True)
+    file = reading.open(source)
     names = [name for name in column or file.names if file.find(name) != file.find(label)]
     whole = reading.frame(file, [label, *names * (fit is None)], [label])
     labels, head = whole[label], head_of(whole)

@@ -117,14 +117,13 @@ class Reading:
         }
         return changed(table, lambda own: own.astype(kinds), kinds) if kinds else table
 
-    def open(self, source: Path, keep_text: bool = False) -> Any:
-        keep_text = keep_text or bool(self.text or self.missing or self.decimal)
-        return self._opener()(source, self.sheet, self.separator, self.encoding, keep_text)
+    def open(self, source: Path) -> Any:
+        return self._opener()(source, self.sheet, self.separator, self.encoding)
 
     def _opener(self) -> Any:
         from priorly.io.tables.reader import TableFile
 
-        return TableFile
+        return TableFile.open
 
     def frame(
         self, file: Any, columns: Iterable[str] | None, labels: Iterable[str] = (), **rules: Any

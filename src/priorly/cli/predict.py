@@ -54,7 +54,7 @@ def _predict(
 
     if reading.stream and json:
         raise NeedsMemoryError("--json")
-    source = reading.open(data, keep_text=True)
+    source = reading.open(data)
     first = source.first if reading.stream else source
     if first.n_rows == 0:
         raise PriorlyError(f"{first.name} has no rows")

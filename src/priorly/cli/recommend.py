@@ -35,7 +35,7 @@ def recommend(
 
     def work() -> Any:
         nonlocal best
-        file = reading.open(data, keep_text=True)
+        file = reading.open(data)
         names = column or _columns(file.names)
         if len(set(names)) != 3:
             raise pr.PriorlyError("name the user, item and rating columns, with --column for each")

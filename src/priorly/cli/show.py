@@ -27,9 +27,7 @@ def show(
     def work() -> FittedModel:
         fit: FittedModel = load(model)
         if data is not None:
-            fit.attach_table(
-                reading.for_model(reading.open(data, keep_text=True), fit, learning=True)
-            )
+            fit.attach_table(reading.for_model(reading.open(data), fit, learning=True))
         return fit
 
     return views.run([model, *filter(None, [data])], work, answers=questions.answers)

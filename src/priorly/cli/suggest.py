@@ -47,7 +47,7 @@ def suggest(
     from priorly.progress import notice
 
     check_outputs([model, candidates], output=output)
-    fit, file = load(model), reading.open(candidates, keep_text=True)
+    fit, file = load(model), reading.open(candidates)
     if file.n_rows == 0:
         raise PriorlyError(f"{file.name} has no rows")
     frame = reading.for_model(file, fit, learning=False)

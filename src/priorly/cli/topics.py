@@ -37,7 +37,7 @@ def topics(
     def work(reading: Streaming) -> Any:
         nonlocal table, texts
         if column or is_table(data):
-            file = reading.open(data, keep_text=True)
+            file = reading.open(data)
             texts = text_column(file, column, reading)
             if reading.stream:
                 table = reading.frame(file, [texts.meta.name], file.names, rest=True)

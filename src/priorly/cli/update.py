@@ -33,9 +33,7 @@ def update(
         if not isinstance(fit, Updatable):
             raise PriorlyError(f"a {type(fit).__name__} cannot be updated; fit it to all the rows")
         also = [] if weights is None else [weights]
-        fit.update_from_table(
-            reading.for_model(reading.open(data, keep_text=True), fit, True, also), weights
-        )
+        fit.update_from_table(reading.for_model(reading.open(data), fit, True, also), weights)
         if outputs.save is None:
             notice(f"{model} is unchanged; --save FILE keeps the updated model")
         return fit

@@ -33,13 +33,13 @@ class Study(NamedTuple):
 def _open(source: Any, opening: dict[str, Any]) -> TableFile:
     spaced = opening | {"separator": opening.get("separator") or " "}
     try:
-        file = TableFile(source, keep_text=True, **opening)
+        file = TableFile.open(source, **opening)
     except PriorlyError as error:
         try:
-            return TableFile(source, keep_text=True, **spaced)
+            return TableFile.open(source, **spaced)
         except PriorlyError:
             raise error from None
-    return file if len(file.names) > 1 else TableFile(source, keep_text=True, **spaced)
+    return file if len(file.names) > 1 else TableFile.open(source, **spaced)
 
 
 def as_table(source: Any) -> "Table":

@@ -1,6 +1,5 @@
 """Large files cut into pieces that can each be read alone: row groups, or runs of whole lines."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
@@ -10,9 +9,10 @@ from typing import Any
 
 from priorly.errors import PriorlyError
 from priorly.io.files import files_of, folder_columns
-from priorly.io.tables.delimited import layout_of, read_delimited
+from priorly.io.tables.delimited import Layout, read_body, read_delimited, find_layout
 from priorly.io.tables.grid import Cells
 from priorly.io.tables.sources import as_utf8, kind_of, read_cells, read_parquet, with_constants
+from priorly.io.tables.totals import ends_in_total
 
 PIECE_BYTES = 2**25
 _HEAD_BYTES = 2**20
@@ -22,15 +22,14 @@ _LINE_END = re.compile(rb"\r?\n")
 @dataclass(frozen=True)
 class Piece:
     """A whole file; or the row `groups` of Parquet; or a `span` of the bytes of delimited text,
-    which follows a `header`. `skipped` counts the rows or lines that come between."""
+    which has a `layout`. `skipped` counts the rows or lines that come before."""
 
     path: Path
     name: str
     constants: dict[str, str] = field(default_factory=dict)
     groups: tuple[int, ...] | None = None
     span: tuple[int, int] | None = None
-    header: bytes = b""
-    separator: str | None = None
+    layout: Layout | None = None
     skipped: int = 0
     last: bool = True
 
@@ -38,7 +37,7 @@ class Piece:
         """`settings` are those of `read_cells`. Parquet reads only the `columns`."""
         if self.groups is not None:
             cells = read_parquet(self.path, self.groups, columns, self.skipped)
-        elif self.span is None:
+        elif self.span is None or self.layout is None:
             cells = read_cells(self.path, **settings)
         else:
             try:
@@ -47,8 +46,13 @@ class Piece:
                     data = as_utf8(file.read(self.span[1] - self.span[0]), settings["encoding"])
             except OSError as error:
                 raise PriorlyError(error.strerror) from None
-            given = self.header + data, self.separator, settings["keep_text"]
-            cells = read_delimited(*given, self.skipped if self.header else None)
+            if self.span[0] == 0:
+                cells = read_delimited(data, self.layout.separator)
+            else:
+                cells = read_body(data, self.layout, self.skipped + 1)
+            if self.last and ends_in_total(cells):
+                place = cells.place(cells.n_rows - 1)
+                raise PriorlyError(f"{place} seems to hold totals; delete or rename it")
         return with_constants(cells, self.constants)
 
 
@@ -99,8 +103,7 @@ def _runs_of_lines(whole: Piece, file: Any, head: bytes, separator: str | None) 
     """Cut where no quote is open, since a cell in quotes may hold line breaks."""
     if not head:
         return [whole]
-    names, separator = layout_of(head, separator)
-    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerow(names)
+    layout = find_layout(head, separator)[0]
     pieces, start, lines = [], 0, 0
     size = file.seek(0, io.SEEK_END)
     while file.seek(start) < size:
@@ -112,9 +115,8 @@ def _runs_of_lines(whole: Piece, file: Any, head: bytes, separator: str | None) 
             ahead = file.read(_HEAD_BYTES)
             if (more := _to_closing_line(ahead)) is not None:
                 length, lines_here = length + more, lines_here + ahead.count(b"\n", 0, more)
-        header = text.getvalue().encode() if start else b""
-        own = {"span": (start, start + length), "header": header, "skipped": max(lines - 1, 0)}
-        pieces.append(replace(whole, separator=separator, last=False, **own))  # type: ignore[arg-type]
+        span = start, start + length
+        pieces.append(replace(whole, span=span, layout=layout, skipped=lines, last=False))
         start, lines = start + length, lines + lines_here
     return [*pieces[:-1], replace(pieces[-1], last=True)]
 

@@ -43,7 +43,7 @@ def scan_table(
         342
     """
     with with_python_names():
-        scan = Scan(source, sheet, separator, encoding, bool(text or missing or decimal))
+        scan = Scan(source, sheet, separator, encoding)
         return scan.frame(
             None if columns is None else several(columns),
             text=text, missing=missing, decimal=decimal, dates=dates, ignore_case=ignore_case,
@@ -59,15 +59,9 @@ class Scan:
         sheet: str | None = None,
         separator: str | None = None,
         encoding: str | None = None,
-        keep_text: bool = False,
     ) -> None:
         self.name, self._pieces = str(source), cut(source, separator, encoding)
-        self._settings = {
-            "sheet": sheet,
-            "separator": separator,
-            "encoding": encoding,
-            "keep_text": keep_text,
-        }
+        self._settings = {"sheet": sheet, "separator": separator, "encoding": encoding}
         files = (_open(piece, None, self._settings) for piece in self._pieces)
         first = next((file for file in files if file.n_rows), None)
         if first is None:
@@ -123,5 +117,4 @@ def _open(piece: Piece, columns: list[str] | None, settings: dict[str, Any]) -> 
         cells = piece.read(columns, settings)
     except PriorlyError as error:
         raise PriorlyError(f"cannot read {piece.name}: {error}") from None
-    part = "whole" if piece.last and not piece.skipped else "last" if piece.last else "inner"
-    return TableFile.of_cells(cells, piece.name, part)
+    return TableFile(cells, piece.name)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from priorly.errors import NeedsMemoryError, PriorlyError, unknown
 from priorly.io.streaming.partitions import is_lazy
+from priorly.io.tables.containers import standard
 from priorly.io.tables.labels import Lookup
 from priorly.numerics.arrays import Array, Integers, Vector
 
@@ -40,13 +41,15 @@ Column: TypeAlias = Array | Labels
 
 
 def as_frame(table: Any) -> pd.DataFrame:
-    """A pandas, Polars or Arrow table, or a mapping of columns, as a pandas table."""
-    if isinstance(table, pd.DataFrame):
-        return table
+    """A pandas, Polars or Arrow table, a mapping of columns or one row's values, as a pandas table."""
     if is_lazy(table):
         raise NeedsMemoryError("this")
+    if isinstance(table := standard(table), pd.DataFrame):
+        return table
     if hasattr(table, "to_pandas"):
         return table.to_pandas()
+    if isinstance(table, Mapping) and table and all(map(pd.api.types.is_scalar, table.values())):
+        table = [table]
     if not isinstance(table, Mapping | list):
         raise PriorlyError(
             "expected a table (pandas, Polars, Arrow or a dict of columns), "

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-_TIME = r"(?:[T ,]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?) ?([AP]M)? ?(Z|UTC|[+-]\d\d:?\d\d)?)?"
+_ZONE = r"Z|UTC|[+-]\d\d(?::?\d\d)?"
+_TIME = rf"(?:[T ,]+(\d{{1,2}}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?) ?({_ZONE})?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = "|".join(
@@ -19,25 +20,40 @@ _DATE = "|".join(
 PATTERN = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE}){_TIME}$"
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _CERTAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
+_LAST_TWO_DIGIT_YEAR = 2049
+_TYPE = "datetime64[us]"
 
 
 def parse(texts: Any, order: str) -> Any:
-    """A pandas series of texts as times in UTC, with NaT for what is no date in this order."""
-    times = pd.Series(pd.NaT, texts.index, "datetime64[us]")
-    if texts.str.match(r"\d{4}-\d\d-\d\d").all():
-        found = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
-        if found.notna().all():
-            return found.dt.tz_localize(None).astype(times.dtype)
-    day, clock, half, zone = (part for _, part in texts.str.extract(PATTERN).items())
-    day = day.str.lower().str.replace(r"(\d)(?:st|nd|rd|th)|([a-z]{3})[a-z]*", r"\1\2", regex=True)
-    day = day.str.replace(r"[-/., ]+", " ", regex=True)
+    """A pandas series of texts as times, with NaT for what is no date in this order.
+
+    Times with an offset are given in UTC, unless they mark whole days on the local clock.
+    """
+    if texts.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?Z?").all():
+        times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
+        return times.dt.tz_localize(None).astype(_TYPE)
+    day, clock, zone = (part for _, part in texts.str.extract(PATTERN).items())
+    time_of_day, offset = _since_midnight(clock.fillna("0:00")), -_since_midnight("0:00 " + zone)
+    local = _days(day, order) + time_of_day
+    is_daily = time_of_day.nunique() == 1 and (offset.nunique() > 1 or not time_of_day.any())
+    return (local if is_daily else local - offset.fillna(pd.Timedelta(0))).astype(_TYPE)
+
+
+def _since_midnight(clocks: Any) -> Any:
+    codes, distinct = pd.factorize("2000-01-01 " + clocks.astype("string"), use_na_sentinel=False)
+    times = pd.to_datetime(distinct, format="mixed", errors="coerce", utc=True)
+    return pd.Series((times - pd.Timestamp("2000-01-01", tz="UTC"))[codes], clocks.index)
+
+
+def _days(texts: Any, order: str) -> Any:
+    texts = texts.str.lower().str.replace(r"(\d)(?:st|nd|rd|th)", r"\1", regex=True)
+    texts = texts.str.replace(r"([a-z]{3})[a-z]*", r"\1", regex=True)
+    texts = texts.str.replace(r"[-/., ]+", " ", regex=True)
+    days = pd.Series(pd.NaT, texts.index, _TYPE)
     for spelling in (*_CERTAIN, *ORDERS[order]):
-        found = pd.to_datetime(day[times.isna()], format=spelling, errors="coerce")
-        times = times.fillna(found[found.dt.year >= 1000].astype(times.dtype))
-    if clock.notna().any():
-        full = times.dt.strftime("%Y-%m-%d ") + clock.fillna("0:00") + " " + half.fillna("")
-        found = pd.to_datetime(
-            full + " " + zone.fillna(""), format="mixed", errors="coerce", utc=True
-        )
-        times = found.dt.tz_localize(None).astype(times.dtype)
-    return times
+        found = pd.to_datetime(texts[days.isna()], format=spelling, errors="coerce")
+        if "%y" in spelling:
+            too_late = found.dt.year > _LAST_TWO_DIGIT_YEAR
+            found = found.mask(too_late, found - pd.DateOffset(years=100))
+        days = days.fillna(found[found.dt.year >= 1000].astype(_TYPE))
+    return days

@@ -1,178 +1,185 @@
-"""CSV and its kin. Python's parser reads small and untidy files, and Arrow's reads large ones."""
+"""CSV and its kin. Arrow parses every file; `csv` only finds the header and numbers the lines."""
 
-import contextlib
 import csv
-import functools
 import io
 import itertools
-from collections import Counter, deque
+import re
+import statistics
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow
 
 from priorly.errors import PriorlyError
-from priorly.io.tables import cells
 from priorly.io.tables.grid import (
     SAMPLE_ROWS,
     Cells,
     Row,
-    cells_of_rows,
+    check_header,
+    check_shape,
     find_header,
     is_blank,
     is_number,
 )
 
-LARGE_BYTES = 2**18
-# In order of preference: a comma is the likeliest to turn up inside the cells as well.
-_SEPARATORS = ("\t", ";", "|", ",")
+_SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
-_END = "\x1e"
+_DIALECT_BYTES = 2**14
+_BLOCK_BYTES = 2**22
 
 
-def read_delimited(
-    data: bytes, separator: str | None, keep_text: bool, skipped: int | None = None
-) -> Cells:
-    """Unless `keep_text`, columns of plain decimals in a large file come back as numbers.
+class Layout(NamedTuple):
+    """The separator, a name for each cell of a row, and the line of the header."""
 
-    With `skipped`, the first line is the header, and that many lines after it were left out.
-    """
-    data, separator = _with_separator(data, separator)
-    if len(data) > LARGE_BYTES and (found := _read_large(data, separator, keep_text, skipped)):
-        return found
-    rows = list(_rows(data, separator, skipped or 0))
-    return cells_of_rows(rows, separator, titled=skipped is None)
+    separator: str
+    names: list[str]
+    header_line: int
 
 
-def layout_of(head: bytes, separator: str | None) -> tuple[list[str], str]:
-    """The columns' names and the separator, from a file's first lines."""
-    head, separator = _with_separator(head, separator)
-    rows: list[Row] = []
-    # The lines may end within a cell.
-    with contextlib.suppress(PriorlyError):
-        rows.extend(itertools.islice(_rows(head, separator), SAMPLE_ROWS))
-    return cells_of_rows(rows or list(_rows(head, separator)), separator).names, separator
+def read_delimited(data: bytes, separator: str | None) -> Cells:
+    """A whole file, or its first piece, in UTF-8."""
+    layout, start = find_layout(data, separator)
+    return read_body(data, layout, 1 + data.count(b"\n", 0, start), start)
 
 
-def _with_separator(data: bytes, separator: str | None) -> tuple[bytes, str]:
-    if data[:4].lower() == b"sep=" and data[5:6] in (b"\r", b"\n"):
-        separator, data = separator or chr(data[4]), data[5:]
-    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator) or _separator(data)
-    if len(separator) != 1 or separator in '"\r\n':
-        raise PriorlyError(f"the separator must be one character, not {separator!r}")
-    return data, separator
+def find_layout(data: bytes, separator: str | None) -> tuple[Layout, int]:
+    """The layout, and the byte at which the rows below the header start."""
+    skipped = 0
+    if declared := re.match(rb"(?i)sep=(.)(?=\n)", data):
+        separator, skipped = separator or declared[1].decode("latin-1"), declared.end()
+    given = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
+    if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
+        raise PriorlyError(f"the separator must be one ASCII character, not {given!r}")
+    separator = given or _find_separator(data)
+    head = list(itertools.islice(_rows(data[skipped:], separator, 1), SAMPLE_ROWS))
+    rows = [cells for _, cells in head]
+    at = find_header(rows)
+    (line, names), below = head[at], rows[at + 1 :]
+    # Under one name, commas are decimal marks or part of a text.
+    is_one_column = len(names) == 1 or (len(rows[0]) == 1 and all(map(is_number, names)))
+    if is_one_column and given is None and separator == ",":
+        return find_layout(data, _NO_SEPARATOR)
+    check_header(names, below, f"line {line}")
+    # The header or the rows may end in separators that the other lacks.
+    width = statistics.mode(map(len, below or [names]))
+    if is_blank(names[width:]) and all(is_blank(cells[len(names) :]) for cells in below):
+        names = (names + [""] * width)[:width]
+    above = itertools.islice(io.BytesIO(data), line + "".join(names).count("\n"))
+    return Layout(separator, names, line), sum(map(len, above))
 
 
-def _rows(data: bytes, separator: str, skipped: int = 0) -> Iterator[Row]:
-    """The rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    lines, again = (io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="") for _ in range(2))
-    # A quote that is never closed swallows the mark at the end.
-    reader = csv.reader(itertools.chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
-    line, reread = 1, 0
-    for row in reader:
-        shown = line + skipped * (line > 1)
-        if row and row[-1].endswith(_END) and row != [_END]:
-            raise PriorlyError(f"a quote that opens in the row on line {shown} is never closed")
-        if reader.line_num > line:
-            span = list(itertools.islice(again, line - 1 - reread, reader.line_num - reread))
-            _refuse_stray_quote(span, separator, shown)
-            reread = reader.line_num
-        if not is_blank(row):
-            yield shown, row
-        line = reader.line_num + 1
+def _find_separator(data: bytes) -> str:
+    sample = data[: data.find(b"\n", _DIALECT_BYTES) + 1 or None].decode()
+    candidates = [separator for separator in _SEPARATORS if separator in sample]
+    if len(candidates) < 2:
+        return "".join(candidates) or _NO_SEPARATOR
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=candidates)
+    if dialect is None:
+        raise PriorlyError("the character between its cells is unclear; give it with --separator")
+    return dialect.delimiter or _NO_SEPARATOR
 
 
-def _refuse_stray_quote(span: list[str], separator: str, line: int) -> None:
-    """A real cell of several lines ends at its closing quote; a stray one merges rows."""
+def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> Cells:
+    """Whole lines from the byte `start` on, the first of which is `first_line` of the file."""
+    separator, names, _ = layout
+    has_quotes = data.find(b'"', start) >= 0
+    if has_quotes and f'{separator} "'.encode() in data:
+        # Arrow sees a quote only at the very start of a cell.
+        data, start = _quoted_cell(separator).sub(rb"\1\2", data[start:]), 0
+    # In a table of one column, an empty line is a missing value, unless no row follows it.
+    keep_blank = len(names) == 1
+    body = data[start:].rstrip() + b"\n" if keep_blank else memoryview(data)[start:]
     try:
-        list(csv.reader(span, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise PriorlyError(
-            f"a stray quote would join lines {line} to {line + len(span) - 1} into one row; "
-            "put the whole cell in quotes and double the quotes inside it"
-        ) from None
-
-
-def _separator(data: bytes) -> str:
-    """The one that cuts the most rows, and a header with them, into equally many cells."""
-
-    def agreement(separator: str) -> int:
-        rows: list[list[str]] = []
-        with contextlib.suppress(PriorlyError):
-            rows.extend(row for _, row in itertools.islice(_rows(sample, separator), SAMPLE_ROWS))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths or 2 * widths.total() <= len(rows) - 5:
-            return 0
-        width, count = widths.most_common(1)[0]
-        first = next(row for row in rows if len(row) == width)
-        # One column of decimal commas would split evenly too, but under no names.
-        return 0 if len(rows[0]) == 1 and all(map(is_number, first)) else count
-
-    sample = data[: data.find(b"\n", 2**18) + 1 or len(data)]
-    counts = {s: agreement(s) for s in _SEPARATORS if s.encode() in sample}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else _NO_SEPARATOR
-
-
-def _read_large(data: bytes, separator: str, keep_text: bool, skipped: int | None) -> Cells | None:
-    """None for a file that Arrow might read otherwise than Python would."""
-    from pyarrow import csv as arrow
-
-    rows = functools.partial(_rows, data, separator, skipped or 0)
-    head = list(itertools.islice(rows(), SAMPLE_ROWS))
-    # Often only the header has quotes, and then this stretch is short.
-    quotes = data[max(data.find(b'"') - 2, 0) : data.rfind(b'"') + 1]
-    quoted = b"\n" in quotes
-    if len(head) < 3 or not separator.isascii():
-        return None
-    if quotes.count(b'"') % 2 or f'{separator} "'.encode() in quotes:
-        return None
-    sample = cells_of_rows(head, separator, titled=skipped is None)
-    start = 1 + (find_header([row for _, row in head]) if skipped is None else 0)
-    keys = [str(at) for at in range(len(sample.names))]
-    decimals = [not keep_text and cells.are_plain_decimals(column) for column in sample.columns]
-
-    def parse(as_numbers: list[bool]) -> pa.Table | None:
-        types = [pa.float64() if number else pa.string() for number in as_numbers]
-        try:
-            return arrow.read_csv(
-                pa.BufferReader(data),
-                arrow.ReadOptions(skip_rows=head[start][0] - 1 - (skipped or 0), column_names=keys),
-                arrow.ParseOptions(delimiter=separator, newlines_in_values=quoted),
-                arrow.ConvertOptions(
-                    column_types=dict(zip(keys, types, strict=True)),
-                    null_values=[""],
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-
-    if start >= len(head):
-        return None
-    table = parse(decimals)
-    if table is None and any(decimals):
-        table = parse([False] * len(keys))
-    if table is None:
-        return None
-    texts = (column for column in table.columns if quoted and column.type == pa.string())
-    if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in texts):
-        # Arrow lets a stray quote merge rows, which this pass refuses.
-        deque(rows(), maxlen=0)
+        columns = _parse(body, separator, len(names), has_quotes)
+    except pa.ArrowInvalid as error:
+        _check_quotes(data[start:], separator, first_line)
+        _check_widths(data[start:], layout, first_line)
+        raise PriorlyError(str(error)) from None
+    if has_quotes and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
+        _check_quotes(data[start:], separator, first_line)
+    check_shape(len(columns[0]), len(names))
 
     def place(row: int) -> str:
-        return f"line {next(itertools.islice(rows(), start + row, None))[0]}"
+        rows = _rows(data[start:], separator, first_line, keep_blank)
+        return f"line {next(itertools.islice(rows, row, None))[0]}"
 
-    return Cells(sample.names, _without_blank_rows(table).columns, place, separator)
+    return Cells(names, columns if keep_blank else _without_blank_rows(columns), place, separator)
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
-    blank = np.ones(len(table), bool)
-    for column in sorted(table.columns, key=lambda column: column.type == pa.string()):
-        is_text = column.type == pa.string()
-        empty = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
-        blank &= empty.to_numpy()
+def _parse(data: Any, separator: str, width: int, has_quotes: bool) -> list[Any]:
+    """Every column as text."""
+    if not re.search(rb"\S", data):
+        return [pa.array([], pa.string())] * width
+
+    def skip_if_blank(row: Any) -> str:
+        return "error" if row.text.replace(separator, "").strip() else "skip"
+
+    keys = [str(at) for at in range(width)]
+    return arrow.read_csv(
+        pa.BufferReader(data),
+        arrow.ReadOptions(column_names=keys, block_size=_BLOCK_BYTES),
+        arrow.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=has_quotes,
+            ignore_empty_lines=width > 1,
+            invalid_row_handler=skip_if_blank,
+        ),
+        arrow.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+    ).columns
+
+
+def _without_blank_rows(columns: list[Any]) -> list[Any]:
+    blank = np.ones(len(columns[0]), bool)
+    for column in columns:
+        blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""), bool)
         if not blank.any():
-            return table
-    return table.filter(~blank)
+            return columns
+    return [column.filter(~blank) for column in columns]
+
+
+def _rows(data: bytes, separator: str, first_line: int, keep_blank: bool = False) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), first_line
+    for cells in reader:
+        if keep_blank or not is_blank(cells):
+            yield line, cells
+        line = first_line + reader.line_num
+
+
+def _quoted_cell(separator: str) -> re.Pattern[bytes]:
+    """Its groups are the cell up to its closing quote, and that quote."""
+    return re.compile(rf'(?<![^{re.escape(separator)}\n]) *("(?:[^"]++|"")*+)("?)'.encode())
+
+
+def _check_quotes(data: bytes, separator: str, first_line: int) -> None:
+    """A real cell of several lines ends at its closing quote; a stray quote joins rows."""
+    end_of_cell = re.compile(rf" *({re.escape(separator)}|\n|$)".encode())
+    for cell in _quoted_cell(separator).finditer(data):
+        breaks = cell[1].count(b"\n")
+        if cell[2] and (not breaks or end_of_cell.match(data, cell.end())):
+            continue
+        line = first_line + data.count(b"\n", 0, cell.start())
+        if not cell[2]:
+            raise PriorlyError(f"a quote that opens in the row on line {line} is never closed")
+        raise PriorlyError(
+            f"a stray quote would join lines {line} to {line + breaks} into one row; "
+            "put the whole cell in quotes and double the quotes inside it"
+        )
+
+
+def _check_widths(data: bytes, layout: Layout, first_line: int) -> None:
+    separator, names, header_line = layout
+    for line, cells in _rows(data, separator, first_line):
+        if len(cells) != len(names):
+            way_out = f"put text that holds {separator!r} in quotes"
+            raise PriorlyError(
+                f"line {line} has {len(cells)} cells, but the header on line {header_line} has "
+                f"{len(names)}; "
+                + (way_out if len(cells) > len(names) else "complete the line or delete it")
+            )

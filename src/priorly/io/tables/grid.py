@@ -2,29 +2,41 @@
 
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
-
-import pyarrow as pa
 
 from priorly.errors import PriorlyError
 
 MOST_COLUMNS = 1_000_000
 MOST_CELLS = 2_000_000_000
 SAMPLE_ROWS = 200
-_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9.,]*\s*")
+_NUMBER = re.compile(r"\s*[+-]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?\s*")
+_YEAR = re.compile(r"\s*(19|20)[0-9][0-9]\s*")
+_LEAST_NAMES_ON_A_SCALE = 5
 
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
 
 class Cells(NamedTuple):
-    """Arrow columns, of text unless the file has types. `place(row)` says where a row is."""
+    """A file's columns as Arrow arrays.
+
+    Attributes:
+        place: Says where a row is in the file.
+        declared: The columns whose type the file declares. The others are text to infer it from.
+        stored: Where each cell has its own type, the decimals that a column stores as numbers.
+    """
 
     names: list[str]
     columns: list[Any]
     place: Callable[[int], str]
     separator: str = ","
+    declared: Collection[str] = ()
+    stored: Mapping[str, Collection[str]] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -41,8 +53,10 @@ def is_number(cell: str) -> bool:
 
 
 def find_header(rows: list[list[str]]) -> int:
-    """The first row that is as full as the data are. No row may be blank."""
-    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows[:SAMPLE_ROWS]]
+    """The position of the header among a file's first rows, none of which may be blank."""
+    if not rows:
+        raise PriorlyError("it is empty")
+    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
     body = filled[len(filled) // 2 :]
     used = set().union(*body)
     # A column of row names has no name of its own.
@@ -50,37 +64,31 @@ def find_header(rows: list[list[str]]) -> int:
     most = [at for at, count in enumerate(counts) if 2 * count > len(used)] or [0]
     usual = statistics.median_low(map(len, body))
     full = next((at for at in most if counts[at] >= usual), most[0])
-    # Numbers in it suggest data, under a header that leaves some column without a name.
-    earlier = [at for at in most if at < full]
-    if earlier and any(map(is_number, rows[full])):
-        return earlier[-1]
-    return full
+    # The first full row is data if the header above it leaves some column without a name.
+    earlier, below = [at for at in most if at < full], rows[full + 1 :]
+    if any(map(is_number, rows[full])):
+        return earlier[-1] if earlier else full
+    if full == 0 or len(rows[full - 1]) < len(rows[full]) or _numeric_columns(below):
+        return full
+    recurs = any(x and x == y for row in below for x, y in zip(rows[full], row, strict=False))
+    return full - 1 if recurs or full - 1 in earlier else full
 
 
-def cells_of_rows(
-    rows: list[Row], separator: str = ",", unit: str = "line", titled: bool = True
-) -> Cells:
-    """Unless there may be titles above it, the header is the first row."""
-    rows = [row for row in rows if not is_blank(row[1])]
-    if not rows:
-        raise PriorlyError("it is empty")
-    start = find_header([cells for _, cells in rows[:SAMPLE_ROWS]]) if titled else 0
-    (first, names), body = rows[start], rows[start + 1 :]
-    if all(map(is_number, names)) and any("." in name for name in names):
-        raise PriorlyError(f"{unit} {first} holds numbers; add a row of column names above it")
-    check_shape(len(body), len(names))
-    width = len(names)
-    named = max(at for at, name in enumerate(names) if name.strip()) + 1
-    for line, cells in body:
-        if len(cells) == width:
-            continue
-        if len(cells) < named or not is_blank(cells[width:]):
-            way_out = f"put text that holds {separator!r} in quotes"
-            raise PriorlyError(
-                f"line {line} has {len(cells)} cells, but the header on line {first} has {width}; "
-                + (way_out if len(cells) > width else "complete the line or delete it")
-            )
-        cells[:] = (cells + [""] * width)[:width]
-    columns = [pa.array([cells[at] for _, cells in body], pa.string()) for at in range(width)]
-    lines = [line for line, _ in body]
-    return Cells(names, columns, lambda row: f"{unit} {lines[row]}", separator)
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    columns = enumerate(zip(*rows, strict=False))
+    return [at for at, cells in columns if 2 * sum(map(is_number, cells)) > len(cells)]
+
+
+def check_header(names: list[str], below: list[list[str]], place: str) -> None:
+    """Refuse a row of data as the header. Years, 0, 1, 2 and so on, or a rising scale are names."""
+    numeric = [at for at in _numeric_columns(below) if at < len(names) and names[at].strip()]
+    numbers = [names[at].strip() for at in numeric]
+    if not numbers or not all(map(is_number, numbers)):
+        return
+    years = all(_YEAR.fullmatch(names[at]) for at in numeric)
+    years = years and not all(_YEAR.fullmatch(below[0][at]) for at in numeric)
+    positions = len(numbers) > 1 and numbers == [str(at) for at in range(len(numbers))]
+    keys = [(len(re.split("[.,]", number)[0]), number) for number in numbers]
+    scale = len(numbers) >= _LEAST_NAMES_ON_A_SCALE and keys == sorted(set(keys))
+    if not (years or positions or scale):
+        raise PriorlyError(f"{place} holds numbers; add a row of column names above it")

@@ -12,17 +12,17 @@ import pandas as pd
 import pyarrow as pa
 
 from priorly.errors import PriorlyError, unknown
-from priorly.io.tables import cells
+from priorly.io.tables import cells, numbers
+from priorly.io.tables.containers import from_arrow
 from priorly.io.tables.dates import ORDERS
 from priorly.io.tables.grid import Cells
 from priorly.io.tables.labels import fold
-from priorly.io.tables.sources import read_cells
-from priorly.progress import notice
+from priorly.io.tables.missing import MISSING_KEY, without_values
+from priorly.io.tables.sources import name_of, read_cells
 
 _MANY_ROWS = 50_000
 _MOST_SPELLINGS = 10_000
-_KINDS = {"b": "truths", "M": "dates"} | dict.fromkeys("iuf", "numbers")
-_TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|totale")
+_KINDS = {"b": "booleans", "M": "dates"} | dict.fromkeys("iuf", "numbers")
 
 
 def read_table(
@@ -62,9 +62,7 @@ def read_table(
         (344, 8)
     """
     with with_python_names():
-        file = TableFile(
-            source, sheet, separator, encoding, keep_text=bool(text or missing or decimal)
-        )
+        file = TableFile.open(source, sheet, separator, encoding)
         return file.frame(
             None if columns is None else several(columns),
             text=text, missing=missing, decimal=decimal, dates=dates, ignore_case=ignore_case,
@@ -77,7 +75,7 @@ def with_python_names() -> Iterator[None]:
     try:
         yield
     except PriorlyError as error:
-        options = "text|missing|decimal|dates|ignore-case|sheet|encoding"
+        options = "text|missing|decimal|dates|ignore-case|sheet|separator|encoding"
         message = re.sub(r"--decimal \. or --decimal ,", 'decimal="." or decimal=","', str(error))
         message = re.sub(rf"--({options})\b", lambda m: f"{m[1].replace('-', '_')}=", message)
         raise PriorlyError(message) from None
@@ -94,71 +92,31 @@ def _name_key(name: str) -> str:
 class TableFile:
     """A file that has been read, but whose columns have no types yet."""
 
-    def __init__(
-        self,
+    def __init__(self, found: Cells, name: str) -> None:
+        self.name, self.n_rows, self.place, self._cells = name, found.n_rows, found.place, found
+        self._positions: dict[str, list[int]] = {}
+        for at, stored in enumerate(found.names):
+            own = " ".join(unicodedata.normalize("NFC", stored).split())
+            if own or numbers.matches(found.columns[at].cast(pa.string()), r"\S").any():
+                self._positions.setdefault(own or f"column {at + 1}", []).append(at)
+        self.names = list(self._positions)
+
+    @classmethod
+    def open(
+        cls,
         source: Any,
         sheet: str | None = None,
         separator: str | None = None,
         encoding: str | None = None,
-        keep_text: bool = False,
-    ) -> None:
-        name = "the file" if hasattr(source, "read") else str(source)
-        name = "standard input" if name == "-" else name
+    ) -> "TableFile":
         try:
-            found = read_cells(source, sheet, separator, encoding, keep_text)
+            return cls(read_cells(source, sheet, separator, encoding), name_of(source))
         except PriorlyError as error:
-            raise PriorlyError(f"cannot read {name}: {error}") from None
-        self._take(found, name, "whole")
-
-    @classmethod
-    def of_cells(cls, found: Cells, name: str, part: str) -> "TableFile":
-        """`part` says whether they are the "whole" file, an "inner" piece of it, or the "last"."""
-        file = cls.__new__(cls)
-        file._take(found, name, part)
-        return file
-
-    def _take(self, found: Cells, file_name: str, part: str) -> None:
-        self.name, self._cells = file_name, found
-        if part != "inner":
-            self._drop_totals(part == "whole")
-        self._columns: dict[str, list[Any]] = {}
-        self._stored: dict[str, str] = {}
-        for at, (stored, column) in enumerate(zip(*self._cells[:2], strict=True), 1):
-            name = " ".join(unicodedata.normalize("NFC", stored).split())
-            self._stored[name or f"column {at}"] = stored
-            if name or any(
-                text.strip() for text in column.cast(pa.string()).unique().drop_null().to_pylist()
-            ):
-                self._columns.setdefault(name or f"column {at}", []).append(column)
-        self.names = list(self._columns)
-        self.n_rows = len(self._cells.columns[0]) if self._cells.columns else 0
-
-    def _drop_totals(self, whole: bool) -> None:
-        """A last row that is called a total, and does hold the sum of a column, is no observation."""
-        columns = self._cells.columns
-        if not columns or len(columns[0]) < (3 if whole else 1):
-            return
-        if not any(_TOTALS.fullmatch(fold(str(column[-1].as_py()))) for column in columns):
-            return
-        if not whole:
-            place = f"{self.name}, {self.place(len(columns[0]) - 1)}"
-            raise PriorlyError(f"{place}: the last row seems to hold totals; delete or rename it")
-        rules = cells.Rules(self._cells.separator, self._proven_marks, None, None, (), False, True)
-        for column in columns:
-            with contextlib.suppress(cells.AmbiguityError):
-                values = pd.Series(
-                    cells.typed(column, rules) if _is_text(column) else column.to_pandas()
-                )
-                if values.dtype.kind in "if" and abs(
-                    values[:-1].sum() - values.iloc[-1]
-                ) < 1e-3 * abs(values.iloc[-1]):
-                    notice(f"{self.name}, {self.place(len(values) - 1)}: left out a row of totals")
-                    self._cells = self._cells._replace(columns=[c[:-1] for c in columns])
-                    return
+            raise PriorlyError(f"cannot read {name_of(source)}: {error}") from None
 
     def find(self, name: str) -> str | None:
         """The file's own spelling of a column's name, which may differ in case or spacing."""
-        if name in self._columns:
+        if name in self._positions:
             return name
         alike = [own for own in self.names if _name_key(own) == _name_key(name)]
         return alike[0] if len(alike) == 1 else None
@@ -169,7 +127,7 @@ class TableFile:
         return own
 
     def stored_name(self, name: str) -> str:
-        return self._stored[self._require(name)]
+        return self._cells.names[self._positions[self._require(name)][0]]
 
     def likeness(self, frame: pd.DataFrame) -> dict[str, dict[str, Any]]:
         """For each column of this file's `frame`, the rules under which later rows get its type."""
@@ -186,21 +144,18 @@ class TableFile:
                     found[name]["spellings"] = {fold(x): x for x in common if isinstance(x, str)}
         return found
 
-    def place(self, row: int) -> str:
-        """Where a row is in the file, for a message."""
-        return self._cells.place(row)
-
     def as_typed(self) -> pd.DataFrame:
         """Every column as the file has it."""
-        pairs = [(name, c) for name, columns in self._columns.items() for c in columns]
-        frame = pd.DataFrame({at: column.to_pandas() for at, (_, column) in enumerate(pairs)})
-        return frame.set_axis([name for name, _ in pairs], axis=1)
+        names = {at: name for name, own in self._positions.items() for at in own}
+        frame = pd.DataFrame({at: from_arrow(self._cells.columns[at]) for at in names})
+        return frame.set_axis(list(names.values()), axis=1)
 
     def frame(
         self,
         columns: Iterable[str] | None = None,
         *,
         rest: bool = False,
+        labels: Collection[str] = (),
         text: Collection[str] = (),
         missing: Collection[str] = (),
         decimal: str | None = None,
@@ -211,6 +166,7 @@ class TableFile:
     ) -> pd.DataFrame:
         """The `columns` under the names given here, and with `rest` all the others after them.
 
+        The cells of `labels` name things, so 1.10 is not 1.1 and a word among numbers is no slip.
         `like` is the `likeness` of an earlier piece of the same table.
         """
         if decimal not in (None, ".", ","):
@@ -221,30 +177,37 @@ class TableFile:
         if rest or columns is None:
             taken = set(chosen.values())
             chosen |= {name: name for name in self.names if name not in taken}
-        texts = {self._require(name) for name in several(text)}
-        marks = functools.cache(self._proven_marks)
+        roles = {self._require(name): "labels" for name in labels}
+        roles |= {self._require(name): "text" for name in several(text)}
+        marks, missing = functools.cache(self._proven_marks), several(missing)
         rules = cells.Rules(
-            self._cells.separator, marks, decimal, dates, several(missing), ignore_case, lenient
+            self._cells.separator, marks, decimal, dates, missing, ignore_case, lenient
         )
 
-        def typed(name: str) -> Any:
-            own = rules._replace(**(like or {}).get(name, {}))
-            own = own._replace(decimal=decimal or own.decimal)
-            return self._typed(chosen[name], own, chosen[name] in texts)
+        def typed(name: str) -> pd.Series:
+            own = rules._replace(role=roles.get(chosen[name]), **(like or {}).get(name, {}))
+            values = self._typed(chosen[name], own._replace(decimal=decimal or own.decimal))
+            return without_values(values, missing)
 
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             each: Any = pool.map if self.n_rows > _MANY_ROWS and like is None else map
             values = dict(zip(chosen, each(typed, chosen), strict=True))
-        return pd.DataFrame(values, pd.RangeIndex(self.n_rows), copy=False)
+        table = pd.DataFrame(values, pd.RangeIndex(self.n_rows), copy=False)
+        if missing:
+            table.attrs[MISSING_KEY] = missing
+        return table
 
-    def _typed(self, name: str, rules: cells.Rules, as_text: bool) -> Any:
-        column, *others = self._columns[name]
+    def _typed(self, name: str, rules: cells.Rules) -> pd.Series:
+        at, *others = self._positions[name]
         if others:
             raise PriorlyError(f"{self.name} has more than one column named {name!r}; rename one")
-        if not _is_text(column):
-            return column.to_pandas(date_as_object=False)
+        column, stored_name = self._cells.columns[at], self._cells.names[at]
+        if stored_name in self._cells.declared:
+            if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
+                return from_arrow(column)
+            rules = rules._replace(role="text" if rules.role == "text" else "declared")
         try:
-            return cells.typed(column, rules, as_text)
+            return cells.typed(column, rules._replace(stored=self._cells.stored.get(stored_name)))
         except cells.AmbiguityError as doubt:
             raise PriorlyError(
                 f"{self.name}, {self.place(doubt.row)}: column {name!r} has {doubt.fault}; "
@@ -252,14 +215,9 @@ class TableFile:
             ) from None
 
     def _proven_marks(self) -> set[str]:
+        """By the text cells alone: a stored number says nothing of how people wrote the others."""
         marks: set[str] = set()
-        for column in self._cells.columns:
-            if _is_text(column):
-                marks |= cells.proven_marks(column[:10_000])
-            elif pa.types.is_floating(column.type):
-                marks.add(".")
+        for name, column in zip(self._cells.names, self._cells.columns, strict=True):
+            if name not in self._cells.declared and not self._cells.stored.get(name):
+                marks |= numbers.proven_marks(column[:10_000])
         return marks
-
-
-def _is_text(column: Any) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)

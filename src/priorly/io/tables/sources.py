@@ -1,7 +1,6 @@
 """From a file of any supported kind to its cells, still as they were typed."""
 
 import bisect
-import codecs
 import gzip
 import io
 import itertools
@@ -12,27 +11,46 @@ import zipfile
 import zlib
 from typing import Any
 
+import chardet
 import pyarrow as pa
 
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.files import files_of, folder_columns, is_several
+from priorly.io.tables.containers import arrow_columns
 from priorly.io.tables.delimited import read_delimited
-from priorly.io.tables.grid import Cells, cells_of_rows, check_shape
+from priorly.io.tables.grid import SAMPLE_ROWS, Cells, check_header, check_shape, find_header
+from priorly.io.tables.totals import count_data_rows
 from priorly.progress import notice
 
 MOST_UNPACKED_BYTES = 2**32
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
-# The names under which pandas and Dask store row numbers.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+# The names under which pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 
 
 def read_cells(
-    source: Any, sheet: str | None, separator: str | None, encoding: str | None, keep_text: bool
+    source: Any, sheet: str | None, separator: str | None, encoding: str | None
+) -> Cells:
+    """A file, a glob or a folder, without any rows of totals."""
+    if is_several(source):
+        return _read_several(source, sheet, separator, encoding)
+    cells = _read_file(source, sheet, separator, encoding)
+    count = count_data_rows(cells)
+    for row in range(count, cells.n_rows):
+        notice(f"{name_of(source)}, {cells.place(row)}: left out a row of totals or averages")
+    return cells._replace(columns=[column[:count] for column in cells.columns])
+
+
+def name_of(source: Any) -> str:
+    name = "the file" if hasattr(source, "read") else str(source)
+    return "standard input" if name == "-" else name
+
+
+def _read_file(
+    source: Any, sheet: str | None, separator: str | None, encoding: str | None
 ) -> Cells:
     """The kind of file is told from its first bytes, so neither a name nor a pipe can mislead."""
-    if is_several(source):
-        return _read_several(source, sheet, separator, encoding, keep_text)
     data = read_bytes(source)
     if (kind := kind_of(data)) == "workbook":
         return _read_workbook(data, sheet)
@@ -43,7 +61,7 @@ def read_cells(
     data = as_utf8(data, encoding)
     if kind_of(data) == "json":
         return _read_json_lines(data)
-    return read_delimited(data, separator, keep_text)
+    return read_delimited(data, separator)
 
 
 def kind_of(data: bytes) -> str:
@@ -59,8 +77,7 @@ def kind_of(data: bytes) -> str:
 def with_constants(cells: Cells, constants: dict[str, str]) -> Cells:
     """With a column for each of the constants that the file does not hold itself."""
     new = {name: value for name, value in constants.items() if name not in cells.names}
-    count = len(cells.columns[0]) if cells.columns else 0
-    columns = [*cells.columns, *(pa.repeat(value, count) for value in new.values())]
+    columns = [*cells.columns, *(pa.repeat(value, cells.n_rows) for value in new.values())]
     return cells._replace(names=[*cells.names, *new], columns=columns)
 
 
@@ -80,24 +97,39 @@ def _read_several(source: Any, *settings: Any) -> Cells:
             )
         if len(set(files[-1].names)) < len(files[-1].names):
             raise PriorlyError(f"{path} has two columns with one name; rename one")
-    stacked = [
-        _stack([file.columns[file.names.index(name)] for file in files]) for name in files[0].names
-    ]
-    starts = [0, *itertools.accumulate(len(file.columns[0]) for file in files)]
+    stacked, declared, stored = [], [], {}
+    for name in files[0].names:
+        parts = [file.columns[file.names.index(name)] for file in files]
+        if all(name in file.declared for file in files):
+            declared.append(name)
+        elif any(name in file.declared or name in file.stored for file in files):
+            stored[name] = {text for file in files for text in _stored_decimals(file, name)}
+        stacked.append(
+            _stack(name, parts if name in declared else [x.cast("string") for x in parts])
+        )
+    starts = [0, *itertools.accumulate(file.n_rows for file in files)]
 
     def place(row: int) -> str:
         at = bisect.bisect_right(starts, row) - 1
         return f"{files[at].place(row - starts[at])} of {paths[at]}"
 
-    return Cells(files[0].names, stacked, place, files[0].separator)
+    return Cells(files[0].names, stacked, place, files[0].separator, set(declared), stored)
 
 
-def _stack(columns: list[Any]) -> Any:
+def _stored_decimals(file: Cells, name: str) -> Any:
+    column = file.columns[file.names.index(name)]
+    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        return column.drop_null().cast("string").to_pylist()
+    return file.stored.get(name, ())
+
+
+def _stack(name: str, columns: list[Any]) -> Any:
     try:
-        tables = [pa.table({"x": column}) for column in columns]
-        return pa.concat_tables(tables, promote_options="permissive")["x"]
+        tables = [pa.table({name: column}) for column in columns]
+        return pa.concat_tables(tables, promote_options="permissive")[name]
     except pa.ArrowException:
-        return _stack([column.cast(pa.string()) for column in columns])
+        kinds = listing(dict.fromkeys(str(column.type) for column in columns))
+        raise PriorlyError(f"its files give the column {name!r} the types {kinds}") from None
 
 
 def read_bytes(source: Any) -> bytes:
@@ -128,29 +160,25 @@ def _check_unpacked(size: int) -> None:
 
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
-    if encoding is not None:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff").encode()
-        except (LookupError, UnicodeError) as error:
-            raise PriorlyError(f"it is not {encoding} text: {error}") from None
-    # The detector can take valid UTF-8 with few accents for Windows text, and is slow on a large file.
-    if b"\0" not in data[:4096] and (
-        data.isascii() or data.decode(errors="ignore").encode() == data
-    ):
-        return data.removeprefix(codecs.BOM_UTF8)
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    """Text as UTF-8, with no byte order mark and with LF at the end of each line."""
+    encoding = (
+        encoding
+        or chardet.detect(
+            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+    )
+    try:
+        if encoding != "ascii" or not data.isascii():
+            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except (LookupError, UnicodeError) as error:
         raise PriorlyError(
-            "it is not UTF-8, UTF-16 or Western Windows text; name its encoding, such as "
-            "cp1251, with --encoding"
-        )
-    return str(match).removeprefix("\ufeff").encode()
+            f"it is not {encoding or 'plain'} text ({error}); name its encoding with --encoding"
+        ) from None
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def read_parquet(
-    source: Any, groups: Any = None, columns: list[str] | None = None, skipped: int = 0
+    source: Any, groups: Any = None, wanted: list[str] | None = None, skipped: int = 0
 ) -> Cells:
     """All of it, or some row `groups`, which follow `skipped` rows."""
     from pyarrow import parquet
@@ -162,13 +190,17 @@ def read_parquet(
             table = file.read()
         else:
             names = file.schema_arrow.names
-            own = None if columns is None else [name for name in names if name in columns]
+            own = None if wanted is None else [n for n in names if _INDEX.sub("index", n) in wanted]
             # Dask already has a task on each core.
             table = file.read_row_groups(groups, own or None, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise PriorlyError(f"it is not a whole Parquet file: {error}") from None
-    table = table.drop_columns([name for name in table.column_names if _INDEX.fullmatch(name)])
-    return Cells(table.column_names, table.columns, lambda row: f"row {skipped + row + 1}")
+    names, columns = [], []
+    for name, column in zip(table.column_names, arrow_columns(table), strict=True):
+        if not _INDEX.fullmatch(name) or pa.types.is_temporal(column.type):
+            names.append(_INDEX.sub("index", name))
+            columns.append(column)
+    return Cells(names, columns, lambda row: f"row {skipped + row + 1}", declared=set(names))
 
 
 def _read_workbook(data: bytes, name: str | None) -> Cells:
@@ -189,8 +221,33 @@ def _read_workbook(data: bytes, name: str | None) -> Cells:
         raise PriorlyError("it is empty")
     if name is None and len(book.sheet_names) > 1:
         notice(f"reading the sheet {sheet.name!r}; --sheet chooses another")
-    rows = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
-    return cells_of_rows(list(enumerate(rows, sheet.start[0] + 1)), unit="row")
+    return _cells_of_sheet(sheet.to_python(), sheet.start[0] + 1)
+
+
+def _cells_of_sheet(rows: list[list[Any]], first_row: int) -> Cells:
+    filled = [at for at, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
+    head = [[_cell_text(cell) for cell in rows[at]] for at in filled[:SAMPLE_ROWS]]
+    header = find_header(head)
+    names = head[header]
+    check_header(names, head[header + 1 :], f"row {first_row + filled[header]}")
+    # In a table of one column, an empty row is a missing value.
+    body = filled[header + 1 :] if len(names) > 1 else range(filled[header] + 1, filled[-1] + 1)
+    check_shape(len(body), len(names))
+    columns = [[rows[at][column] for at in body] for column in range(len(names))]
+    return _cells_of_values(names, columns, lambda row: f"row {first_row + body[row]}")
+
+
+def _cells_of_values(names: list[str], columns: list[list[Any]], place: Any) -> Cells:
+    """Where each cell has its own type, a column may mix numbers with text such as `n/a` or `1,5`."""
+    stored = {
+        name: {_cell_text(cell) for cell in column if isinstance(cell, float)}
+        for name, column in zip(names, columns, strict=True)
+    }
+    try:
+        texts = [pa.array(map(_cell_text, column), pa.string()) for column in columns]
+    except UnicodeError as error:
+        raise PriorlyError(f"it holds text that is not Unicode: {error}") from None
+    return Cells(names, texts, place, stored=stored)
 
 
 def _cell_text(cell: Any) -> str:
@@ -202,7 +259,7 @@ def _cell_text(cell: Any) -> str:
 def _read_json_lines(data: bytes) -> Cells:
     records, lines = [], []
     names: dict[str, Any] = {}
-    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+    decode = json.JSONDecoder(parse_int=str, parse_constant=str).decode
     for number, line in enumerate(data.splitlines(), 1):
         if not line.strip():
             continue
@@ -216,8 +273,5 @@ def _read_json_lines(data: bytes) -> Cells:
         lines.append(number)
         names |= record
         check_shape(len(records), len(names))
-    try:
-        columns = [pa.array([_cell_text(r.get(n)) for r in records], pa.string()) for n in names]
-    except UnicodeError as error:
-        raise PriorlyError(f"it holds text that is not Unicode: {error}") from None
-    return Cells(list(names), columns, lambda row: f"line {lines[row]}")
+    columns = [[record.get(name) for record in records] for name in names]
+    return _cells_of_values(list(names), columns, lambda row: f"line {lines[row]}")
