@@ -116,7 +116,7 @@ def _read_rows(
             f"name the columns with --variant and --outcome: {listing(reading.open(path).names)}"
         )
     wanted = [variant, outcome, *([size] if size else [])]
-    columns = select(reading.read(path, wanted), wanted)
+    columns = select(reading.read(path, wanted, roles={variant: "labels"}), wanted)
     kept = ~np.any([is_missing(column) for column in columns.values()], axis=0)
     columns = {name: take(column, kept) for name, column in columns.items()}
     missing = int((~kept).sum())

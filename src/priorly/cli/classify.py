@@ -160,7 +160,7 @@ def text_column(file: Any, column: str | None, reading: Reading, label: str = ""
 def _cases(file: Any, fit: Any, column: str | None, reading: Reading, label: str = "") -> Any:
     if fit.kind_ == "text":
         return text_column(file, column, reading, label)
-    needs = fit.input_columns(False)
+    needs, reading = fit.input_columns(False), reading.like_fit(fit)
     return reading.frame(file, needs and needs.columns, list(needs.levels) if needs else ())
 
 
@@ -201,7 +201,7 @@ def _table_examples(
 
     file = reading.open(source)
     names = [name for name in column or file.names if file.find(name) != file.find(label)]
-    whole = reading.frame(file, [label, *names * (fit is None)], [label])
+    whole = reading.frame(file, [label, *names * (fit is None)], roles={label: "names"})
     labels, head = whole[label], head_of(whole)
     if (head[label] == label).any():
         raise PriorlyError(

@@ -39,7 +39,7 @@ def cluster(
 
     def work(reading: Streaming) -> Any:
         nonlocal table
-        table = reading.read(data, column)
+        table = _edges(reading, data, column) if graph else reading.read(data, column)
         if graph:
             return pr.BlockModel(size, directed, random_state=outputs.seed).fit(table)
         used = table if column else table[list(without_identifiers(head_of(table)))]
@@ -64,6 +64,11 @@ def cluster(
     return reading.run(
         data, lambda own: outputs.run([data], lambda: work(own), rows, facts, answers, 60 * graph)
     )
+
+
+def _edges(reading: Streaming, data: Source, columns: list[str] | None) -> Any:
+    file = reading.open(data)
+    return reading.frame(file, columns, roles=dict.fromkeys((columns or file.names)[:2], "labels"))
 
 
 def without_identifiers(table: Any) -> Any:

@@ -38,7 +38,6 @@ def compare(
         weights: A column that counts how often each row was seen.
     """
     import priorly as pr
-    from priorly.models.regression.formula.syntax import columns_of
 
     check_outputs([data], plot=plot)
     if len(formulas) < 2 or len(set(formulas)) < len(formulas):
@@ -47,9 +46,7 @@ def compare(
         prior = None if odds is None else [float(part) for part in odds.split(",")]
     except ValueError:
         raise PriorlyError(f"cannot read --odds {odds!r}; write it as 0.8,0.2") from None
-    needs = [columns_of(formula) for formula in formulas]
-    named = [name for columns, _ in needs for name in columns] + ([weights] if weights else [])
-    table = reading.read(data, dict.fromkeys(named), any(rest for _, rest in needs))
+    table = reading.for_formulas(data, formulas, weights)
     shared = _complete_rows(table, formulas, weights)
     models = {
         formula: pr.Regression(formula, family, random_state=seed).fit(

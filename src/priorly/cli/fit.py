@@ -43,7 +43,6 @@ def fit(
     """
     import priorly
     from priorly.cli.priors import parse_priors
-    from priorly.models.regression.formula.syntax import columns_of
 
     def work(reading: Streaming) -> Any:
         model: Any
@@ -59,8 +58,7 @@ def fit(
         else:
             settings = parse_priors(prior), inference, draws, max_iter, outputs.seed
             model = priorly.Regression(formula, family, *settings)
-        columns, rest = columns_of(formula)
-        table = reading.read(data, [*columns, *filter(None, [weights])], rest)
+        table = reading.for_formulas(data, [formula], weights)
         model.fit(table, sample_weight=weights)
         if reading.stream and (questions.effects or outputs.report):
             model.attach_table(_some_rows(table, weights))

@@ -1,7 +1,7 @@
 """The options that commands share, in groups that a command takes as one argument each."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -104,10 +104,20 @@ class Reading:
     separator: Annotated[str | None, _option("The character between cells, or tab.")] = None
     encoding: Annotated[str | None, _option("If not UTF-8, UTF-16 or Windows-1252.")] = None
 
-    def read(self, source: Path, columns: Iterable[str] | None = None, rest: bool = False) -> Any:
-        """The `columns`, and with `rest` the others too. Only what is read can stop the command."""
+    def read(self, source: Path, columns: Iterable[str] | None = None, **rules: Any) -> Any:
+        """Only the columns that are read can stop the command."""
+        return self._read(self.open(source), columns, **rules)
+
+    def for_formulas(self, source: Path, formulas: Sequence[str], weights: str | None) -> Any:
+        """The columns that some formulas read, each in the way that they use it."""
+        from priorly.models.regression.formula.roles import column_roles
+
         file = self.open(source)
-        table = self.frame(file, columns, rest=rest)
+        columns, roles = column_roles(formulas, file.names, file.find)
+        return self._read(file, [*columns, *filter(None, [weights])], roles=roles)
+
+    def _read(self, file: Any, columns: Iterable[str] | None, **rules: Any) -> Any:
+        table = self.frame(file, columns, **rules)
         # As categories, which tells a model that the levels are meant as they stand.
         meant = {file.find(name) for name in self.text or ()}
         kinds = {
@@ -126,11 +136,11 @@ class Reading:
         return TableFile.open
 
     def frame(
-        self, file: Any, columns: Iterable[str] | None, labels: Iterable[str] = (), **rules: Any
+        self, file: Any, columns: Iterable[str] | None, text: Iterable[str] = (), **rules: Any
     ) -> Any:
         return file.frame(
             columns,
-            text=[*(self.text or ()), *labels],
+            text=[*(self.text or ()), *text],
             missing=self.missing or (),
             decimal=self.decimal,
             dates=self.dates,
@@ -138,20 +148,26 @@ class Reading:
             **rules,
         )
 
+    def like_fit(self, model: object) -> "Reading":
+        """These options, with the missing values that a fitted model's first table was read with."""
+        missing = [*getattr(model, "missing_spellings_", ()), *(self.missing or ())]
+        return replace(self, missing=list(dict.fromkeys(missing)))
+
     def for_model(
         self, file: Any, model: TableModel, learning: bool, also: Iterable[str] = (), **rules: Any
     ) -> Any:
         """The columns that a fitted model reads. What was text in its fit is text here too."""
         from priorly.io.tables.cells import MISSING
 
+        reading = self.like_fit(model)
         needs = model.input_columns(learning)
         if needs is None:
-            return self.frame(file, None, lenient=not learning, **rules)
+            return reading.frame(file, None, lenient=not learning, **rules)
         names = [*needs.columns, *(name for name in needs.optional if file.find(name)), *also]
         levels = {
             n: x for n, x in needs.levels.items() if n in names and all(type(v) is str for v in x)
         }
-        frame = self.frame(file, names, levels, lenient=not learning, **rules)
+        frame = reading.frame(file, names, levels, lenient=not learning, **rules)
         for name, known in levels.items():
             frame[name] = frame[name].mask(frame[name].isin(set(MISSING).difference(known)))
         return frame

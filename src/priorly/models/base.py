@@ -14,11 +14,12 @@ import numpy as np
 from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
 from priorly.inference.results import Diagnostics, Draws
 from priorly.io.saving.records import DIAGNOSTICS, DRAWS, EVIDENCE, LOO, MODEL_CHECKS, SCATTER
-from priorly.io.saving.schema import SavedState
+from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.io.streaming.checkpoints import Journal
 from priorly.io.streaming.dask_data import as_partitions
 from priorly.io.streaming.partitions import Partitions, is_lazy
 from priorly.io.tables.columns import as_frame
+from priorly.io.tables.missing import admit
 from priorly.models.privacy import are_identifiers
 from priorly.numerics.arrays import Array, Vector, floats
 from priorly.progress import notice
@@ -43,7 +44,8 @@ class Estimator:
     @classmethod
     def saved_state(cls) -> SavedState:
         return SavedState(
-            {"diagnostics_": ""}, [DIAGNOSTICS, MODEL_CHECKS, DRAWS, EVIDENCE, LOO, SCATTER]
+            {"diagnostics_": "", "missing_spellings_": OPTIONAL},
+            [DIAGNOSTICS, MODEL_CHECKS, DRAWS, EVIDENCE, LOO, SCATTER],
         )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -119,7 +121,9 @@ class Estimator:
             raise PriorlyError(f"mass must be between 0 and 1, such as 0.9, not {mass!r}")
         if is_lazy(table):
             return lazy_prediction_table(self, table, mass)
-        return prediction_table(self, as_frame(table), mass)
+        return prediction_table(
+            self, admit(as_frame(table), getattr(self, "missing_spellings_", ())), mass
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `priorly.load`. If the write fails, an older file stays whole.

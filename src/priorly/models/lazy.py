@@ -1,6 +1,8 @@
-"""Decorators that say what an estimator's method does with Dask data or scanned files.
+"""The way in for rows: decorators that give a method its data in the standard containers, and say
+what it does with Dask data or scanned files.
 
-Every method that takes rows needs one: NumPy would otherwise quietly load all of a Dask array.
+Every method that takes rows needs one: NumPy would otherwise quietly load all of a Dask array, and
+read the values under a mask.
 """
 
 import functools
@@ -13,6 +15,7 @@ import pandas as pd
 from priorly.errors import NeedsMemoryError
 from priorly.io.streaming.dask_data import map_tables
 from priorly.io.streaming.partitions import is_lazy
+from priorly.io.tables.missing import admit, spellings_in
 from priorly.protocols import FittedModel
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -33,25 +36,40 @@ def by_partition(method: Method) -> Method:
         empty = None if others else model.empty_result(method.__name__)
         if empty is None:
             raise _refusal(model, method.__name__)
-        return _by_rows(functools.partial(method, model), rows, method.__name__, empty)
+        return _by_rows(functools.partial(decorated, model), rows, method.__name__, empty)
 
-    return _if_lazy(method, run)
+    decorated = _if_lazy(method, run)
+    return decorated
 
 
-def in_memory(method: Method) -> Method:
+def in_memory(method: Method, convert: bool = True) -> Method:
     """For a method that needs all its rows at once: partitioned data are refused."""
 
     def refuse(model: FittedModel, *arguments: Any, **options: Any) -> None:
         raise _refusal(model, method.__name__)
 
-    return _if_lazy(method, refuse)
+    return _if_lazy(method, refuse, convert)
 
 
-def _if_lazy(method: Method, instead: Callable[..., Any]) -> Method:
+def in_memory_as_given(method: Method) -> Method:
+    """The same, where the data go to the user's own function, which expects its own containers."""
+    return in_memory(method, convert=False)
+
+
+def _if_lazy(method: Method, instead: Callable[..., Any], convert: bool = True) -> Method:
     @functools.wraps(method)
-    def dispatch(self: FittedModel, *arguments: Any, **options: Any) -> Any:
-        lazy = any(map(is_lazy, (*arguments, *options.values())))
-        return (instead if lazy else method)(self, *arguments, **options)
+    def dispatch(self: FittedModel, /, *arguments: Any, **options: Any) -> Any:
+        data = (*arguments, *options.values())
+        missing = [] if method.__name__ == "fit" else getattr(self, "missing_spellings_", [])
+        if convert:
+            arguments = tuple(admit(value, missing) for value in arguments)
+            options = {name: admit(value, missing) for name, value in options.items()}
+        result = (instead if any(map(is_lazy, data)) else method)(self, *arguments, **options)
+        if method.__name__ in ("fit", "partial_fit"):
+            missing = [*missing, *(text for value in data for text in spellings_in(value))]
+            if missing:
+                vars(self)["missing_spellings_"] = list(dict.fromkeys(missing))
+        return result
 
     return cast(Method, dispatch)
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from priorly.errors import NotFittedError, PriorlyError, listing
 from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.io.streaming.partitions import Partitions
+from priorly.io.tables.containers import standard
 from priorly.models.base import Estimator
 from priorly.numerics.arrays import Array
 
@@ -103,7 +104,7 @@ class ArrayEstimator(Estimator, BaseEstimator):
     def _validate(self, X: Any, **rules: Any) -> Any:
         self._require_fit()
         with own_errors():
-            return validate_data(self, X, reset=False, **self._rules | rules)
+            return validate_data(self, standard(X), reset=False, **self._rules | rules)
 
 
 class IncompleteArrayEstimator(ArrayEstimator):

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError
 from priorly.io.streaming.partitions import Partitions, is_lazy
+from priorly.io.tables.containers import standard
 
 
 def as_partitions(*arguments: Any) -> Partitions:
@@ -20,7 +21,7 @@ def as_partitions(*arguments: Any) -> Partitions:
     columns = [cut.get(at) or _cut(value, lead) for at, value in enumerate(arguments)]
     _check_counts({len(column) for column in columns if isinstance(column, list)})
     first = arguments[0]
-    meta = first.meta if isinstance(first, Partitions) else getattr(first, "_meta", first)
+    meta = first.meta if isinstance(first, Partitions) else standard(getattr(first, "_meta", first))
     token = tokenize(*(x.token if isinstance(x, Partitions) else x for x in arguments))
     return Partitions(list(zip(*columns, strict=False)), meta, token)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError, unknown
 from priorly.io.streaming.checkpoints import Journal
+from priorly.io.tables.containers import standard
 from priorly.numerics.compile.jit import thread_count
 from priorly.numerics.random import generator
 from priorly.numerics.threads import on_one_thread, slices
@@ -246,7 +247,7 @@ def _run(job: _Job, at: int, *arguments: Any) -> Any:
     where = Located(None, f"partition {at}", lambda row: f"row {row} of it")
     if isinstance(arguments[0], Located):
         where = arguments[0]
-    arguments = tuple(x.table if isinstance(x, Located) else x for x in arguments)
+    arguments = tuple(x.table if isinstance(x, Located) else standard(x) for x in arguments)
     lengths = {value.shape[0] for value in arguments if _has_rows(value)}
     if len(lengths) > 1:
         counts = " and ".join(f"{length:,}" for length in sorted(lengths))

@@ -9,7 +9,7 @@ from typing import Any
 
 from priorly.errors import PriorlyError
 from priorly.io.files import files_of, folder_columns
-from priorly.io.tables.delimited import Layout, read_body, read_delimited, find_layout
+from priorly.io.tables.delimited import Layout, find_layout, read_body, read_delimited
 from priorly.io.tables.grid import Cells
 from priorly.io.tables.sources import as_utf8, kind_of, read_cells, read_parquet, with_constants
 from priorly.io.tables.totals import ends_in_total

@@ -1,6 +1,5 @@
 """What a column of text holds: numbers, booleans, dates or labels. Nothing ambiguous is guessed."""
 
-import contextlib
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
@@ -40,8 +39,9 @@ class Rules(NamedTuple):
     Attributes:
         marks: Gives the decimal marks that the file's other cells prove.
         lenient: A stray word or spelling stays in its cell, for a model to judge row by row.
-        role: "text" to keep every cell as typed, "labels" if the cells name things, or
-            "declared" if the file itself says that they are text.
+        role: "text" keeps every cell as typed. "names" are never parsed, but may be missing or
+            misspelled. "labels" are parsed only if that loses nothing. "declared" cells are
+            text by the file's own word.
         stored: The cells that the file stores as numbers; None if it has no types.
         kind: What earlier pieces of the column held: "numbers", "booleans", "dates" or "labels".
         spellings: The labels of those pieces, by folded form.
@@ -105,12 +105,7 @@ class _Distinct:
 
     def values(self) -> Any:
         kind = self.rules.kind
-        if self.rules.role == "labels" and kind is None:
-            if not matches(self.texts, _RENAMED_BY_PARSING).any():
-                with contextlib.suppress(AmbiguityError):
-                    if (values := self._parsed()) is not None:
-                        return values
-        elif (values := self._parsed()) is not None:
+        if (values := self._parsed()) is not None:
             return values
         if kind not in (None, "labels") and not self.rules.lenient:
             raise self._ambiguity(~self._look_like(kind), f"among {kind}", _CORRECT_IT)
@@ -118,9 +113,18 @@ class _Distinct:
         return self.labels()
 
     def _parsed(self) -> Any:
+        """Booleans, numbers or dates; None for labels."""
+        role, known = self.rules.role, self.rules.kind
+        if role == "names" or (role == "labels" and matches(self.texts, _RENAMED_BY_PARSING).any()):
+            return None
         readers = {"booleans": self._booleans, "numbers": self._numbers, "dates": self._dates}
-        found = (read() for kind, read in readers.items() if self.rules.kind in (None, kind))
-        return next((values for values in found if values is not None), None)
+        found = (read() for kind, read in readers.items() if known in (None, kind))
+        try:
+            return next((values for values in found if values is not None), None)
+        except AmbiguityError:
+            if role == "labels":
+                return None
+            raise
 
     def _look_like(self, kind: str) -> Array:
         if kind == "numbers":

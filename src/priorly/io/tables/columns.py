@@ -78,6 +78,8 @@ def _convert(series: pd.Series) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.array.codes.astype(np.int64)
         return _drop_unused(codes, series.dtype.categories.tolist(), declared=True)
+    if _has_long_ids(series):
+        return as_labels(series)
     kind = series.dtype.kind
     if kind == "O" and series.dtype == object:
         inferred = pd.api.types.infer_dtype(series)
@@ -87,17 +89,25 @@ def _convert(series: pd.Series) -> Column:
         if inferred in numeric:
             series, kind = series.convert_dtypes(), "f"
     if kind in "mM":
-        # Dates count days from 1970, and durations count days.
-        origin = pd.Timestamp(0, tz=series.dt.tz) if kind == "M" else pd.Timedelta(0)
+        # Dates count days from 1970, and durations count days. Local midnights are whole days.
+        if kind == "M" and series.dt.tz is not None:
+            local = series.dt.tz_localize(None)
+            series = local if local.dt.normalize().equals(local) else series
+        origin = pd.Timestamp(0, tz=series.dt.tz).as_unit("s") if kind == "M" else pd.Timedelta(0)
         return ((series - origin) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=math.nan)
     if kind not in "biuf":
         return as_labels(series)
     if isinstance(series.dtype, np.dtype) and series.dtype != object:
         return series.to_numpy()
-    if series.dtype.kind in "iu" and series.hasnans and (series.abs() > 2**53).any():
-        return as_labels(series)
     complete = series.dtype.kind in "biu" and not series.hasnans
     return series.to_numpy(series.dtype.numpy_dtype) if complete else _with_gaps(series)
+
+
+def _has_long_ids(series: pd.Series) -> bool:
+    """Whether it has missing values among integers that floats would round."""
+    if series.dtype.kind not in "iuO" or pd.api.types.infer_dtype(series) != "integer":
+        return False
+    return bool(series.hasnans and (series.dropna().abs() > 2**53).any())
 
 
 def _with_gaps(series: pd.Series) -> Vector:

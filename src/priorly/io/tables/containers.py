@@ -81,9 +81,9 @@ def from_arrow(column: Any) -> pd.Series:
     if column.null_count and pa.types.is_boolean(column.type):
         return column.to_pandas().astype("boolean")
     if column.null_count and pa.types.is_integer(column.type):
-        exact = column.to_pandas(types_mapper=pd.ArrowDtype)
-        if (exact.abs() > _LARGEST_EXACT_FLOAT).any():
-            return exact.astype("UInt64" if column.type == pa.uint64() else "Int64")
+        values = np.array(column.fill_null(0))
+        if values.max() > _LARGEST_EXACT_FLOAT or values.min() < -_LARGEST_EXACT_FLOAT:
+            return pd.Series(pd.arrays.IntegerArray(values, np.array(column.is_null())))
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("us"))
     values = column.to_pandas()

@@ -32,7 +32,8 @@ class Lookup:
     """The position of a label among `levels`: of itself, or else of the one level that is like it."""
 
     def __init__(self, levels: Iterable[Any]) -> None:
-        self._exact = {level: code for code, level in enumerate(levels)}
+        self._levels = list(levels)
+        self._exact = {level: code for code, level in enumerate(self._levels)}
 
     @functools.cached_property
     def _alike(self) -> dict[Any, int | None]:
@@ -44,6 +45,13 @@ class Lookup:
 
     def get(self, label: Any, default: int = -1) -> int:
         """`default` for a label that matches no level, or several."""
-        code = self._exact.get(label)
-        code = self._alike.get(loose(label)) if code is None else code
-        return default if code is None else code
+        if (code := self._exact.get(label)) is not None:
+            return code
+        code = self._alike.get(loose(label))
+        return default if code is None or _are_versions(label, self._levels[code]) else code
+
+
+def _are_versions(first: Any, second: Any) -> bool:
+    """Whether two texts with the same value as a number are different labels, as 1.1 and 1.10 are."""
+    both_decimals = all(isinstance(x, str) and "." in x for x in (first, second))
+    return both_decimals and fold(first) != fold(second)

@@ -5,10 +5,19 @@ from typing import Any
 
 import pandas as pd
 
+from priorly.io.tables.containers import standard
 from priorly.io.tables.labels import loose
 
 MISSING_KEY = "priorly.missing"
 """Where in a table's `attrs` the reader notes them."""
+
+
+def admit(data: Any, missing: Collection[str]) -> Any:
+    """Rows for a model, in the standard containers and without the values that it knows as missing."""
+    data = standard(data)
+    if missing and isinstance(data, pd.DataFrame) and len(data):
+        return data.apply(without_values, args=(missing,))
+    return without_values(data, missing) if isinstance(data, pd.Series) else data
 
 
 def without_values(column: pd.Series, missing: Collection[str]) -> pd.Series:

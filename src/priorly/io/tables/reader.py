@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -155,7 +155,7 @@ class TableFile:
         columns: Iterable[str] | None = None,
         *,
         rest: bool = False,
-        labels: Collection[str] = (),
+        roles: Mapping[str, str] = {},
         text: Collection[str] = (),
         missing: Collection[str] = (),
         decimal: str | None = None,
@@ -166,7 +166,7 @@ class TableFile:
     ) -> pd.DataFrame:
         """The `columns` under the names given here, and with `rest` all the others after them.
 
-        The cells of `labels` name things, so 1.10 is not 1.1 and a word among numbers is no slip.
+        `roles` say which columns name things, as in `cells.Rules`.
         `like` is the `likeness` of an earlier piece of the same table.
         """
         if decimal not in (None, ".", ","):
@@ -177,7 +177,7 @@ class TableFile:
         if rest or columns is None:
             taken = set(chosen.values())
             chosen |= {name: name for name in self.names if name not in taken}
-        roles = {self._require(name): "labels" for name in labels}
+        roles = {self._require(name): role for name, role in roles.items()}
         roles |= {self._require(name): "text" for name in several(text)}
         marks, missing = functools.cache(self._proven_marks), several(missing)
         rules = cells.Rules(

@@ -161,12 +161,9 @@ def _check_unpacked(size: int) -> None:
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
     """Text as UTF-8, with no byte order mark and with LF at the end of each line."""
-    encoding = (
-        encoding
-        or chardet.detect(
-            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-    )
+    if encoding is None:
+        options: Any = {"include_encodings": _ENCODINGS, "max_bytes": len(data) + 1}
+        encoding = chardet.detect(data, compat_names=False, **options)["encoding"]
     try:
         if encoding != "ascii" or not data.isascii():
             data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()

@@ -19,7 +19,7 @@ from priorly.language.replay import Replay, pool
 from priorly.language.tracer import Trace
 from priorly.models.base import Estimator, check_count, digest_rows
 from priorly.models.custom import fitting, scoring
-from priorly.models.lazy import in_memory
+from priorly.models.lazy import in_memory_as_given
 from priorly.numerics.arrays import Array, Matrix
 from priorly.numerics.random import generator
 from priorly.numerics.threads import single_threaded_blas
@@ -97,7 +97,7 @@ class Model(Estimator):
             transient=["training_"],
         )
 
-    @in_memory
+    @in_memory_as_given
     def fit(self, /, *data: Any, **named: Any) -> Self:
         """The data are the function's arguments after `m`.
 
@@ -180,7 +180,7 @@ class Model(Estimator):
         values = [run.values for run in runs]
         return Draws({name: np.array([run[name] for run in values]) for name in values[0]})
 
-    @in_memory
+    @in_memory_as_given
     def predictive(self, /, *data: Any, **named: Any) -> Any:
         """The distribution of an observation under new arguments, with the unknowns integrated out.
 

@@ -20,6 +20,9 @@ from priorly.models.text.features import blank_counts, blank_feature
 from priorly.models.text.words import as_counts, as_texts, grown, is_matrix
 from priorly.numerics.arrays import Integers, Matrix, Vector
 
+MOST_COUNTS = 200_000_000
+_MANY_CLASSES = 100
+
 
 @statistic("Shard", {"classes": "", "totals": "", "features": ""})
 @dataclass(frozen=True, eq=False)
@@ -37,8 +40,19 @@ class Shard:
         """Of these rows alone, and the rows as its features read them. `features` give the kinds."""
         labels, size = as_labels(y), len(y)
         count = len(labels.levels)
-        shares = sparse.csr_array((weights, (labels.codes, np.arange(size))), (count, size))
+        if count > _MANY_CLASSES and count > 0.98 * size:
+            raise PriorlyError(
+                f"the labels have {count:,} classes in {size:,} rows, as identifiers do; "
+                "give the column of classes as the label"
+            )
         read = [feature.read(columns[feature.name], True) for feature in features]
+        n_tokens = sum(len(getattr(feature, "labels", ())) for feature, _ in read)
+        if count > _MANY_CLASSES and count * max(n_tokens, min(size, MOST_ROWS)) > MOST_COUNTS:
+            raise PriorlyError(
+                f"{count:,} classes need more than {MOST_COUNTS:,} counts; "
+                "join the rare ones, or check that the label is no identifier"
+            )
+        shares = sparse.csr_array((weights, (labels.codes, np.arange(size))), (count, size))
         counted = [feature.count(rows, shares) for feature, rows in read]
         totals = np.bincount(labels.codes, weights, count).astype(float)
         return cls(labels.levels, totals, counted), [rows for _, rows in read]

@@ -17,7 +17,7 @@ from priorly.models.regression.formula.expansion import Formula, expand
 from priorly.models.regression.formula.observing import Observed, observe, table_and_weights
 from priorly.models.regression.formula.response import (
     choose_family,
-    has_order,
+    declared_order,
     named_family,
     read_response,
 )
@@ -39,9 +39,11 @@ class TableReader:
     classes: Sequence[Any] | None
 
     @classmethod
-    def learn(cls, formula: Formula, family: str, variables: Variables, ordered: bool) -> Self:
-        """`ordered` says that the table itself orders the response's levels."""
-        chosen, classes = choose_family(formula.response, variables, family, ordered)
+    def learn(
+        cls, formula: Formula, family: str, variables: Variables, order: list[Any] | None
+    ) -> Self:
+        """`order` has all the response's levels, if the table itself orders them."""
+        chosen, classes = choose_family(formula.response, variables, family, order)
         return cls(resolve(formula, variables), chosen, classes)
 
     def model(self) -> tuple[Structure, Family]:
@@ -78,8 +80,8 @@ def read_first_table(
         gaps = {name: is_missing(own).sum() for name, own in select(frame, constant).items()}
         formula = _without(formula, [name for name in gaps if gaps[name] == max(gaps.values())])
         observed = observe(frame, weights, [formula.response, *formula.nodes()], {}, learning=True)
-    ordered = has_order(formula.response, frame)
-    return TableReader.learn(formula, family, observed.variables, ordered), observed
+    order = declared_order(formula.response, frame)
+    return TableReader.learn(formula, family, observed.variables, order), observed
 
 
 def read_partitions(
@@ -94,7 +96,7 @@ def read_partitions(
         raise PriorlyError(NO_ROWS)
     if constant := single_level_columns(formula, surveyed):
         return read_partitions(_without(formula, constant), family, tables)
-    reader = TableReader.learn(formula, family, surveyed, surveyed.is_ordered(formula.response))
+    reader = TableReader.learn(formula, family, surveyed, surveyed.declared_order(formula.response))
 
     def read(frame: Any, weights: Vector | None) -> tuple[Data | None, int]:
         observed = reader.observe(frame, weights, partition=True)

@@ -30,9 +30,9 @@ def named_family(node: Node, name: str) -> Family | None:
 
 
 def choose_family(
-    node: Node, variables: Variables, name: str, ordered: bool
+    node: Node, variables: Variables, name: str, order: list[Any] | None
 ) -> tuple[Family, list[Any] | None]:
-    """The family and any classes, from the first table. `ordered` says that the table orders them."""
+    """The family and any classes, from the first table. `order` is any that the table declares."""
     family = named_family(node, name)
     if family is not None and node.is_call(*_IMPLIED):
         return family, _listed_levels(node) if node.is_call("ordered") else None
@@ -40,11 +40,14 @@ def choose_family(
     if not node.columns() or getattr(values := variables.value(node), "ndim", 1) > 1:
         raise PriorlyError(f"the response {node.text} must be one column")
     family = family or family_for(values)
-    if family.needs_order and isinstance(values, Labels) and not ordered:
+    if family.needs_order and isinstance(values, Labels) and order is None:
         raise PriorlyError(
             f"the levels of {subject} have no order; list them from the lowest, as in "
             f"ordered({node.text}, {listing(values.levels, 3)}), or use an ordered pandas category"
         )
+    if family.has_classes and order is not None:
+        # A level that nobody chose keeps its place on the scale.
+        values = Labels(np.arange(len(order)), order)
     try:
         classes = family.read(values, subject)[1]
     except PriorlyError:
@@ -73,9 +76,12 @@ def labelled(node: Node) -> Node:
     return node.parts[0] if node.is_call("ordered") else node
 
 
-def has_order(node: Node, frame: Any) -> bool:
-    kinds = {str(name): kind for name, kind in frame.dtypes.items()}
-    return bool(getattr(kinds.get(node.text), "ordered", False))
+def declared_order(node: Node, frame: Any) -> list[Any] | None:
+    """Every level of an ordered category, from the lowest."""
+    kind = {str(name): kind for name, kind in frame.dtypes.items()}.get(node.text)
+    return (
+        kind.categories.tolist() if kind is not None and getattr(kind, "ordered", False) else None
+    )
 
 
 def _listed_levels(node: Node) -> list[Any]:

@@ -154,5 +154,6 @@ class Surveyed(Variables):
         order = sorted(cells.levels, key=lambda cell: [*map(dict.get, ranks, cell)])
         return replace(cells, levels=order)
 
-    def is_ordered(self, node: Node) -> bool:
-        return node.text in self._levels and self._levels[node.text].ordered
+    def declared_order(self, node: Node) -> list[Any] | None:
+        levels = self._levels.get(node.text)
+        return levels.categories if levels and levels.ordered else None

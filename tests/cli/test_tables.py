@@ -1,0 +1,89 @@
+"""Commands read each column in the way that they use it."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import priorly as pr
+from priorly.cli.main import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*words, status=0):
+        found = main(list(words))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return json.loads(out) if "--json" in words and not status else err or out
+
+    return command
+
+
+@pytest.fixture
+def rows(rng):
+    version = np.tile(["1.1", "1.10", "1.2"], 40)
+    y = rng.normal(size=120) + 3 * (version == "1.10")
+    return pd.DataFrame({"y": y, "x": rng.normal(size=120), "version": version})
+
+
+def test_labels_are_read_as_typed(run, rows):
+    rows.assign(hit=rows.y > 1.5).to_csv("t.csv", index=False)
+    found = run("ab", "t.csv", "--variant", "version", "--outcome", "hit", "--json")
+    assert (list(found["variants"]), found["choice"]) == (["1.1", "1.10", "1.2"], "1.10")
+    for formula in ("y ~ C(version)", "y ~ (1 | version)"):
+        run("fit", "t.csv", formula, "--save", "m", "--seed", "0")
+        means = [row["mean"] for row in run("predict", "m", "t.csv", "--json")["predictions"][:3]]
+        np.testing.assert_allclose(means, [0, 3, 0], atol=0.5)
+
+
+@pytest.mark.parametrize("mode", ["--stream", "--no-stream"])
+def test_a_word_among_labels_or_in_a_dropped_column_is_no_slip(run, rows, mode):
+    cylinders = np.where(np.arange(120) < 5, "rotary", np.tile(["4", "6"], 60))
+    rows.assign(cylinders=cylinders).to_csv("t.csv", index=False)
+    assert "among numbers" in run("fit", "t.csv", "y ~ cylinders", mode, status=2)
+    assert "rotary" in run("fit", "t.csv", "y ~ C(cylinders)", mode)
+    assert run("fit", "t.csv", "y ~ . - cylinders", "--json", mode)["rows"] == 120
+
+
+@pytest.mark.parametrize("mode", ["--stream", "--no-stream"])
+def test_a_model_keeps_its_missing_values(run, rows, mode):
+    rows.assign(x=rows.x.mask(rows.index < 2, -999.0)).to_csv("t.csv", index=False)
+    assert (
+        run("fit", "t.csv", "y ~ x", "--missing=-999", "--save", "m", "--json", mode)["rows"] == 118
+    )
+    assert run("predict", "m", "t.csv", "--json")["unpredicted"] == 2
+    assert run("update", "m", "t.csv", "--save", "m2", "--json")["rows"] == 236
+    assert run("predict", "m2", "t.csv", "--json")["unpredicted"] == 2
+
+
+def test_a_far_timestamp_in_an_unused_column(run, rows):
+    far = pa.array(np.full(120, 2**62), pa.timestamp("us"))
+    parquet.write_table(pa.Table.from_pandas(rows).append_column("until", far), "t.parquet")
+    assert run("fit", "t.parquet", "y ~ x", "--save", "m", "--json")["rows"] == 120
+    assert run("predict", "m", "t.parquet").count("\n") == 121
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_classes_that_differ_in_letter_case(run, name):
+    table = pd.DataFrame({"kind": ["spam", "ham", "spam", "Spam", "ham"] * 8})
+    table["text"] = np.where(table.kind == "ham", "see you at lunch", "win a prize now")
+    table.to_csv(name, index=False) if name == "t.csv" else table.to_parquet(name)
+    command = "classify", "train", name, "--label", "kind"
+    assert "'Spam' beside 'spam'" in run(*command, status=2)
+    run(*command, "--ignore-case", "--save", "m")
+    assert pr.load("m").classes_.tolist() == ["ham", "spam"]
+
+
+def test_an_id_column_is_refused_as_the_label(run):
+    ids = np.arange(30_000)
+    table = pd.DataFrame({"id": ids, "pair": ids // 2, "text": [f"word{at} b c d" for at in ids]})
+    table.to_csv("t.csv", index=False)
+    for label in ("id", "pair"):
+        message = run("classify", "train", "t.csv", "--label", label, "--column", "text", status=2)
+        assert "identifier" in message
