@@ -8,7 +8,8 @@ QUIET_SECONDS = 2.0
 
 
 def notice(text: str) -> None:
-    print(f"priorly: {text}", file=sys.stderr, flush=True)
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    print(f"priorly: {shown}", file=sys.stderr, flush=True)
 
 
 class Progress:

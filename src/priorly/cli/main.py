@@ -1,9 +1,14 @@
 """The `priorly` command. Command files import the library inside their functions, so help is quick."""
 
+import contextlib
+import errno
+import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
@@ -34,6 +39,7 @@ COMMANDS = (
     "update",
 )  # fmt: skip
 _INTERRUPTED = 130
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 app = App(
     name="priorly",
@@ -49,8 +55,11 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad input, 3 an answer that failed its check."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output may be in an encoding, such as cp1252, that lacks some characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _exiting_on_termination():
             # Each command prints its verdict and sets the status, which says the same.
             warnings.simplefilter("ignore", priorly.CheckWarning)
             status = app(arguments, exit_on_error=False, print_error=False) or 0
@@ -62,6 +71,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 0
+    except OSError as error:
+        # Files that fail are reported by name where they are read or written.
+        if error.filename is not None or error.errno not in _NO_ROOM:
+            raise
+        _discard_output()
+        print(f"priorly: error: cannot write the output: {error.strerror}", file=sys.stderr)
+        return BAD_INPUT
     return status
+
+
+def _discard_output() -> None:
+    """Python flushes standard output again on exit, which would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def _exiting_on_termination() -> Iterator[None]:
+    """Let SIGTERM unwind the stack, so that a file half written is removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,7 +1,11 @@
 """Files that appear whole or not at all, and CSV that a spreadsheet cannot run."""
 
+import contextlib
+import glob
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,21 +28,54 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
                 yield file
             return
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
-        try:
-            with open(draft, "xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _draft_of(target) as file:
+            if target.exists():
+                shutil.copymode(target, file.name)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
     except BrokenPipeError:
         raise
     except OSError as error:
         raise PriorlyError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[IO[bytes]]:
+    """A hidden file that becomes `target` on success. Its lock tells others that it is in use."""
+    prefix = f".{target.name[:40]}."
+    for earlier in target.parent.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 12}.part"):
+        _remove_if_abandoned(earlier)
+    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.part")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(OSError):
+                _lock(file)
+            yield file
+            if sys.platform == "win32":
+                file.close()
+            os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    """A killed process leaves its draft, but the system lets go of its lock."""
+    with contextlib.suppress(OSError):
+        status = draft.stat()
+        # A draft that has only just been made may not be locked yet.
+        if status.st_size or time.time() - status.st_mtime > 1:
+            with open(draft, "r+b") as file:
+                _lock(file)
+            draft.unlink()
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Raises OSError if another holds the lock. Windows needs none: it deletes no open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def write_csv(frame: Any, file: IO[bytes], header: bool = True) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from priorly.applications.genetics.phenotypes import Study
-from priorly.applications.genetics.plink import Genotypes
+from priorly.applications.genetics.plink import Genotypes, autosomes
 from priorly.errors import PriorlyError
 from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.special import special
@@ -20,7 +20,6 @@ from priorly.progress import Progress
 MOST_RELATED_SAMPLES = 30_000
 _MOST_MARKERS = 30_000
 _LEAST_FREQUENCY = 0.01
-_NOT_AUTOSOMES = ("x", "y", "xy", "mt", "m")
 _MOST_HERITABILITY = 0.97
 _MOST_ROUNDS, _LEARNING_ROUNDS = 60, (3, 5, 7)
 
@@ -36,11 +35,7 @@ class Kinship:
                 f"{count:,}, give principal components as covariates, and --unrelated"
             )
         every = genotypes.chromosomes()
-        usable = {
-            name: own
-            for name, own in every.items()
-            if name.casefold().removeprefix("chr") not in _NOT_AUTOSOMES
-        } or every
+        usable = {name: every[name] for name in autosomes(every)} or every
         step = -(-sum(own.size for own in usable.values()) // _MOST_MARKERS)
         self._genotypes, self._markers = genotypes, {n: own[::step] for n, own in usable.items()}
         self._sums = np.zeros((count, count), np.float32, order="F")

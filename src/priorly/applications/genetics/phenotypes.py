@@ -17,6 +17,7 @@ _ID_NAMES = ("iid", "#iid", "id", "sample", "sample_id", "eid")
 _FAMILY_NAMES = ("fid", "#fid")
 _CASE_LABELS = ("case", "cases", "affected", "yes", "y", "true")
 _MISSING_CODE = -9
+_CATALOG_MISSING = "#NA"
 _LEAST_SPARE_SAMPLES = 10
 
 
@@ -74,7 +75,8 @@ class Table:
             raise unknown("column", name, self.names)
         if self._file is not None:
             texts = [*self._rules.get("text", ()), *[own] * text]
-            rules: dict[str, Any] = self._rules | {"text": texts}
+            missing = [*self._rules.get("missing", ()), _CATALOG_MISSING]
+            rules: dict[str, Any] = self._rules | {"text": texts, "missing": missing}
             values = self._file.frame([own], **rules)[own]
         else:
             assert self._frame is not None

@@ -1,6 +1,7 @@
 """PLINK 1 files. Genotypes stay on the disk, and are read a block of variants at a time."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,19 @@ _MAGIC = bytes([0x6C, 0x1B, 0x01])
 _BLOCK_ENTRIES = 2**23
 _BIM = ["chromosome", "variant", "centimorgans", "position", "allele", "other_allele"]
 _FAM = ["family", "id", "father", "mother", "sex", "phenotype"]
+_NOT_AUTOSOMES = {"x", "y", "xy", "mt", "m", "par1", "par2"}
+# PLINK's numbers for X, Y, XY and MT in humans.
+_HUMAN_CODES = {"23", "24", "25", "26"}
+
+
+def autosomes(chromosomes: Iterable[str]) -> list[str]:
+    """23 to 26 are autosomes only in a species that has higher numbers, or an X by name as well."""
+    codes = {name: name.casefold().removeprefix("chr") for name in chromosomes}
+    other_species = any(
+        code == "x" or (code.isdecimal() and int(code) > 26) for code in codes.values()
+    )
+    excluded = _NOT_AUTOSOMES if other_species else _NOT_AUTOSOMES | _HUMAN_CODES
+    return [name for name, code in codes.items() if code not in excluded]
 
 
 def fileset(source: str | os.PathLike[str]) -> list[Path]:

@@ -1,12 +1,13 @@
 """Summary statistics, and an LD matrix brought into their order and onto their alleles."""
 
+import functools
 import os
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from priorly.applications.genetics.phenotypes import as_table
+from priorly.applications.genetics.phenotypes import Table, as_table
 from priorly.applications.genetics.plink import read_variants
 from priorly.applications.genetics.scan import log_bayes_factors
 from priorly.errors import PriorlyError, listing
@@ -15,8 +16,8 @@ from priorly.numerics.arrays import Array, Matrix
 from priorly.numerics.special import special
 
 # Each column's names in the common formats, in order of preference.
+_IDS = ("variant", "snp", "rsid", "variant_id", "id", "markername", "markerid", "snpid", "rs")
 _LABELS = {
-    "variant": ("variant", "snp", "rsid", "variant_id", "id", "markername", "rs"),
     "chromosome": ("chromosome", "chr", "chrom", "#chrom"),
     "allele": ("allele", "effect_allele", "ea", "a1", "allele1"),
     "other_allele": (
@@ -37,17 +38,65 @@ _NUMBERS = {
     "z": ("z", "zscore", "z_score", "z_stat", "t_stat"),
     "n": ("n", "obs_ct", "nmiss", "sample_size"),
 }
+# SAIGE's effects are those of Allele2, where METAL's and BOLT's are those of Allele1.
+_SAIGE_COLUMNS = ("af_allele2", "ac_allele2", "markerid", "p.value")
+_SAIGE_ALLELES = {"allele": ("allele2",), "other_allele": ("allele1",)}
+_NO_ID = ("#NA", "NA", ".", "")
 _OTHER_STRAND = str.maketrans("ACGT", "TGCA")
+
+
+def _read_columns(given: Table) -> pd.DataFrame:
+    """The columns that are understood, under our names, with a row for each variant."""
+    spellings, table = _LABELS | _NUMBERS, pd.DataFrame()
+    if given.find(*_SAIGE_COLUMNS) and given.find("allele1") and given.find("allele2"):
+        spellings |= _SAIGE_ALLELES
+    if tests := given.find("test"):
+        # Beside a column TEST, STAT is PLINK 1.9's Wald statistic.
+        spellings |= {"z": (*_NUMBERS["z"], "stat")}
+    for name, choices in spellings.items():
+        if (own := given.find(*choices)) is not None:
+            table[name] = given.column(own, text=True) if name in _LABELS else _numbers(given, own)
+    if "n" not in table and given.find("n_case") and given.find("n_ctrl"):
+        table["n"] = _numbers(given, "n_case") + _numbers(given, "n_ctrl")
+    if given.find(*_IDS):
+        table["variant"] = _variant_ids(given, table)
+    # PLINK follows each variant's additive test with a row for each covariate.
+    if tests and (additive := given.column(tests, text=True).isin(["ADD"])).any():
+        table = table[additive].reset_index(drop=True)
+    return table
+
+
+def _numbers(given: Table, name: str) -> pd.Series:
+    values = given.column(name)
+    if values.dtype.kind not in "iuf":
+        raise PriorlyError(f"the column {name!r} must hold numbers")
+    return values
+
+
+def _variant_ids(given: Table, table: pd.DataFrame) -> pd.Series:
+    """Each variant's id from the first column that has one, or else its place, as in 7:117559590."""
+    columns = [given.column(name, text=True) for name in _IDS if given.find(name)]
+    ids = functools.reduce(pd.Series.fillna, [own.mask(own.isin(_NO_ID)) for own in columns])
+    if ids.hasnans and "chromosome" in table and "position" in table:
+        ids = ids.fillna(
+            table["chromosome"] + ":" + table["position"].convert_dtypes().astype("string")
+        )
+    return ids.fillna("row " + pd.Series(range(1, len(ids) + 1), ids.index).astype("string"))
+
+
+def _without_failed_tests(table: pd.DataFrame) -> pd.DataFrame:
+    """A test that did not converge has an infinite figure or an odds ratio of 0, and says nothing."""
+    figures = [name for name in ("effect", "odds_ratio", "std_error", "z") if name in table]
+    failed = table[figures].isin([np.inf, -np.inf]).any(axis=1)
+    if "odds_ratio" in table:
+        failed |= table["odds_ratio"].isin([0])
+    return table.assign(**{name: table[name].mask(failed) for name in figures})
 
 
 def read_statistics(source: Any, n: float | None) -> tuple[pd.DataFrame, float]:
     """A row for each variant, with its Bayes factor; and the size of the sample."""
-    given, table = as_table(source), pd.DataFrame()
-    for name, spellings in (_LABELS | _NUMBERS).items():
-        if (own := given.find(*spellings)) is not None:
-            table[name] = values = given.column(own, text=name in _LABELS)
-            if name in _NUMBERS and (values.dtype.kind not in "iuf" or np.isinf(values).any()):
-                raise PriorlyError(f"the column {own!r} must hold finite numbers")
+    given = as_table(source)
+    table = _without_failed_tests(_read_columns(given))
     for name in ("odds_ratio", "std_error"):
         if name in table and (table[name] <= 0).any():
             raise PriorlyError(f"each {name.replace('_', ' ')} must be positive")

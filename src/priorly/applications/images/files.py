@@ -1,4 +1,4 @@
-"""Picture files. Pillow reads and writes them, but for 16-bit colour, which it would cut to 8 bits."""
+"""Picture files. Pillow reads and writes them, but for 16-bit colour and the rarer kinds of TIFF."""
 
 import io
 import os
@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
+from priorly.applications.images import tiff
 from priorly.errors import PriorlyError, require
 from priorly.io.writing import replacing
 from priorly.numerics.arrays import Array
@@ -44,12 +45,8 @@ def check_size(height: int, width: int) -> None:
 
 def read_picture(path: str | os.PathLike[str]) -> Picture:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            open(path, "rb") as file,
-            Image.open(file, formats=sorted(set(FORMATS.values()))) as image,
-        ):
-            return _decode(image, Path(path))
+        with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:
+            return _read(file, Path(path))
     except UnidentifiedImageError:
         cause = "it is damaged, or is not a PNG, JPEG or TIFF picture of a supported kind"
     except Image.DecompressionBombError:
@@ -59,23 +56,34 @@ def read_picture(path: str | os.PathLike[str]) -> Picture:
     raise PriorlyError(f"cannot read {path}: {cause}")
 
 
+def _read(file: io.BufferedReader, path: Path) -> Picture:
+    is_tiff = file.peek(4).startswith(tiff.SIGNATURES)
+    try:
+        with Image.open(file, formats=sorted(set(FORMATS.values()))) as image:
+            return _decode(image, path)
+    except UnidentifiedImageError:
+        if not is_tiff:
+            raise
+    pixels, orientation, details = tiff.read_tiff(path, MOST_PIXELS)
+    return Picture(_upright(pixels, orientation), details)
+
+
 def _decode(image: Any, path: Path) -> Picture:
     check_size(image.height, image.width)
     if (frames := getattr(image, "n_frames", 1)) > 1:
         if image.format != "MPO":
             raise PriorlyError(f"it holds {frames} pictures; save the one to restore by itself")
         notice(f"{path.name}: the previews or maps that follow the main picture are left out")
-    if image.mode not in (*_PLAIN_MODES, "P", "PA", "1"):
+    if image.mode not in (*_PLAIN_MODES, "P", "PA", "1", "La"):
         raise PriorlyError(f"its colours are {image.mode}; convert it to RGB or grey")
-    if image.format == "TIFF":
-        deep = max(image.tag_v2.get(_TAGS.BitsPerSample, (1,))) > 8
-    else:
-        deep = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
-    details = _details(image)
+    # Asked before the details are, since reading those empties the list of tiles.
+    deep = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
+    details, orientation = _details(image), image.getexif().get(_TAGS.Orientation)
+    if image.format == "TIFF" and tiff.is_beyond_pillow(image):
+        return Picture(_upright(tiff.read_tiff(path, MOST_PIXELS).pixels, orientation), details)
     if deep and len(image.getbands()) > 1:
-        mirrored, turns = _TURNS.get(image.getexif().get(_TAGS.Orientation), (0, 0))
-        pixels = _decode_deep(path, image.format)
-        return Picture(np.rot90(pixels[:, ::-1] if mirrored else pixels, turns), details)
+        pixels = require("imagecodecs", "images").png_decode(path.read_bytes())
+        return Picture(_upright(pixels, orientation), details)
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode in ("P", "PA", "1", "L", "RGB"):
         colours = "L" if image.mode in ("1", "L") else "RGB"
@@ -84,13 +92,9 @@ def _decode(image: Any, path: Path) -> Picture:
     return Picture(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), details)
 
 
-def _decode_deep(path: Path, kind: str) -> Array:
-    codecs = require("imagecodecs", "images")
-    if kind == "PNG":
-        return codecs.png_decode(path.read_bytes())
-    with require("tifffile", "images").TiffFile(path) as file:
-        page = file.pages.first
-        return np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+def _upright(pixels: Array, orientation: int) -> Array:
+    mirrored, turns = _TURNS.get(orientation, (0, 0))
+    return np.rot90(pixels[:, ::-1] if mirrored else pixels, turns)
 
 
 def _details(image: Any) -> dict[str, Any]:
@@ -129,13 +133,14 @@ def write_picture(path: str | os.PathLike[str], picture: Picture) -> None:
     kind = format_for(path, pixels)
     pixels = np.ascontiguousarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
     with replacing(path) as file:
-        if pixels.ndim == 3 and pixels.dtype != np.uint8:
+        plain_grey = pixels.ndim == 2 and pixels.dtype.kind != "i" and pixels.dtype != np.uint32
+        if pixels.dtype != np.uint8 and not plain_grey:
             _encode_deep(file, kind, pixels, details)
         else:
             quality = {"quality": 95, "subsampling": 0} if kind == "JPEG" else {}
             # Encoded in memory, since the TIFF writer reads back what it wrote.
             Image.fromarray(pixels).save(encoded := io.BytesIO(), kind, **details, **quality)
-            file.write(encoded.getbuffer())
+            file.write(encoded.getvalue())
 
 
 def _encode_deep(file: IO[bytes], kind: str, pixels: Array, details: dict[str, Any]) -> None:
@@ -147,13 +152,13 @@ def _encode_deep(file: IO[bytes], kind: str, pixels: Array, details: dict[str, A
         file.writelines([encoded[:_PNG_HEADER_BYTES], chunks, encoded[_PNG_HEADER_BYTES:]])
         return
     if "exif" in details:
-        notice("EXIF data is not copied to a 16-bit colour TIFF; a .png file would keep it")
-    channels, dpi = pixels.shape[2], details.get("dpi")
+        notice(f"EXIF data is not copied to this TIFF of {pixels.dtype} values")
+    channels, dpi = np.atleast_3d(pixels).shape[2], details.get("dpi")
     require("tifffile", "images").imwrite(
         file,
         pixels,
         photometric="rgb" if channels > 2 else "minisblack",
-        planarconfig="contig",
+        planarconfig="contig" if channels > 1 else None,
         extrasamples=["unassalpha"] if channels % 2 == 0 else None,
         iccprofile=details.get("icc_profile"),
         resolution=dpi and tuple(map(float, dpi)),

@@ -3,6 +3,9 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from priorly.errors import PriorlyError, require
 from priorly.numerics.arrays import Array
@@ -13,6 +16,9 @@ _SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".aif", ".aiff", ".mp3")
 _SHORT = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 # A program that writes to a pipe cannot know the length, and states one about this large.
 _UNKNOWN_LENGTH = 2**31 - 2**16
+# What libsndfile reports for a FLAC file that states no length.
+_UNKNOWN_FRAMES = 2**63 - 1
+_BLOCK_FRAMES = 2**16
 
 
 def read_sound(path: str | os.PathLike[str]) -> tuple[Array, int]:
@@ -24,14 +30,30 @@ def read_sound(path: str | os.PathLike[str]) -> tuple[Array, int]:
                 raise PriorlyError(
                     f"{path} is cut short: it has {int(short[2]):,} of {int(short[1]):,} bytes of sound"
                 )
-            if sound.frames * sound.channels > MOST_SAMPLES:
-                raise PriorlyError(f"{path} has over {MOST_SAMPLES:,} samples; cut it into parts")
+            if sound.frames == _UNKNOWN_FRAMES:
+                return _read_to_end(sound, path), sound.samplerate
+            _check_size(sound.frames * sound.channels, path)
             return sound.read(sound.frames, "float32", always_2d=True), sound.samplerate
     except OSError as error:
         raise PriorlyError(f"cannot read {path}: {error.strerror}") from None
     except soundfile.SoundFileError as error:
         cause = getattr(error, "error_string", error)
         raise PriorlyError(f"{path} is not a whole sound file: {cause}") from None
+
+
+def _check_size(samples: int, path: str | os.PathLike[str]) -> None:
+    if samples > MOST_SAMPLES:
+        raise PriorlyError(f"{path} has over {MOST_SAMPLES:,} samples; cut it into parts")
+
+
+def _read_to_end(sound: Any, path: str | os.PathLike[str]) -> Array:
+    # soundfile seeks after each read of a seekable file, which fails at an end that is not stated.
+    sound.seekable = lambda: False
+    blocks: list[Array] = []
+    while not blocks or len(blocks[-1]) == _BLOCK_FRAMES:
+        _check_size(len(blocks) * _BLOCK_FRAMES * sound.channels, path)
+        blocks.append(sound.read(_BLOCK_FRAMES, "float32", always_2d=True))
+    return np.concatenate(blocks)
 
 
 def sound_files(source: str | os.PathLike[str]) -> list[Path]:

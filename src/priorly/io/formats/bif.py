@@ -1,8 +1,10 @@
 """The Bayesian Interchange Format, to and from a dict of each variable's states, parents and table."""
 
+import gzip
 import math
 import os
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -114,12 +116,18 @@ class _Reader:
         self.variables[names[0]] |= {"parents": names[1:], "table": table}
 
 
+def _is_packed(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
 def read_bif(path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with (gzip.open if _is_packed(path) else open)(path, "rt", encoding="utf-8-sig") as file:
             reader = _Reader(file.read(MOST_BYTES + 1))
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8 text")
+    except UnicodeError:
+        raise PriorlyError(f"cannot read {path}: it is not UTF-8 text") from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
         raise PriorlyError(f"cannot read {path}: {cause}") from None
     if len(reader.text) > MOST_BYTES:
         raise PriorlyError(f"{path} is over {MOST_BYTES // 10**6} MB")
@@ -155,5 +163,6 @@ def write_bif(variables: Mapping[str, Mapping[str, Any]], path: str | os.PathLik
             numbers = ", ".join(map(repr, table[row].tolist()))
             lines.append(f"  ({start}) {numbers};" if parents else f"  table {numbers};")
         lines.append("}")
+    data = "\n".join([*lines, ""]).encode()
     with replacing(path) as file:
-        file.write("\n".join([*lines, ""]).encode())
+        file.write(gzip.compress(data, mtime=0) if _is_packed(path) else data)

@@ -1,24 +1,20 @@
 """Texts from a folder, a file of lines, or mail."""
 
-import email
-import email.policy
-import html
 import mailbox
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from email.message import Message
 from pathlib import Path
 
 import pandas as pd
 
 from priorly.errors import PriorlyError
 from priorly.io.files import files_of
+from priorly.io.formats.mail import mail_text
 from priorly.io.tables.sources import as_utf8, read_bytes
 from priorly.progress import notice
 
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl"}
-_TAG = re.compile(r"<[^<>]*>")
 _MBOX = re.compile(rb"From \S+ .*\d\d:\d\d.*\r?\n[!-9;-~]+:")
 _HEADER = re.compile(rb"(Return-Path|Received|Delivered-To|Message-ID|MIME-Version|From): ", re.I)
 
@@ -52,9 +48,9 @@ def _read_file(path: Path, encoding: str | None, whole: bool) -> Iterator[tuple[
                 if data.strip() and not data.startswith(b"From "):
                     raise PriorlyError("it does not begin as an mbox does, with 'From '")
                 for at, key in enumerate(box.iterkeys(), 1):
-                    yield f"{path}:{at}", _mail_text(box.get_bytes(key), f"{path}:{at}")
+                    yield _message(box.get_bytes(key), f"{path}:{at}")
         elif path.suffix.lower() == ".eml" or (_HEADER.match(data) and (whole or not path.suffix)):
-            yield str(path), _mail_text(data, str(path))
+            yield _message(data, str(path))
         elif whole:
             yield str(path), as_utf8(data, encoding).decode()
         else:
@@ -64,26 +60,8 @@ def _read_file(path: Path, encoding: str | None, whole: bool) -> Iterator[tuple[
         raise PriorlyError(f"cannot read {path}: {error}") from None
 
 
-def _mail_text(data: bytes, place: str) -> str:
-    """The sender, the subject and every part that is text."""
-    message = email.message_from_bytes(data)
-    pieces = [
-        str(email.policy.default.header_factory("subject", value.encode(errors="replace").decode()))
-        for name, value in message.raw_items()
-        if name.lower() in ("from", "subject")
-    ]
-    pieces += [_part_text(part) for part in message.walk() if part.get_content_maintype() == "text"]
-    text = "\n".join(pieces).encode(errors="replace").decode()
+def _message(data: bytes, place: str) -> tuple[str, str]:
+    text = mail_text(data)
     if "\ufffd" in text:
         notice(f"{place}: some characters could not be decoded; the rest is used")
-    return text
-
-
-def _part_text(part: Message) -> str:
-    data = part.get_payload(decode=True)
-    data = data if isinstance(data, bytes) else b""
-    try:
-        text = data.decode(part.get_content_charset("utf-8"), "replace")
-    except (LookupError, ValueError):
-        text = data.decode("utf-8", "replace")
-    return html.unescape(_TAG.sub(" ", text)) if part.get_content_subtype() == "html" else text
+    return place, text

@@ -45,8 +45,9 @@ def write_archive(path: str | os.PathLike[str], model: Any, arrays: list[Array])
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text, zipfile.ZIP_DEFLATED)
         for index, array in enumerate(arrays):
             npy.write_array(buffer := io.BytesIO(), array, (1, 0), allow_pickle=False)
-            digest.update(buffer.getbuffer())
-            archive.writestr(zipfile.ZipInfo(_array_name(index)), buffer.getbuffer())
+            # Not a view: one that a traceback keeps past its buffer crashes Python on exit.
+            digest.update(data := buffer.getvalue())
+            archive.writestr(zipfile.ZipInfo(_array_name(index)), data)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.hexdigest())
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,6 +20,11 @@ def _announce_compile(kept: bool = True) -> None:
         notice("compiling kernels for this machine; this happens once and takes some seconds")
     else:
         notice("compiling kernels, which no folder can keep; set NUMBA_CACHE_DIR to one that can")
+
+
+@functools.cache
+def _announce_not_kept(cause: str) -> None:
+    notice(f"cannot keep the compiled kernels ({cause}); NUMBA_CACHE_DIR names another folder")
 
 
 class _SourceCache(caching.FunctionCache):
@@ -48,7 +54,11 @@ class _SourceCache(caching.FunctionCache):
         # The inherited method first imports all that compiling needs, which takes 0.3 s.
         rtsys.initialize(target_context)
         self._select_file(signature, target_context.codegen())
-        compiled = self._load_overload(signature, target_context)
+        try:
+            compiled = self._load_overload(signature, target_context)
+        except Exception:
+            # Unpickling a damaged entry may raise any error. Compiling again replaces it.
+            compiled = None
         if compiled is None:
             _announce_compile()
             target_context.refresh()
@@ -56,7 +66,15 @@ class _SourceCache(caching.FunctionCache):
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._select_file(signature, compiled.codegen)
-        super().save_overload(signature, compiled)
+        try:
+            # Numba would stop at a damaged index, and writes a new one before the code that it names.
+            Path(self._cache_file._index_path).unlink(missing_ok=True)
+            Path(self._cache_file._data_path(self._cache_file._data_name(1))).unlink(
+                missing_ok=True
+            )
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _announce_not_kept(error.strerror)
 
 
 class _NoCache(caching.NullCache):

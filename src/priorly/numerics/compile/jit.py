@@ -5,12 +5,15 @@ small scalar function. None may allocate, unless it says so: without allocation 
 references, which halves compile time and keeps threads from contending for shared arrays.
 """
 
+import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from numba import config, extending
 
 from priorly.numerics.compile.pipeline import PartCompiler, cached_dispatcher
+from priorly.numerics.cores import within_quota
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,6 +74,8 @@ def _for_kernels(function: Function, **settings: Any) -> Function:
     return function
 
 
+@functools.cache
 def thread_count() -> int:
-    """Every core, unless `NUMBA_NUM_THREADS` says otherwise, as joblib does in its workers."""
-    return config.NUMBA_NUM_THREADS
+    """Every core within any CPU quota, unless `NUMBA_NUM_THREADS` is set, as it is by joblib."""
+    cores = config.NUMBA_NUM_THREADS
+    return cores if "NUMBA_NUM_THREADS" in os.environ else within_quota(cores)
