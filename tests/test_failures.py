@@ -92,11 +92,12 @@ def test_output_in_a_narrow_encoding_is_escaped(classifier):
 
 
 @pytest.mark.parametrize("name", ["texts.csv", "\x1b[2Jmail.eml"])
-def test_no_escape_code_reaches_a_terminal(classifier, tmp_path, name):
+@pytest.mark.parametrize("output", [[], ["--output", "/dev/stdout"]])
+def test_no_escape_code_reaches_a_terminal(classifier, tmp_path, name, output):
     mail = b"Subject: win\n\n\x1b[2J\xff"
     (path := tmp_path / name).write_bytes(b"te\x1bxt\nwin \x1b[2J\n" if "csv" in name else mail)
     screen, terminal = pty.openpty()
-    arguments = "classify", "predict", classifier, path, "--explain"
+    arguments = "classify", "predict", classifier, path, "--explain", *output
     done = python(COMMAND, *arguments, stdout=terminal, stderr=terminal)
     shown = os.read(screen, 10_000)
     os.close(screen), os.close(terminal)

@@ -82,7 +82,7 @@ def write_table(table: Any, path: Path | None) -> None:
                 if set(piece.columns) != set(names):
                     raise PriorlyError("the files differ in their columns")
                 piece = piece[names]
-            if path is None and sys.stdout.isatty():
+            if (sys.stdout if path is None else file).isatty():
                 piece = piece.map(lambda x: printable(x) if isinstance(x, str) else x)
                 piece = piece.rename(columns=printable)
             write_csv(piece, file, header=at == 0)

@@ -1,5 +1,6 @@
 """A trait and its covariates, matched to the genotyped samples by id."""
 
+import io
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.errors import PriorlyError, listing, unknown
+from priorly.io.formats.lines import read_lines
 from priorly.io.tables.columns import as_frame
 from priorly.io.tables.reader import TableFile
 from priorly.numerics.arrays import Array, Matrix, Vector
@@ -32,15 +34,25 @@ class Study(NamedTuple):
 
 
 def _open(source: Any, opening: dict[str, Any]) -> TableFile:
-    spaced = opening | {"separator": opening.get("separator") or " "}
+    if opening.get("separator") == " ":
+        return _open_spaced(source, opening)
     try:
         file = TableFile.open(source, **opening)
     except PriorlyError as error:
         try:
-            return TableFile.open(source, **spaced)
+            return _open_spaced(source, opening)
         except PriorlyError:
             raise error from None
-    return file if len(file.names) > 1 else TableFile.open(source, **spaced)
+    return file if len(file.names) > 1 else _open_spaced(source, opening)
+
+
+def _open_spaced(source: Any, opening: dict[str, Any]) -> TableFile:
+    """Cells parted by any run of spaces, as PLINK aligns its columns."""
+    lines = read_lines(source, opening.get("encoding"))
+    text = io.StringIO("\n".join(" ".join(line.split()) for line in lines))
+    text.name = os.fspath(source)
+    spaced = {"separator": opening.get("separator") or " ", "encoding": None}
+    return TableFile.open(text, **(opening | spaced))
 
 
 def as_table(source: Any) -> "Table":
