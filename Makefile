@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: demo test lint docs bounds benchmark constraints
+.PHONY: demo test lint docs bounds oldest benchmark constraints
 
 demo: .venv/.run
 	$(BIN)/priorly fit examples/data/penguins.csv \
@@ -24,6 +24,15 @@ docs: .venv/.dev
 bounds: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -W error::pytest.PytestUnraisableExceptionWarning
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz 3000
+
+# The tests with each dependency at the lower bound that pyproject.toml declares.
+OLDEST := .venv/oldest
+oldest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --only-binary :all: --no-header \
+		pyproject.toml --all-extras -o $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python -r $(OLDEST)/pins.txt -e . --group dev
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest-kernels $(OLDEST)/bin/pytest -q -n 2 $(ARGS)
 
 benchmark: .venv/.dev
 	$(INSTALL) --group peers

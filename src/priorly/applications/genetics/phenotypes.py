@@ -50,7 +50,6 @@ def _open_spaced(source: Any, opening: dict[str, Any]) -> TableFile:
     """Cells parted by any run of spaces, as PLINK aligns its columns."""
     lines = read_lines(source, opening.get("encoding"))
     text = io.StringIO("\n".join(" ".join(line.split()) for line in lines))
-    text.name = os.fspath(source)
     spaced = {"separator": opening.get("separator") or " ", "encoding": None}
     return TableFile.open(text, **(opening | spaced))
 
