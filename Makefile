@@ -29,7 +29,7 @@ bounds: .venv/.dev
 OLDEST := .venv/oldest
 oldest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
-	$(BIN)/uv pip compile --quiet --resolution lowest-direct --only-binary :all: --no-header \
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --only-binary :all: --no-deps \
 		pyproject.toml --all-extras -o $(OLDEST)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python -r $(OLDEST)/pins.txt -e . --group dev
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest-kernels $(OLDEST)/bin/pytest -q -n 2 $(ARGS)

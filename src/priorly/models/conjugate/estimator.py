@@ -530,27 +530,40 @@ class Conjugate(Mergeable):
     def to_arviz(self, random_state: Any = 0) -> Any:
         """Independent draws from the posterior, as ArviZ holds them.
 
+        While the fit has its rows, their log-likelihoods and replicates are there too, as `x`.
+
         Args:
             random_state: The seed.
         """
-        return export.to_arviz(self.named_draws(random_state))
+        rng = generator(random_state)
+        values, rows, observed = self._draw_parameter(rng), self._kept_rows(), {}
+        if rows is not None:
+            chosen = export.exported_rows(len(rows.x), rows.weights, len(values))
+            if chosen is not None:
+                observed["x"] = marginals.observed_draws(
+                    self.family_, values, rows.take(chosen), rng
+                )
+        return export.to_arviz(self._named(values), self.diagnostics_, observed)
 
     def named_draws(self, random_state: Any = 0) -> Draws:
+        return self._named(self._draw_parameter(generator(random_state)))
+
+    def _draw_parameter(self, rng: np.random.Generator) -> Array:
         self._require_fit()
         posterior, groups = self._posterior(self.statistics_), np.shape(self.statistics_.count)
         if isinstance(posterior, dist.PointMass):
             posterior = dist.PointMass(np.broadcast_to(posterior.value, groups + posterior.shape))
-        rng, distributions = (
-            generator(random_state),
-            posterior if isinstance(posterior, list) else [posterior],
-        )
+        distributions = posterior if isinstance(posterior, list) else [posterior]
         values = np.concatenate(
             [
                 distribution.sample(_DRAWS // len(distributions), rng)
                 for distribution in distributions
             ]
         )
-        parts = self.family_.named(rng.permutation(values) if len(distributions) > 1 else values)
+        return rng.permutation(values) if len(distributions) > 1 else values
+
+    def _named(self, values: Array) -> Draws:
+        parts = self.family_.named(values)
         known = self.categories_ if self.groups_ is None else self.groups_
         labels = {n: known.tolist() for n in parts if known is not None and parts[n].ndim == 2}
         return Draws(parts, CHAINS, labels)

@@ -13,6 +13,7 @@ from priorly.errors import PriorlyError
 from priorly.models.conjugate.batch import Rows
 from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.threads import slices
+from priorly.report.export import ObservedDraws
 from priorly.report.tables import describe, summary_table
 
 
@@ -119,3 +120,18 @@ def leave_one_out(family: Family, prior: Any, data: Statistics, rows: Rows) -> V
         size = x.sum(axis=1) if family.vector else 1.0 if part.size is None else part.size
         scores[block] = family.predictive(family.posterior(prior, rest), size).log_prob(x)
     return scores
+
+
+def observed_draws(
+    family: Family, values: Array, rows: Rows, rng: np.random.Generator
+) -> ObservedDraws:
+    """The rows under each draw of the parameter, whose `values` have the draws on their first axis."""
+    by_row = (
+        values[:, rows.groups]
+        if rows.groups is not None
+        else values[:, None].repeat(len(rows.x), 1)
+    )
+    x = rows.x.astype(np.float64)
+    size = x.sum(axis=1) if family.vector else 1.0 if rows.size is None else rows.size
+    conditionals = family.model(by_row, size)
+    return ObservedDraws(rows.x, conditionals.log_prob(x), conditionals.sample(random_state=rng))

@@ -250,9 +250,24 @@ class Model(Estimator):
         return plot_marginals(summary, columns.__getitem__, title)
 
     def to_arviz(self) -> Any:
-        """The draws, chain by chain, as ArviZ holds them."""
+        """The draws, with each row's log-likelihood, response and replicates, as ArviZ holds them.
+
+        A fit that no longer has its rows, such as a loaded one, gives the parameters alone.
+        """
         self._require_fit()
-        return export.to_arviz(self.posterior_)
+        if self.errors_ is not None or self.training_ is None:
+            return export.to_arviz(self.posterior_, self.diagnostics_)
+        (trace, positions), (function, arguments, *_) = self._training("to_arviz"), self.training_
+        rng = generator(self.seed_)
+
+        def distributions(draw: int) -> dict[str, Any]:
+            run = Replay({name: own[draw] for name, own in self.posterior_.items()}, rng, False)
+            run.run(function, arguments)
+            return run.distributions
+
+        observed = scoring.observed_draws(trace, positions, distributions, rng)
+        log_density = trace.target().values(positions)
+        return export.to_arviz(self.posterior_, self.diagnostics_, observed, log_density)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the draws for `priorly.load`, with neither the function nor the data.

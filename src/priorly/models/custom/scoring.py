@@ -1,5 +1,8 @@
 """How well a fitted function explains its data: the evidence, and the leave-one-out score."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from priorly.errors import PriorlyError, listing
@@ -12,6 +15,7 @@ from priorly.language.tracer import Trace
 from priorly.numerics.arrays import Matrix, Vector
 from priorly.numerics.threads import map_threads, slices
 from priorly.progress import Progress
+from priorly.report.export import ObservedDraws, exported_rows
 
 _BLOCK_ENTRIES = 2**24
 
@@ -61,3 +65,32 @@ def leave_one_out(trace: Trace, positions: Matrix) -> Loo:
             progress.advance(len(block))
     pointwise, pareto_k = map(np.concatenate, zip(*found, strict=True))
     return Loo(pointwise, pareto_k, "Pareto-smoothed importance sampling", weights)
+
+
+def observed_draws(
+    trace: Trace,
+    positions: Matrix,
+    distributions: Callable[[int], dict[str, Any]],
+    rng: np.random.Generator,
+) -> dict[str, ObservedDraws]:
+    """The seen values of each `observe`, in a row. `distributions(draw)` gives theirs by name."""
+    found, places = {}, {}
+    for name, (data, scores, seen, weights) in trace.observations.items():
+        counts = np.ravel(seen if weights is None else seen * weights).astype(float)
+        if (rows := exported_rows(counts.size, counts, len(positions))) is None:
+            return {}
+        places[name] = rows
+        values = data.reshape(counts.size, *data.shape[seen.ndim :])[rows]
+        log_likelihood = trace.evaluator([scores])(positions)[:, rows]
+        found[name] = ObservedDraws(
+            values, log_likelihood, np.empty((len(positions), *values.shape))
+        )
+    with Progress("Simulating", len(positions)) as progress:
+        for draw in range(len(positions) if found else 0):
+            for name, distribution in distributions(draw).items():
+                replicate = np.reshape(
+                    distribution.sample(None, rng), (-1, *found[name].values.shape[1:])
+                )
+                found[name].replicates[draw] = replicate[places[name]]
+            progress.advance()
+    return found

@@ -199,7 +199,7 @@ class GaussianProcess(ArrayEstimator):
 
     def to_arviz(self) -> Any:
         """The draws of the hyperparameters, as ArviZ holds them."""
-        return export.to_arviz(self.named_draws())
+        return export.to_arviz(self.named_draws(), self.diagnostics_)
 
     def _evidence(self, one: Process, shift: float = 0.0) -> Evidence:
         value, error = one.evidence()

@@ -21,6 +21,7 @@ from priorly.models.regression.fit.updating import merge, update
 from priorly.models.regression.formula.records import design_records
 from priorly.models.regression.interpret.evidence import evidence
 from priorly.models.regression.interpret.leave_one_out import leave_one_out
+from priorly.models.regression.interpret.pointwise import observed_draws
 from priorly.models.regression.interpret.summary import summarise_fit
 from priorly.models.regression.predict.exact import ExactPredictions
 from priorly.models.regression.predict.predictions import DrawPredictions, predictions_of
@@ -184,5 +185,10 @@ class BaseRegression(Mergeable):
         return plot_marginals(summary, draws, self.heading()[0])
 
     def to_arviz(self) -> Any:
-        """The draws, chain by chain, as ArviZ holds them."""
-        return export.to_arviz(self._fit.draws)
+        """The draws, with each row's log-likelihood, response and replicates, as ArviZ holds them.
+
+        A fit that no longer has its rows, such as a loaded one, gives the parameters alone.
+        """
+        design = getattr(self, "design_", None)
+        observed = observed_draws(self._fit, "y" if design is None else design.response.text)
+        return export.to_arviz(self._fit.draws, self.diagnostics_, observed)

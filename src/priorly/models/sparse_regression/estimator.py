@@ -450,8 +450,21 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         return Loo(scores, pareto_k, "Pareto-smoothed importance sampling", weights)
 
     def to_arviz(self) -> Any:
-        """The draws, as ArviZ holds them."""
-        return export.to_arviz(self.posterior_)
+        """The draws, with each row's log-likelihood, response and replicates, as ArviZ holds them.
+
+        A fit that no longer has its rows, such as a loaded one, gives the parameters alone.
+        """
+        draws, observed = self.posterior_, {}
+        if self.rows_ is not None:
+            matrix, response, weights = self.rows_
+            rows = export.exported_rows(response.size, weights, len(draws["Intercept"]))
+            if rows is not None:
+                name = self.design_.response.text if hasattr(self, "design_") else "y"
+                conditionals = self._fit.distributions(matrix[rows])
+                scores = conditionals.log_prob(response[rows, None])
+                replicates = conditionals.sample(random_state=0)
+                observed[name] = export.ObservedDraws(response[rows], scores.T, replicates.T)
+        return export.to_arviz(draws, self.diagnostics_, observed)
 
     def plot(self) -> "Figure":
         """Each column's inclusion probability, coloured by credible set, and the likeliest effects."""

@@ -305,7 +305,7 @@ class StateSpaceModel(Estimator):
         """The draws, as ArviZ holds them."""
         from priorly.report.export import to_arviz
 
-        return to_arviz(self.named_draws())
+        return to_arviz(self.named_draws(), self.diagnostics_)
 
     def plot(self, steps: int | None = None, X: Any = None) -> "Figure":
         """A fan chart. With regressors it goes past the data only if `X` is given.
