@@ -62,6 +62,13 @@ def test_a_model_keeps_its_missing_values(run, rows, mode):
     assert run("predict", "m2", "t.csv", "--json")["unpredicted"] == 2
 
 
+def test_weights_are_numbers_and_no_predictor(run, rows):
+    rows.assign(n=2).to_csv("t.csv", index=False)
+    for formula, name in (("y ~ . - n", "n"), ("y ~ .", "N")):
+        found = run("fit", "t.csv", formula, "--weights", name, "--json")
+        assert list(found["summary"]) == ["Intercept", "x", "version", "sigma"]
+
+
 def test_a_far_timestamp_in_an_unused_column(run, rows):
     far = pa.array(np.full(120, 2**62), pa.timestamp("us"))
     parquet.write_table(pa.Table.from_pandas(rows).append_column("until", far), "t.parquet")

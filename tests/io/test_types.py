@@ -186,6 +186,18 @@ def test_rows_of_totals(below, left_out, capsys):
     assert capsys.readouterr().err.count("left out a row of totals") == left_out
 
 
+def test_years_of_birth_keep_together():
+    assert [day.year for day in column(["14/03/45", "14/03/52", "14/03/01"])] == [1945, 1952, 2001]
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_one_column_of_texts_may_hold_separators(mark):
+    texts = ["plain", f"yes{mark} really", "no", f"a{mark} b{mark} c", "fine", "so"]
+    assert read("\n".join(["text", *texts]))["text"].tolist() == texts
+    with pytest.raises(pr.PriorlyError, match="line 5 has 1 cells"):
+        read(f"Title\na{mark}b\n1{mark}2\n3{mark}4\n5\n")
+
+
 def test_no_row_is_lost():
     np.testing.assert_equal(read("x\n1\n\n3\n\n")["x"].tolist(), [1, np.nan, 3])
     assert len(read(pd.DataFrame({"x": [1, np.nan, np.nan]}).to_csv(index=False))) == 3

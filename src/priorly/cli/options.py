@@ -113,8 +113,8 @@ class Reading:
         from priorly.models.regression.formula.roles import column_roles
 
         file = self.open(source)
-        columns, roles = column_roles(formulas, file.names, file.find)
-        return self._read(file, [*columns, *filter(None, [weights])], roles=roles)
+        columns, roles = column_roles(formulas, weights, file)
+        return self._read(file, columns, roles=roles)
 
     def _read(self, file: Any, columns: Iterable[str] | None, **rules: Any) -> Any:
         table = self.frame(file, columns, **rules)

@@ -62,7 +62,8 @@ class Rules(NamedTuple):
 
 def typed(column: Any, rules: Rules) -> pd.Series:
     """An Arrow column of text as a pandas column of the type that it holds."""
-    may_be_plain = rules.role is None and rules.stored is None and rules.kind in (None, "numbers")
+    has_rules = rules.role or rules.missing or rules.stored is not None
+    may_be_plain = not has_rules and rules.kind in (None, "numbers")
     if may_be_plain and (plain := numbers.parse_plain(column, rules.decimal)) is not None:
         return from_arrow(plain)
     if rules.role in ("text", "declared"):

@@ -20,7 +20,6 @@ _DATE = "|".join(
 PATTERN = rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({_DATE}){_TIME}$"
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _CERTAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
-_LAST_TWO_DIGIT_YEAR = 2049
 _TYPE = "datetime64[us]"
 
 
@@ -52,8 +51,12 @@ def _days(texts: Any, order: str) -> Any:
     days = pd.Series(pd.NaT, texts.index, _TYPE)
     for spelling in (*_CERTAIN, *ORDERS[order]):
         found = pd.to_datetime(texts[days.isna()], format=spelling, errors="coerce")
-        if "%y" in spelling:
-            too_late = found.dt.year > _LAST_TWO_DIGIT_YEAR
-            found = found.mask(too_late, found - pd.DateOffset(years=100))
+        found = _in_century(found) if "%y" in spelling else found
         days = days.fillna(found[found.dt.year >= 1000].astype(_TYPE))
     return days
+
+
+def _in_century(days: Any) -> Any:
+    """Two digits are a year from 1950 to 2049, or from 1930 in a column that has the 1950s."""
+    last = 2029 if days.dt.year.between(2050, 2059).any() else 2049
+    return days.mask(days.dt.year > last, days - pd.DateOffset(years=100))

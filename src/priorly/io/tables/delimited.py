@@ -27,6 +27,7 @@ from priorly.io.tables.grid import (
 
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
+_USUAL_TITLE_LINES = 10
 _DIALECT_BYTES = 2**14
 _BLOCK_BYTES = 2**22
 
@@ -58,9 +59,7 @@ def find_layout(data: bytes, separator: str | None) -> tuple[Layout, int]:
     rows = [cells for _, cells in head]
     at = find_header(rows)
     (line, names), below = head[at], rows[at + 1 :]
-    # Under one name, commas are decimal marks or part of a text.
-    is_one_column = len(names) == 1 or (len(rows[0]) == 1 and all(map(is_number, names)))
-    if is_one_column and given is None and separator == ",":
+    if given is None and separator != _NO_SEPARATOR and _is_one_column(rows, at, separator):
         return find_layout(data, _NO_SEPARATOR)
     check_header(names, below, f"line {line}")
     # The header or the rows may end in separators that the other lacks.
@@ -69,6 +68,15 @@ def find_layout(data: bytes, separator: str | None) -> tuple[Layout, int]:
         names = (names + [""] * width)[:width]
     above = itertools.islice(io.BytesIO(data), line + "".join(names).count("\n"))
     return Layout(separator, names, line), sum(map(len, above))
+
+
+def _is_one_column(rows: list[list[str]], header: int, separator: str) -> bool:
+    """Whether the first line is a lone name, and separators below it are only part of the cells."""
+    names = rows[header]
+    are_decimals = separator == "," and all(map(is_number, names))
+    n_alike = sum(len(cells) == len(names) for cells in rows[header:])
+    is_ragged = 2 * n_alike <= len(rows) - min(header, _USUAL_TITLE_LINES)
+    return len(names) == 1 or (len(rows[0]) == 1 and (are_decimals or is_ragged))
 
 
 def _find_separator(data: bytes) -> str:

@@ -1,5 +1,6 @@
 """The user's own spellings of a missing value, such as -999, which a model keeps for later rows."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ from priorly.io.tables.labels import loose
 
 MISSING_KEY = "priorly.missing"
 """Where in a table's `attrs` the reader notes them."""
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")
 
 
 def admit(data: Any, missing: Collection[str]) -> Any:
@@ -24,7 +26,7 @@ def without_values(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """Numbers are matched by value, so that -999 finds -999.0."""
     if not missing or column.dtype.kind not in "iufO":
         return column
-    keys = (loose(text.replace(",", ".")) for text in missing)
+    keys = (loose(_DECIMAL_COMMA.sub(".", text)) for text in missing)
     values = [key for key in keys if type(key) in (int, float)]
     found = column.isin([*missing, *values] if column.dtype.kind == "O" else values)
     if not found.any():

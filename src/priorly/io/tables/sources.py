@@ -26,6 +26,7 @@ MOST_UNPACKED_BYTES = 2**32
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # The names under which pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_JSON = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 
 
@@ -71,7 +72,7 @@ def kind_of(data: bytes) -> str:
         return "workbook"
     if b"\0" in head or head.startswith(_GZIP):
         return "parquet" if head.startswith(b"PAR1") else "other"
-    return "json" if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b'{"', b'{ "')) else "text"
+    return "json" if _JSON.match(head) else "text"
 
 
 def with_constants(cells: Cells, constants: dict[str, str]) -> Cells:

@@ -1,27 +1,25 @@
 """How formulas use a file's columns, which decides how each is read."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from priorly.io.tables.reader import TableFile
 from priorly.models.regression.formula.expansion import Formula, expand
 from priorly.models.regression.formula.syntax import Node, columns_of
 from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
 
 
 def column_roles(
-    texts: Sequence[str], file_columns: Sequence[str], find: Callable[[str], str | None]
+    texts: Sequence[str], weights: str | None, file: TableFile
 ) -> tuple[list[str], dict[str, str]]:
-    """The columns to read, and the role of each that holds only labels or that no term keeps.
-
-    `find` gives the file's own spelling of a column that a formula names.
-    """
-    needs = [columns_of(text) for text in texts]
-    columns = list(dict.fromkeys(name for named, _ in needs for name in named))
+    """The columns to read, and the role of each that holds only labels or that no term keeps."""
+    needs, weight_column = [columns_of(text) for text in texts], [weights] if weights else []
+    columns = [*dict.fromkeys([*(name for named, _ in needs for name in named), *weight_column])]
     if any(has_rest for _, has_rest in needs):
-        taken = {find(name) for name in columns}
-        columns += [name for name in file_columns if name not in taken]
+        taken = {file.find(name) for name in columns}
+        columns += [name for name in file.names if name not in taken]
     uses = [use for text in texts for use in _uses(expand(text, columns))]
     roles = dict.fromkeys(columns, "text") | {name: "labels" for name, _ in uses}
-    values = {name for name, as_labels in uses if not as_labels}
+    values = {name for name, as_labels in uses if not as_labels}.union(weight_column)
     return columns, {name: role for name, role in roles.items() if name not in values}
 
 
