@@ -198,6 +198,14 @@ def test_one_column_of_texts_may_hold_separators(mark):
         read(f"Title\na{mark}b\n1{mark}2\n3{mark}4\n5\n")
 
 
+def test_separators_that_need_care():
+    assert read("a, cm;b, kg\n1,5;2,5\n3,5;4,5\n")["b, kg"].tolist() == [2.5, 4.5]
+    aligned = read(' a     b\n 1 "x  y"\n10     z\n', separator=" ")
+    assert aligned.to_dict("list") == {"a": [1, 10], "b": ["x  y", "z"]}
+    with pytest.raises(pr.PriorlyError, match="line 2 is never closed"):
+        read('a,b\n1,"cut sho')
+
+
 def test_no_row_is_lost():
     np.testing.assert_equal(read("x\n1\n\n3\n\n")["x"].tolist(), [1, np.nan, 3])
     assert len(read(pd.DataFrame({"x": [1, np.nan, np.nan]}).to_csv(index=False))) == 3

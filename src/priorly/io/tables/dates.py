@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-_ZONE = r"Z|UTC|[+-]\d\d(?::?\d\d)?"
+_ZONE = r"Z|UTC|[+-][01]\d(?::?[0-5]\d)?"
 _TIME = rf"(?:[T ,]+(\d{{1,2}}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?) ?({_ZONE})?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"

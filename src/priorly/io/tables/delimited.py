@@ -27,6 +27,8 @@ from priorly.io.tables.grid import (
 
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
+# A cell up to its closing quote, and that quote if it comes.
+_QUOTED = r'("(?:[^"]++|"")*+)("?)'
 _USUAL_TITLE_LINES = 10
 _DIALECT_BYTES = 2**14
 _BLOCK_BYTES = 2**22
@@ -82,6 +84,10 @@ def _is_one_column(rows: list[list[str]], header: int, separator: str) -> bool:
 def _find_separator(data: bytes) -> str:
     sample = data[: data.find(b"\n", _DIALECT_BYTES) + 1 or None].decode()
     candidates = [separator for separator in _SEPARATORS if separator in sample]
+    lines = sample.strip().split("\n")
+    # Commas are common inside cells, so they yield to a separator that every line has.
+    if "," in candidates and any(all(x in line for line in lines) for x in "\t;|"):
+        candidates.remove(",")
     if len(candidates) < 2:
         return "".join(candidates) or _NO_SEPARATOR
     from clevercsv import Detector
@@ -96,9 +102,10 @@ def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> C
     """Whole lines from the byte `start` on, the first of which is `first_line` of the file."""
     separator, names, _ = layout
     has_quotes = data.find(b'"', start) >= 0
-    if has_quotes and f'{separator} "'.encode() in data:
-        # Arrow sees a quote only at the very start of a cell.
-        data, start = _quoted_cell(separator).sub(rb"\1\2", data[start:]), 0
+    # Arrow sees a quote only at the very start of a cell, and a cell between any two spaces.
+    if separator == " " or (has_quotes and f'{separator} "'.encode() in data):
+        padded = rf"{_start_of_cell(separator)}(?: *{_QUOTED}| +)".encode()
+        data, start = re.sub(padded, rb"\1\2", data[start:]), 0
     # In a table of one column, an empty line is a missing value, unless no row follows it.
     keep_blank = len(names) == 1
     body = data[start:].rstrip() + b"\n" if keep_blank else memoryview(data)[start:]
@@ -108,7 +115,8 @@ def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> C
         _check_quotes(data[start:], separator, first_line)
         _check_widths(data[start:], layout, first_line)
         raise PriorlyError(str(error)) from None
-    if has_quotes and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
+    has_breaks = has_quotes and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns)
+    if has_breaks or data.count(b'"', data.rfind(b"\n") + 1) % 2:
         _check_quotes(data[start:], separator, first_line)
     check_shape(len(columns[0]), len(names))
 
@@ -160,15 +168,14 @@ def _rows(data: bytes, separator: str, first_line: int, keep_blank: bool = False
         line = first_line + reader.line_num
 
 
-def _quoted_cell(separator: str) -> re.Pattern[bytes]:
-    """Its groups are the cell up to its closing quote, and that quote."""
-    return re.compile(rf'(?<![^{re.escape(separator)}\n]) *("(?:[^"]++|"")*+)("?)'.encode())
+def _start_of_cell(separator: str) -> str:
+    return rf"(?<![^{re.escape(separator)}\n])"
 
 
 def _check_quotes(data: bytes, separator: str, first_line: int) -> None:
     """A real cell of several lines ends at its closing quote; a stray quote joins rows."""
     end_of_cell = re.compile(rf" *({re.escape(separator)}|\n|$)".encode())
-    for cell in _quoted_cell(separator).finditer(data):
+    for cell in re.finditer(f"{_start_of_cell(separator)} *{_QUOTED}".encode(), data):
         breaks = cell[1].count(b"\n")
         if cell[2] and (not breaks or end_of_cell.match(data, cell.end())):
             continue
