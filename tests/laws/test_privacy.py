@@ -176,6 +176,12 @@ def test_a_small_cluster_that_is_kept_is_announced(staff, tmp_path, capsys):
     assert "one or two rows in cluster 2" in capsys.readouterr().err
 
 
+def test_a_state_of_one_step_is_announced(rng, tmp_path, capsys):
+    steps = np.where(np.arange(100) == 50, 500.0, rng.normal(size=100))
+    pr.HiddenMarkovModel(2, random_state=0).fit(steps).save(tmp_path / "model.priorly")
+    assert "a state to themselves" in capsys.readouterr().err
+
+
 def test_short_texts_in_a_table_are_kept_as_words(staff, tmp_path):
     words = [name.split()[0].casefold() for name in NAMES[:12]]
     notes = [f"{first} {second} late" for first in words for second in words][:120]

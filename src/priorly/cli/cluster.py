@@ -73,16 +73,15 @@ def _edges(reading: Streaming, data: Source, columns: list[str] | None) -> Any:
 
 def without_identifiers(table: Any) -> Any:
     """Leave out, with a notice, text that is nearly all distinct and whole numbers that only rise."""
-    from priorly.progress import notice
+    from priorly.models.privacy import announce_identifiers, are_identifiers
 
     def identifies(values: Any) -> bool:
         if values.dtype.kind in "iu":
             return bool((values.diff().iloc[1:] > 0).all())
-        return values.dtype.kind == "O" and values.nunique() > len(values) / 2
+        return values.dtype.kind == "O" and are_identifiers(values.nunique(), len(values))
 
     names = [name for name in table if len(table) >= 10 and identifies(table[name])]
-    if names:
-        notice(f"left out as identifiers: {', '.join(map(repr, names))}")
+    announce_identifiers(names)
     return table.drop(columns=names)
 
 

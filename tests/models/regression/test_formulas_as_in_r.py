@@ -142,6 +142,7 @@ def test_splines_use_the_knots_given(table):
         ("I(f %in% c('a', 'd'))", "unknown level of f 'd'"),
         ("f %in% c('a')", r"write a condition as I\("),
         ("ifelse(x > 5, log(x - 6), 0)", r"log\(x-6\) is not a finite number"),
+        ("ifelse(b, x, 'none')", "two numbers, or two labels"),
         ("ifelse(b, 1)", "a condition and two values"),
         ("ns(x, knots=c(3, 30))", "the knots must lie between"),
         ("ns(x, df=3, knots=5)", "df or knots, not both"),

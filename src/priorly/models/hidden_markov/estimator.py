@@ -33,6 +33,7 @@ from priorly.models.mixture.engine import Rows
 from priorly.models.mixture.gaussian import Gaussian
 from priorly.models.mixture.priors import gaussian_block
 from priorly.models.mixture.records import EMISSION_RECORDS
+from priorly.models.mixture.small_clusters import revealing
 from priorly.models.mixture.tables import Mixture, encode_block
 from priorly.numerics.arrays import Integers, Matrix, Vector
 from priorly.numerics.random import generator
@@ -448,6 +449,11 @@ class HiddenMarkovModel(Estimator):
                 widths = {*(vector.shape for vector in vectors), (len(block.columns),)}
                 require(len(widths) == 1, "a Gaussian block has the wrong shape")
                 require(block.scale.shape == data.scatter.shape[1:], "a scale has the wrong shape")
+
+    def private_contents(self) -> list[str]:
+        if revealing(self.chain_.totals).any():
+            return ["the values of one or two steps, which have a state to themselves"]
+        return super().private_contents()
 
     def heading(self) -> list[str]:
         text = f"{self.n_rows_:,} steps; {self.n_states_} state{'s' * (self.n_states_ > 1)}"

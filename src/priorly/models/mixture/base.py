@@ -382,7 +382,7 @@ class BaseMixture(SelfSizing):
         return lines
 
     def private_contents(self) -> list[str]:
-        small = np.flatnonzero(small_clusters.revealing(self.clusters_)).tolist()
+        small = np.flatnonzero(small_clusters.revealing(self.clusters_.totals)).tolist()
         own = [f"the values of the one or two rows in cluster {listing(small)}"] if small else []
         return super().private_contents() + own
 

@@ -19,9 +19,9 @@ def _rows_described(totals: ClusterStatistics) -> Vector:
     return np.hstack(counts).max(axis=1)
 
 
-def revealing(clusters: Clusters) -> Array:
+def revealing(totals: ClusterStatistics) -> Array:
     """A mask of the clusters whose statistics are of one or two rows."""
-    rows = _rows_described(clusters.totals)
+    rows = _rows_described(totals)
     return (rows > _EMPTY) & (rows.round() < FEWEST_ROWS)
 
 
@@ -35,7 +35,7 @@ def withhold(clusters: Clusters) -> Clusters:
 
     Its columns then follow the prior, which a maximum likelihood fit does not have.
     """
-    small, counts = revealing(clusters), clusters.totals.counts
+    small, counts = revealing(clusters.totals), clusters.totals.counts
     too_few = counts.sum() < FEWEST_ROWS_TO_WITHHOLD
     if too_few or clusters.shares.kind == "point" or small.all() or not small.any():
         return clusters

@@ -231,8 +231,10 @@ class Variables:
             raise PriorlyError(f"{call.text} needs a condition and two values, without names")
         holds = self.numbers(call.parts[0]) != 0
         first, second = self._branch(call.parts[1], holds), self._branch(call.parts[2], ~holds)
+        if isinstance(first, Labels) and isinstance(second, Labels):
+            return factors.choose_labels(holds, first, second)
         if isinstance(first, Labels) or isinstance(second, Labels):
-            return factors.choose_labels(holds, as_labels(first), as_labels(second))
+            raise PriorlyError(f"{call.text} must choose between two numbers, or two labels")
         return np.where(holds, first, second)
 
     def _branch(self, node: Node, chosen: Array) -> Column:
