@@ -180,6 +180,12 @@ def test_a_stray_quote_does_not_merge_rows(tmp_path, padding):
         pr.read_table(path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+def test_an_accent_far_down_a_file(encoding):
+    text = "k,x\n" + "plain,1\n" * 50_000 + "café,2\n"
+    assert read(text.encode(encoding))["k"].iloc[-1] == "café"
+
+
 def test_utf8_with_one_rare_character_is_not_taken_for_windows_text(tmp_path):
     rows = [f"{at}.5,−{at % 7}.0,ab" if at % 2 else f"{at}.5,{at % 7}.0,cd" for at in range(300)]
     (tmp_path / "t.csv").write_text("\n".join(["a,b,c", *rows]), "utf-8")

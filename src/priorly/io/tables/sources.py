@@ -23,6 +23,7 @@ from priorly.io.tables.totals import count_data_rows
 from priorly.progress import notice
 
 MOST_UNPACKED_BYTES = 2**32
+_HEAD_BYTES = 4096
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # The names under which pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -67,7 +68,7 @@ def _read_file(
 
 def kind_of(data: bytes) -> str:
     """From a file's first bytes. "text" has one byte for a line's end; UTF-16 and gzip are "other"."""
-    head = data[:4096]
+    head = data[:_HEAD_BYTES]
     if head.startswith((_ZIP, _OLD_EXCEL)):
         return "workbook"
     if b"\0" in head or head.startswith(_GZIP):
@@ -162,11 +163,14 @@ def _check_unpacked(size: int) -> None:
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
     """Text as UTF-8, with no byte order mark and with LF at the end of each line."""
+    is_ascii = data.isascii()
     if encoding is None:
-        options: Any = {"include_encodings": _ENCODINGS, "max_bytes": len(data) + 1}
-        encoding = chardet.detect(data, compat_names=False, **options)["encoding"]
+        # The one byte that tells two encodings apart may come last.
+        extent = _HEAD_BYTES if is_ascii else len(data)
+        found = chardet.detect(data, max_bytes=extent, include_encodings=_ENCODINGS)
+        encoding = found["encoding"]
     try:
-        if encoding != "ascii" or not data.isascii():
+        if encoding != "ascii" or not is_ascii:
             data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
     except (LookupError, UnicodeError) as error:
         raise PriorlyError(
