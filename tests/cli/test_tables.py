@@ -69,6 +69,15 @@ def test_weights_are_numbers_and_no_predictor(run, rows):
         assert list(found["summary"]) == ["Intercept", "x", "version", "sigma"]
 
 
+def test_a_spreadsheets_day_numbers_are_not_taken_for_dates(run, rows):
+    rows.assign(day=pd.date_range("2024-01-01", periods=120)).to_csv("t.csv", index=False)
+    rows.assign(day=45292 + rows.index).to_csv("serial.csv", index=False)
+    run("fit", "t.csv", "y ~ day", "--save", "m")
+    run("update", "m", "t.csv", "--save", "m2")
+    for command in ("predict", "update"):
+        assert "held dates in the fit" in run(command, "m2", "serial.csv", status=2)
+
+
 def test_a_far_timestamp_in_an_unused_column(run, rows):
     far = pa.array(np.full(120, 2**62), pa.timestamp("us"))
     parquet.write_table(pa.Table.from_pandas(rows).append_column("until", far), "t.parquet")

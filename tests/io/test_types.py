@@ -66,6 +66,7 @@ def test_long_ids_beside_a_null_stay_apart(tmp_path):
         pl.from_arrow(table),
         backed,
         masked,
+        {"id": ids},
         pr.read_table(tmp_path / "t.parquet"),
     ):
         labels = as_labels(select(as_frame(rows), ["id"])["id"])

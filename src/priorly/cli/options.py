@@ -20,6 +20,7 @@ from priorly.cli.output import (
     write_plot,
     write_table,
 )
+from priorly.errors import PriorlyError
 from priorly.protocols import TableModel
 
 _HEAD_ROWS = 10_000
@@ -170,6 +171,12 @@ class Reading:
         frame = reading.frame(file, names, levels, lenient=not learning, **rules)
         for name, known in levels.items():
             frame[name] = frame[name].mask(frame[name].isin(set(MISSING).difference(known)))
+        for name in getattr(model, "date_columns_", ()):
+            if name in frame and frame[name].dtype.kind in "iuf" and frame[name].notna().any():
+                raise PriorlyError(
+                    f"{file.name}: column {name!r} held dates in the fit, but has numbers here; "
+                    "if they are a spreadsheet's day numbers, format them as dates"
+                )
         return frame
 
 

@@ -44,7 +44,7 @@ class Estimator:
     @classmethod
     def saved_state(cls) -> SavedState:
         return SavedState(
-            {"diagnostics_": "", "missing_spellings_": OPTIONAL},
+            {"diagnostics_": "", "missing_spellings_": OPTIONAL, "date_columns_": OPTIONAL},
             [DIAGNOSTICS, MODEL_CHECKS, DRAWS, EVIDENCE, LOO, SCATTER],
         )
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from priorly.errors import NeedsMemoryError
 from priorly.io.streaming.dask_data import map_tables
-from priorly.io.streaming.partitions import is_lazy
+from priorly.io.streaming.partitions import Partitions, is_lazy
 from priorly.io.tables.missing import admit, spellings_in
 from priorly.protocols import FittedModel
 
@@ -59,19 +59,29 @@ def in_memory_as_given(method: Method) -> Method:
 def _if_lazy(method: Method, instead: Callable[..., Any], convert: bool = True) -> Method:
     @functools.wraps(method)
     def dispatch(self: FittedModel, /, *arguments: Any, **options: Any) -> Any:
-        data = (*arguments, *options.values())
         missing = [] if method.__name__ == "fit" else getattr(self, "missing_spellings_", [])
         if convert:
             arguments = tuple(admit(value, missing) for value in arguments)
             options = {name: admit(value, missing) for name, value in options.items()}
+        data = (*arguments, *options.values())
         result = (instead if any(map(is_lazy, data)) else method)(self, *arguments, **options)
-        if method.__name__ in ("fit", "partial_fit"):
-            missing = [*missing, *(text for value in data for text in spellings_in(value))]
-            if missing:
-                vars(self)["missing_spellings_"] = list(dict.fromkeys(missing))
+        if data and method.__name__ in ("fit", "partial_fit"):
+            _note_how_read(self, data, missing)
         return result
 
     return cast(Method, dispatch)
+
+
+def _note_how_read(model: FittedModel, data: tuple[Any, ...], missing: list[str]) -> None:
+    """Keep what later tables must agree with: the spellings of a missing value, and the dates."""
+    missing = [*missing, *(text for value in data for text in spellings_in(value))]
+    if missing:
+        vars(model)["missing_spellings_"] = list(dict.fromkeys(missing))
+    table = data[0].meta if isinstance(data[0], Partitions) else data[0]
+    kinds = table.dtypes.items() if isinstance(table, pd.DataFrame) else ()
+    dated = [str(name) for name, kind in kinds if kind.kind == "M"]
+    if dated and (needs := model.input_columns(learning=False)):
+        vars(model)["date_columns_"] = [name for name in dated if name in needs.columns]
 
 
 def _refusal(model: FittedModel, method: str) -> NeedsMemoryError:

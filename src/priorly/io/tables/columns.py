@@ -50,6 +50,8 @@ def as_frame(table: Any) -> pd.DataFrame:
         return table.to_pandas()
     if isinstance(table, Mapping) and table and all(map(pd.api.types.is_scalar, table.values())):
         table = [table]
+    if isinstance(table, Mapping):
+        table = {name: _without_rounding(values) for name, values in table.items()}
     if not isinstance(table, Mapping | list):
         raise PriorlyError(
             "expected a table (pandas, Polars, Arrow or a dict of columns), "
@@ -59,6 +61,13 @@ def as_frame(table: Any) -> pd.DataFrame:
         return pd.DataFrame(table)
     except ValueError as error:
         raise PriorlyError(f"these columns do not make a table: {error}") from None
+
+
+def _without_rounding(values: Any) -> Any:
+    """pandas would make floats of a list of long ids that has a None."""
+    has_gaps = isinstance(values, list) and any(value is None for value in values)
+    is_long = has_gaps and _has_long_ids(pd.Series(values, dtype=object))
+    return np.array(values, object) if is_long else values
 
 
 def select(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
