@@ -136,9 +136,11 @@ def _parse(data: Any, separator: str, width: int, has_quotes: bool) -> list[Any]
         return "error" if row.text.replace(separator, "").strip() else "skip"
 
     keys = [str(at) for at in range(width)]
+    # A row must fit in a block.
+    block = max(_BLOCK_BYTES, 64 * width)
     return arrow.read_csv(
         pa.BufferReader(data),
-        arrow.ReadOptions(column_names=keys, block_size=_BLOCK_BYTES),
+        arrow.ReadOptions(column_names=keys, block_size=block, use_threads=len(data) > block),
         arrow.ParseOptions(
             delimiter=separator,
             newlines_in_values=has_quotes,
