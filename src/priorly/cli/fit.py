@@ -16,6 +16,7 @@ def fit(
     family: str = "auto",
     prior: list[str] | None = None,
     weights: str | None = None,
+    weight_kind: str | None = None,
     inference: str = "auto",
     draws: int = 2000,
     max_iter: int | None = None,
@@ -34,7 +35,8 @@ def fit(
             ordinal or categorical.
         prior: Such as "age=Normal(0, 1)" or "sd=HalfNormal(2)". Repeat it for more.
             With --sparse: spike-and-slab, ard or horseshoe.
-        weights: A column that counts how often each row was seen.
+        weights: A column of weights. Whole numbers count how often each row was seen.
+        weight_kind: What the weights stand for: frequency, precision or sampling.
         inference: Force a method: mle, map, laplace, variational or nuts.
         draws: The least number of posterior draws.
         max_iter: A cap on the steps of each search and chain.
@@ -47,8 +49,10 @@ def fit(
     def work(reading: Streaming) -> Any:
         model: Any
         if sparse:
-            if inference != "auto" or draws != 2000 or len(prior or ()) > 1:
-                raise PriorlyError("--sparse takes one --prior, and no --inference or --draws")
+            if inference != "auto" or draws != 2000 or weight_kind or len(prior or ()) > 1:
+                raise PriorlyError(
+                    "--sparse takes one --prior, and no --inference, --draws or --weight-kind"
+                )
             chosen = prior[0] if prior else "spike-and-slab"
             model = priorly.SparseRegression(
                 chosen, family, keep, formula, max_iter=max_iter, random_state=outputs.seed
@@ -57,16 +61,16 @@ def fit(
             raise PriorlyError("--keep needs --sparse; without it, every predictor stays in")
         else:
             settings = parse_priors(prior), inference, draws, max_iter, outputs.seed
-            model = priorly.Regression(formula, family, *settings)
-        table = reading.for_formulas(data, [formula], weights)
+            model = priorly.Regression(formula, family, *settings, weight_kind=weight_kind)
+        table = reading.for_formulas(data, [formula], weights, questions.columns)
         model.fit(table, sample_weight=weights)
-        if reading.stream and (questions.effects or outputs.report):
+        if reading.stream and (questions.needs_rows or outputs.report):
             model.attach_table(_some_rows(table, weights))
         return model
 
-    return reading.run(
-        data, lambda own: outputs.run([data], lambda: work(own), answers=questions.answers)
-    )
+    questions.check_plot(outputs.plot)
+    asked: dict[str, Any] = {"answers": questions.answers, "picture": questions.picture}
+    return reading.run(data, lambda own: outputs.run([data], lambda: work(own), **asked))
 
 
 def _some_rows(table: Any, weights: str | None) -> Any:
@@ -85,4 +89,5 @@ def _some_rows(table: Any, weights: str | None) -> Any:
         return [rows.iloc[np.repeat(np.arange(len(rows)), counts)]]
 
     rate = min(MOST_ROWS / table.reduce(lambda rows: float(shares(rows).sum())), 1.0)
-    return pd.concat(table.reduce(take, numbered=True), ignore_index=True)
+    rows = pd.concat(table.reduce(take, numbered=True), ignore_index=True)
+    return rows if weights is None else rows.assign(**{weights: 1.0})

@@ -47,12 +47,13 @@ class Views:
         facts: Callable[[Any], dict[str, Any]] | None = None,
         answers: Callable[[Any], dict[str, Any]] | None = None,
         most: int = 10**9,
+        picture: Callable[[Any], Any] | None = None,
     ) -> int:
         """Check the paths, call `work` for a fit, write each file, print, and give the exit status.
 
         `table(fit)` is what `--output` writes, by default the summary. `facts(fit)` adds to the JSON,
         and `answers(fit)` gives more tables to print, in either form. The text shows at `most` that
-        many rows of the summary.
+        many rows of the summary. `picture(fit)` is what `--plot` draws, by default the fit's plot.
         """
         save = getattr(self, "save", None)
         check_outputs(inputs, save=save, plot=self.plot, report=self.report, output=self.output)
@@ -62,12 +63,14 @@ class Views:
             model.save(save)
         if self.output is not None:
             write_table(table(model) if table else model.summary().reset_index(), self.output)
-        write_plot(model, self.plot)
+        write_plot(model, self.plot, picture)
         if self.report is not None:
             model.report(self.report)
         tables = answers(model) if answers else {}
         known = model.facts() | (facts(model) if facts else {})
         known |= {name: found.T.to_dict() for name, found in tables.items()}
+        if notes := {n: own.attrs["notes"] for n, own in tables.items() if "notes" in own.attrs}:
+            known["notes"] = notes
         status = print_fit(model, self.json, most, **known)
         if not self.json:
             print_tables(tables)
@@ -109,13 +112,15 @@ class Reading:
         """Only the columns that are read can stop the command."""
         return self._read(self.open(source), columns, **rules)
 
-    def for_formulas(self, source: Path, formulas: Sequence[str], weights: str | None) -> Any:
+    def for_formulas(
+        self, source: Path, formulas: Sequence[str], weights: str | None, also: Sequence[str] = ()
+    ) -> Any:
         """The columns that some formulas read, each in the way that they use it."""
         from priorly.models.regression.formula.roles import column_roles
 
         file = self.open(source)
         columns, roles = column_roles(formulas, weights, file)
-        return self._read(file, columns, roles=roles)
+        return self._read(file, [*columns, *also], roles=roles)
 
     def _read(self, file: Any, columns: Iterable[str] | None, **rules: Any) -> Any:
         table = self.frame(file, columns, **rules)

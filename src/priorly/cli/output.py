@@ -4,8 +4,9 @@ import contextlib
 import json
 import math
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,13 +58,15 @@ def _same_file(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
-def write_plot(subject: object, path: Path | None) -> None:
+def write_plot(
+    subject: object, path: Path | None, picture: Callable[[Any], Any] | None = None
+) -> None:
     if path is not None:
         from priorly.io.writing import replacing
 
         if not isinstance(subject, Plottable):
             raise PriorlyError(f"a {type(subject).__name__} has no plot")
-        figure = subject.plot()
+        figure = picture(subject) if picture else subject.plot()
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower())
 
@@ -90,17 +93,17 @@ def write_table(table: Any, path: Path | None) -> None:
 
 def print_tables(tables: dict[str, Any]) -> None:
     """Summary tables, and series of probabilities."""
-    from priorly.report.tables import format_summary, printable
+    from priorly.report.tables import format_summary, notes_of, printable
 
     for title, table in tables.items():
         print(f"\n{title.capitalize()}")
-        if table.ndim > 1 and "q05" not in table:
+        if table.ndim > 1 and not any(re.fullmatch(r"q\d+", str(name)) for name in table):
             plain = table.map(lambda x: printable(x) if isinstance(x, str) else x).rename(
                 index=printable
             )
             print(plain.to_string(float_format="{:z.2f}".format) if table.size else "none")
         elif table.ndim > 1:
-            print(format_summary(table, len(table)))
+            print(format_summary(table, len(table)), *map(printable, notes_of(table)), sep="\n")
         else:
             print(*(f"P({printable(name)}) = {x:.3f}" for name, x in table.items()), sep="\n")
 

@@ -27,7 +27,10 @@ def show(
     def work() -> FittedModel:
         fit: FittedModel = load(model)
         if data is not None:
-            fit.attach_table(reading.for_model(reading.open(data), fit, learning=True))
+            file, also = reading.open(data), questions.columns
+            fit.attach_table(reading.for_model(file, fit, learning=True, also=also))
         return fit
 
-    return views.run([model, *filter(None, [data])], work, answers=questions.answers)
+    questions.check_plot(views.plot)
+    inputs = [model, *filter(None, [data])]
+    return views.run(inputs, work, answers=questions.answers, picture=questions.picture)

@@ -113,6 +113,7 @@ def compare(models: Mapping[Any, Any], prior: Any = None) -> Comparison:
     names, shares = list(models), _prior_shares(prior, list(models))
     evidences = [_evidence(name, model) for name, model in models.items()]
     _check_same_data(models)
+    _check_same_measure(models)
     logs = np.array([evidence.log_value for evidence in evidences])
     errors = np.array([evidence.std_error for evidence in evidences])
     probabilities = _probabilities(logs, shares)
@@ -216,6 +217,17 @@ def _check_same_data(models: Mapping[Any, Any]) -> None:
         raise PriorlyError(
             f"{first_name!r} and {name!r} were fitted to different {cause}, "
             "so their evidence cannot be compared"
+        )
+
+
+def _check_same_measure(models: Mapping[Any, Any]) -> None:
+    """A density depends on the response's units and a probability does not, so neither can win."""
+    by_kind = {model.has_discrete_response(): name for name, model in models.items()}
+    if True in by_kind and False in by_kind:
+        raise PriorlyError(
+            f"{by_kind[True]!r} gives the responses probabilities and {by_kind[False]!r} gives them "
+            "densities, so their evidence cannot be compared; compare models of counts or classes "
+            "with one another, or judge each by its diagnostics().concerns"
         )
 
 

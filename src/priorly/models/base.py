@@ -1,18 +1,21 @@
 """What every estimator shares: its arguments, its printed form, and its verdict on itself."""
 
+import copy
+import functools
 import hashlib
 import html
 import inspect
 import numbers
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from priorly.errors import CheckWarning, NeedsMemoryError, NotFittedError, PriorlyError, unknown
-from priorly.inference.results import Diagnostics, Draws
+from priorly.inference.results import NO_CHECKS, Diagnostics, Draws, ModelChecks
 from priorly.io.saving.records import DIAGNOSTICS, DRAWS, EVIDENCE, LOO, MODEL_CHECKS, SCATTER
 from priorly.io.saving.schema import OPTIONAL, SavedState
 from priorly.io.streaming.checkpoints import Journal
@@ -238,9 +241,16 @@ class Estimator:
         """Replace all learned state, then warn if the answer failed its check."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(state | {"diagnostics_": diagnostics})
+        # Whatever was found of an earlier fit does not hold for this one.
+        vars(self).update(state | {"diagnostics_": replace(diagnostics, model_checks=NO_CHECKS)})
         if not diagnostics.ok:
             warnings.warn(diagnostics.computation, CheckWarning, stacklevel=4)
+        return self
+
+    def _check_later(self, find: Callable[[Self], tuple[list[str], list[str]]]) -> Self:
+        """Have `find` check the model, as it is now, if its concerns are ever asked for."""
+        checks = ModelChecks(functools.partial(find, copy.copy(self)))
+        self.diagnostics_ = replace(self.diagnostics_, model_checks=checks)
         return self
 
     def heading(self) -> list[str]:

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from priorly.numerics.arrays import Matrix, Vector
-from priorly.report.plots import INK, MUTED, literal, new_figure
+from priorly.report.plots import COLOURS, MUTED, literal, new_figure
 
-_COLOURS = (INK, "#c2571a", "#2f7d4f", "#7b4ea3", "#a3820d", "#b03060")
 _MOST_PANELS = 8
 _MOST_DOTS = 3000
 
@@ -42,7 +41,7 @@ def plot_slices(
         rows = along(column, 600 if alone else 80)
         found = curves(rows)
         for at, (label, (mean, lower, upper)) in enumerate(found.items()):
-            colour, (places, heights) = _COLOURS[at % len(_COLOURS)], observed[at]
+            colour, (places, heights) = COLOURS[at % len(COLOURS)], observed[at]
             dots = slice(None, None, -(-len(heights) // _MOST_DOTS))
             ink, strength = colour if len(found) > 1 else MUTED, 0.6 if alone else 0.2
             panel.scatter(places[dots, column], heights[dots], 6, ink, alpha=strength, linewidths=0)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import pandas as pd
 from priorly.inference.results import Diagnostics
 from priorly.io.writing import replacing
 from priorly.protocols import HasPriors, Plottable, Reportable
-from priorly.report.tables import format_number, printable
+from priorly.report.tables import flattened, format_number, printable
 
 MOST_ROWS = 200
 _DPI = 130
@@ -77,10 +78,13 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     def text(name: Any, value: Any, sd: Any) -> str:
         if not isinstance(value, float):
             return printable(value)
+        if math.isnan(value):
+            return ""
         if sd and re.fullmatch(r"mean|sd|q\d+", str(name)):
             return format_number(value, sd)
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 
+    table = flattened(table)
     rows = [[printable(name) for name in (table.index.name or "", *table.columns)]]
     for label, *values in table.head(MOST_ROWS).itertuples(name=None):
         row = dict(zip(table.columns, values, strict=True))

@@ -10,6 +10,7 @@ from priorly.numerics.arrays import Vector
 from priorly.report.tables import format_number, printable
 
 INK, FILL, MUTED = "#1f4e79", "#a9c7e4", "#6b7280"
+COLOURS = (INK, "#c2571a", "#2f7d4f", "#7b4ea3", "#a3820d", "#b03060", "#1b9aaa", "#555555")
 MOST_PANELS = 20
 PANEL = (3.6, 2.5)
 
@@ -79,24 +80,4 @@ def plot_marginals(summary: pd.DataFrame, draws: Any, title: str) -> Figure:
         panel.set(yticks=[], ylim=(0, None))
         panel.spines["left"].set_visible(False)
         panel.locator_params(axis="x", nbins=4)
-    return figure
-
-
-def plot_curve(curve: pd.DataFrame, response: str) -> Figure:
-    """A summary table indexed by a predictor's values: a band for numbers, and bars for levels."""
-    figure, (axes,) = new_figure(panel=PANEL)
-    name, mean, low, high = literal(curve.index.name, 40), curve["mean"], curve["q05"], curve["q95"]
-    if curve.index.dtype.kind in "fM":
-        axes.fill_between(curve.index, low, high, color=FILL, linewidth=0)
-        axes.plot(curve.index, mean, color=INK)
-        axes.set(xlabel=name, ylabel=literal(response, 32))
-        if curve.index.dtype.kind == "M":
-            axes.tick_params(axis="x", rotation=45)
-    else:
-        places = -np.arange(len(curve))
-        axes.hlines(places, low, high, color=FILL, linewidth=5)
-        axes.plot(mean, places, "o", color=INK, markersize=4)
-        axes.locator_params(axis="x", nbins=5)
-        axes.set_yticks(places, [literal(level, 18) for level in curve.index])
-        axes.set(xlabel=literal(response, 40), ylabel=name, ylim=(0.4 - len(curve), 0.6))
     return figure

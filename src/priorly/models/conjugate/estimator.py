@@ -11,13 +11,15 @@ from priorly import distributions as dist
 from priorly.distributions.base import POSITIVE
 from priorly.distributions.families import DirichletMultinomialFamily, Family, Statistics
 from priorly.errors import NeedsMemoryError, PriorlyError
-from priorly.inference.results import CHAINS, Diagnostics, Draws, Evidence, Loo
+from priorly.inference.results import CHAINS, NO_CHECKS, Diagnostics, Draws, Evidence, Loo
 from priorly.io.saving.records import CONJUGATE_FAMILIES, STATISTICS
 from priorly.io.saving.schema import SavedState
 from priorly.io.streaming.levels import Levels
 from priorly.io.tables.columns import as_labels
 from priorly.models.base import digest_rows
+from priorly.models.concerns import Findings
 from priorly.models.conjugate import batch, choice, marginals
+from priorly.models.conjugate.concerns import find_concerns
 from priorly.models.conjugate.empirical import learn_prior
 from priorly.models.conjugate.scan import WORD
 from priorly.models.conjugate.shards import GroupedStatistics
@@ -254,7 +256,10 @@ class Conjugate(Mergeable):
         new, stamp = batch.scan_plain(family, values, self.n_rows_, self._trials(trials))
         if new is None:
             return False
-        self.statistics_, self.rows_ = batch.check_finite(old + new), None
+        self.statistics_ = batch.check_finite(old + new)
+        if self.diagnostics_.model_checks is not NO_CHECKS:
+            self.diagnostics_ = replace(self.diagnostics_, model_checks=NO_CHECKS)
+        self.rows_ = None
         self.fingerprint_ = (self.fingerprint_ + stamp) % WORD
         self.n_rows_ += values.size
         return True
@@ -318,7 +323,27 @@ class Conjugate(Mergeable):
                 "n_missing_": state["n_missing_"] + missing,
             }
         )
-        return self._accept(state["diagnostics_"], **state)
+        self._accept(state["diagnostics_"], **state)
+        return self if kept is None else self._check_later(Conjugate._findings)
+
+    def _findings(self) -> Findings:
+        """Only for counts and measurements: no data can contradict one rate of yes and no."""
+        rows, family = self._kept_rows(), self.family_
+        if (
+            rows is None
+            or family.vector
+            or self.categories_ is not None
+            or family.support.high == 1
+        ):
+            return Findings([], [])
+
+        def predictive(some: batch.Rows) -> Any:
+            labels = None if self.groups_ is None else self.groups_[some.groups]
+            return self.predictive(
+                labels, **({family.size_name: some.size} if family.size_name else {})
+            )
+
+        return find_concerns(rows, predictive)
 
     @classmethod
     def saved_state(cls) -> SavedState:
@@ -432,6 +457,9 @@ class Conjugate(Mergeable):
         if isinstance(found := self._posterior(data), list):
             return marginals.average([family.predictive(one, size) for one in found])
         return family.predictive(found, size)
+
+    def has_discrete_response(self) -> bool | None:
+        return self.family_.support.whole
 
     def evidence(self, widen: float = 1.0) -> Evidence:
         """The log probability of the rows. `widen` multiplies the SD of a default prior.

@@ -210,6 +210,10 @@ class Model(Estimator):
         pooled = {name: pool(each) for name, each in distributions.items()}
         return pooled if len(pooled) > 1 else pooled.popitem()[1]
 
+    def has_discrete_response(self) -> bool | None:
+        kinds = {own.discrete for own in self._training("compare")[0].observations.values()}
+        return kinds.pop() if len(kinds) == 1 else None
+
     def evidence(self) -> Evidence:
         """The log probability of the data, by bridge sampling.
 

@@ -175,6 +175,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
 
         return Predictive(len(points), probabilities.shape[1], block, draw, discrete=True)
 
+    def has_discrete_response(self) -> bool | None:
+        return True
+
     def evidence(self) -> Evidence:
         """The log probability of the labels, for two classes.
 

@@ -12,9 +12,11 @@ from priorly.distributions.mixtures import Averaged
 from priorly.distributions.predictive import Predictive
 from priorly.errors import PriorlyError
 from priorly.inference.approximate.importance import leave_out
+from priorly.inference.residuals import Residuals
 from priorly.inference.results import Evidence, Loo
 from priorly.io.saving.schema import SavedState
 from priorly.models.base import check_count, check_weights, digest_rows
+from priorly.models.concerns import LEAST_ROWS, Findings, measurement_findings
 from priorly.models.gaussian_process.base import GaussianProcess, merge, standardise
 from priorly.models.gaussian_process.covariance import outputs_of
 from priorly.models.gaussian_process.kernels import Survey
@@ -139,7 +141,8 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             "weights_": weights,
         }
         state |= {"outputs_": names, "tabular_": y.ndim > 1, "n_rows_": len(y)}
-        return self._accept_processes([fit], [""], data_digest_=digest_rows(y, given), **state)
+        self._accept_processes([fit], [""], data_digest_=digest_rows(y, given), **state)
+        return self._check_later(GaussianProcessRegressor._findings)
 
     @property
     def _process(self) -> Process:
@@ -213,6 +216,9 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
         count = check_count(n, "n")
         return self._shaped(self._draw(self._rows(X), False, generator(random_state), count))
 
+    def has_discrete_response(self) -> bool | None:
+        return False
+
     def evidence(self) -> Evidence:
         """The log probability of the responses, with every unknown integrated out.
 
@@ -231,23 +237,37 @@ class GaussianProcessRegressor(RegressorMixin, GaussianProcess):
             A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row.
         """
         one, owners = self._process, self.point_indices_
-        which, counts = outputs_of(one.data.points)[owners], one.data.counts[owners]
-        own = np.minimum(self.weights_, 1.0)
+        log_units = np.log(self.units_[outputs_of(one.data.points)[owners]])
 
         def scores(theta: Vector | None) -> Vector:
-            (means, variances), sites = one.cavities(theta)
-            means, variances = means[owners], variances[owners]
-            noise = sites.variances[owners] * counts
-            surplus = counts * (sites.means[owners] - means) - own * (self.responses_ - means)
-            gain = variances / (noise + variances * (counts - own))
-            distribution = dist.Normal(means + gain * surplus, np.sqrt(noise * (1 + gain)))
-            return distribution.log_prob(self.responses_) - np.log(self.units_[which])
+            return self._left_out(theta).log_prob(self.responses_) - log_units
 
         if len(one.components) == 1:
             method = "closed form, given the hyperparameters"
             return Loo(scores(None), np.zeros(owners.size), method, self.weights_)
         found = leave_out(np.column_stack([scores(theta) for theta in one.thetas]))
         return Loo(*found, "closed form, with the hyperparameters reweighted", self.weights_)
+
+    def _left_out(self, theta: Vector | None) -> dist.Normal:
+        """The distribution of each standardised response, given all the others."""
+        one, owners = self._process, self.point_indices_
+        counts, own = one.data.counts[owners], np.minimum(self.weights_, 1.0)
+        (means, variances), sites = one.cavities(theta)
+        means, variances = means[owners], variances[owners]
+        noise = sites.variances[owners] * counts
+        surplus = counts * (sites.means[owners] - means) - own * (self.responses_ - means)
+        gain = variances / (noise + variances * (counts - own))
+        return dist.Normal(means + gain * surplus, np.sqrt(noise * (1 + gain)))
+
+    def _findings(self) -> Findings:
+        """From the leave-one-out residuals."""
+        if self.responses_.size < LEAST_ROWS or not self.diagnostics_.ok:
+            return Findings([], [])
+        others, inputs = self._left_out(None), self._process.data.points[self.point_indices_, :-1]
+        scores = (self.responses_ - others.mean()) / others.std()
+        columns = dict(zip(self._names(vars(self)), inputs.T, strict=True))
+        remedy = "Transform the response, as with a logarithm."
+        return measurement_findings(Residuals(scores[None]), columns, remedy)
 
     def response_moments(self, candidates: Any) -> ResponseMoments:
         one, points, count = self._process, self._rows(candidates), self.units_.size

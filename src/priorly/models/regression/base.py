@@ -10,6 +10,7 @@ from priorly.distributions.base import POSITIVE
 from priorly.inference.results import Draws, Evidence, Loo
 from priorly.io.saving.schema import OPTIONAL, Fields, SavedState
 from priorly.models.base import digest_rows
+from priorly.models.concerns import Findings
 from priorly.models.lazy import empty_answer
 from priorly.models.merging import Mergeable
 from priorly.models.regression.data import Data, Rows
@@ -19,9 +20,11 @@ from priorly.models.regression.fit.settings import Settings
 from priorly.models.regression.fit.streaming import Streamed
 from priorly.models.regression.fit.updating import merge, update
 from priorly.models.regression.formula.records import design_records
+from priorly.models.regression.interpret.concerns import find_concerns
 from priorly.models.regression.interpret.evidence import evidence
 from priorly.models.regression.interpret.leave_one_out import leave_one_out
 from priorly.models.regression.interpret.pointwise import observed_draws
+from priorly.models.regression.interpret.residual_checks import CheckedRows
 from priorly.models.regression.interpret.summary import summarise_fit
 from priorly.models.regression.predict.exact import ExactPredictions
 from priorly.models.regression.predict.predictions import DrawPredictions, predictions_of
@@ -53,11 +56,20 @@ class BaseRegression(Mergeable):
         """`left_out` holds the positions of any rows of the table that are not in `data`."""
         digest = digest_rows(data.response, data.trials, data.weights, left_out)
         counted = {"n_rows_": data.response.size, "data_digest_": digest}
-        return self._accept(fitted.diagnostics, fitted_=fitted, **counted, **state)
+        return self._accept_fitted(fitted, **counted, **state)
+
+    def _accept_fitted(self, fitted: Fitted, **state: Any) -> Self:
+        self._accept(fitted.diagnostics, fitted_=fitted, **state)
+        return self._check_later(type(self)._findings)
+
+    def _findings(self) -> Findings:
+        data = self._fit.own_rows
+        rows = None if data is None else CheckedRows.of_arrays(self._fit, data)
+        return find_concerns(self._fit, rows)
 
     def _accept_streamed(self, found: Streamed, **state: Any) -> Self:
         counted = {"n_rows_": found.n_rows, "data_digest_": found.digest}
-        return self._accept(found.fitted.diagnostics, fitted_=found.fitted, **counted, **state)
+        return self._accept_fitted(found.fitted, **counted, **state)
 
     def _merged(self, other: Self) -> dict[str, Any]:
         return {"fitted_": merge(self._fit, other._fit, self._settings())}
@@ -72,9 +84,10 @@ class BaseRegression(Mergeable):
         fitted = update(self._fit, data, self._settings())
         earlier = np.frombuffer(self.data_digest_.encode(), np.uint8)
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        state |= changes | {"fitted_": fitted, "n_rows_": self.n_rows_ + data.response.size}
+        del state["fitted_"], state["diagnostics_"]
+        state |= changes | {"n_rows_": self.n_rows_ + data.response.size}
         state["data_digest_"] = digest_rows(earlier, data.response, data.trials, data.weights)
-        return self._accept(fitted.diagnostics, **state)
+        return self._accept_fitted(fitted, **state)
 
     def check_state(self) -> None:
         check_fitted(self.fitted_)
@@ -134,18 +147,23 @@ class BaseRegression(Mergeable):
     def n_iter_(self) -> int:
         return self._fit.iterations
 
-    def summary(self, groups: bool = False) -> pd.DataFrame:
+    def summary(self, groups: bool = False, mass: float = 0.9, exp: bool = False) -> pd.DataFrame:
         """One row for each parameter, and with `groups` for each group effect too.
 
         For a point estimate, `sd` is its standard error, and the quantiles are Wald limits.
 
         Args:
             groups: Whether to add a row for each group effect.
+            mass: The probability between the outer quantiles: 0.95 gives `q025` and `q975`.
+            exp: Whether to exponentiate the coefficients, into odds ratios or rate ratios.
 
         Returns:
             A pandas table.
         """
-        return summarise_fit(self._fit, groups)
+        return summarise_fit(self._fit, groups, mass, exp)
+
+    def has_discrete_response(self) -> bool | None:
+        return self._fit.family.discrete
 
     def evidence(self, widen: float = 1.0) -> Evidence:
         """The log probability of the responses, exactly or by bridge sampling.

@@ -1,5 +1,7 @@
 """`Regression`: a formula and a table in, a checked posterior out."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,13 +12,14 @@ from priorly.distributions.base import COUNT
 from priorly.distributions.predictive import Predictive
 from priorly.errors import NeedsMemoryError, PriorlyError
 from priorly.inference.mcmc.chains import DEFAULT_DRAWS
-from priorly.io.saving.schema import SavedState, require
+from priorly.inference.results import Loo
+from priorly.io.saving.schema import OPTIONAL, SavedState, require
 from priorly.io.tables.columns import as_frame, select
 from priorly.models.base import check_count
+from priorly.models.concerns import Findings
 from priorly.models.lazy import by_partition, in_memory, streams
 from priorly.models.regression.base import BaseRegression
 from priorly.models.regression.data import Data, Rows
-from priorly.models.regression.fit.fitting import fit_regression
 from priorly.models.regression.fit.streaming import check_streamable, fit_streamed
 from priorly.models.regression.fit.updating import check_updatable
 from priorly.models.regression.formula.design import Design
@@ -36,9 +39,24 @@ from priorly.models.regression.formula.response import (
 )
 from priorly.models.regression.formula.syntax import columns_read
 from priorly.models.regression.interpret.checks import check_calibration, predictive_check
-from priorly.models.regression.interpret.effects import Effects, class_index, effects_on, mean_name
+from priorly.models.regression.interpret.concerns import table_concerns
+from priorly.models.regression.interpret.effects import (
+    Effects,
+    Question,
+    binary_columns,
+    class_index,
+)
+from priorly.models.regression.interpret.figures import (
+    curve_figure,
+    groups_figure,
+    residuals_figure,
+)
 from priorly.models.regression.interpret.kept_table import KeptTable
+from priorly.models.regression.interpret.leave_group_out import leave_group_out
 from priorly.models.regression.interpret.report import check_sections, effect_sections
+from priorly.models.regression.interpret.residual_checks import CheckedRows
+from priorly.models.regression.interpret.standardisation import mean_response, subgroups
+from priorly.models.regression.weights import WEIGHT_KINDS, check_weight_kind, fit_weighted
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.protocols import InputColumns
 from priorly.report.checks import Calibration, PredictiveCheck
@@ -46,6 +64,8 @@ from priorly.report.page import Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Columns = str | Sequence[str] | None
 
 
 class Regression(BaseRegression):
@@ -64,6 +84,9 @@ class Regression(BaseRegression):
         max_iter: A cap on the steps of each search, and of each chain's warm-up and sampling.
         random_state: The seed.
         forgetting: For a drifting stream, what each row multiplies all earlier rows' weights by.
+        weight_kind: What `sample_weight` stands for: `"frequency"` for repeated rows, `"precision"` for
+            inverse variances, or `"sampling"` for survey and inverse-probability weights. Whole numbers
+            are frequencies unless this says otherwise; fractions need it said.
 
     Attributes:
         n_rows_: The rows that were used.
@@ -85,6 +108,7 @@ class Regression(BaseRegression):
     table_: KeptTable | None
     classes_: Array
     n_missing_: int
+    binary_columns_: dict[str, list[Any]]
 
     def __init__(
         self,
@@ -96,6 +120,7 @@ class Regression(BaseRegression):
         max_iter: int | None = None,
         random_state: Any = None,
         forgetting: float = 1.0,
+        weight_kind: str | None = None,
     ) -> None:
         self.formula = formula
         self.family = family
@@ -105,29 +130,39 @@ class Regression(BaseRegression):
         self.max_iter = max_iter
         self.random_state = random_state
         self.forgetting = forgetting
+        self.weight_kind = weight_kind
 
     @classmethod
     def saved_state(cls) -> SavedState:
         return super().saved_state() + SavedState(
-            {"design_": "", "n_missing_": ""}, transient=["table_"]
+            {
+                "design_": "",
+                "n_missing_": "",
+                "weighted_": OPTIONAL,
+                "weight_column_": OPTIONAL,
+                "binary_columns_": OPTIONAL,
+            },
+            transient=["table_"],
         )
 
     @streams
     def fit(self, table: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table. `sample_weight`, an array or a column's name, counts each row's repeats.
+        """Fit to a table.
 
         Args:
             table: A pandas, Polars, Arrow or Dask table, or a dict of columns.
-            sample_weight: How many times each row was seen: an array, or a column's name.
+            sample_weight: An array, or a column's name. `weight_kind` says what it stands for.
 
         Returns:
             The model itself, fitted.
         """
         frame = as_frame(table)
         reader, observed = read_first_table(self.formula, self.family, frame, sample_weight)
+        check_weight_kind(self.weight_kind, observed.weights)
         data = reader.data(observed)
-        fitted = fit_regression(*reader.model(), data, self._settings())
-        state = _reader_state(reader, observed.n_missing)
+        fitted = fit_weighted(*reader.model(), data, self._settings(), self.weight_kind)
+        state = _reader_state(reader, observed.n_missing, sample_weight)
+        state["binary_columns_"] = binary_columns(reader.design, observed.variables)
         state["table_"] = KeptTable.of(frame, observed.kept, observed.weights)
         return self._accept_fit(fitted, data, np.flatnonzero(~observed.kept), **state)
 
@@ -136,6 +171,9 @@ class Regression(BaseRegression):
         if not isinstance(parts.meta, pd.DataFrame):
             raise PriorlyError("a formula needs a table with named columns, not an array")
         formula = formula_for(self.formula, self.family, parts.meta, sample_weight)
+        if self.weight_kind not in (None, "frequency"):
+            check_weight_kind(self.weight_kind, np.ones(1))
+            raise NeedsMemoryError(f"weight_kind={self.weight_kind!r}")
         if formula.calls:
             raise NeedsMemoryError(f"the term {formula.calls[0].text}")
         check_streamable(
@@ -148,8 +186,11 @@ class Regression(BaseRegression):
             needed = table[[name for name in table.columns if str(name) in wanted]]
             parts = self._partitions(needed, sample_weight)
         reader, parts = read_partitions(formula, self.family, parts)
+        if sample_weight is not None:
+            parts = parts.map(functools.partial(_with_checked_weights, self.weight_kind))
         found = fit_streamed(*reader.model(), parts, settings)
-        return self._accept_streamed(found, **_reader_state(reader, found.n_missing), table_=None)
+        state = _reader_state(reader, found.n_missing, sample_weight)
+        return self._accept_streamed(found, **state, table_=None)
 
     @property
     def _classes(self) -> list[Any]:
@@ -169,7 +210,13 @@ class Regression(BaseRegression):
         for name, constants in own.constants.items():
             if not np.array_equal(constants, theirs.constants[name]):
                 raise PriorlyError(f"each fit learned {name} from its own shard: fit both as one")
-        return super()._merged(other)
+        state = super()._merged(other)
+        if hasattr(self, "binary_columns_"):
+            both = self.binary_columns_.keys() & getattr(
+                other, "binary_columns_", self.binary_columns_
+            )
+            state["binary_columns_"] = {n: x for n, x in self.binary_columns_.items() if n in both}
+        return state
 
     @in_memory
     def partial_fit(self, table: Any, sample_weight: Any = None) -> Self:
@@ -189,8 +236,17 @@ class Regression(BaseRegression):
             return self.fit(table, sample_weight)
         check_updatable(self._fit)
         observed = self._reader.observe(*table_and_weights(table, sample_weight))
-        data, missing = self._reader.data(observed), self.n_missing_ + observed.n_missing
-        return self._accept_update(data, n_missing_=missing, table_=None)
+        check_weight_kind(self.weight_kind, observed.weights)
+        changes: dict[str, Any] = {
+            "n_missing_": self.n_missing_ + observed.n_missing,
+            "table_": None,
+        }
+        if hasattr(self, "binary_columns_"):
+            still = binary_columns(self.design_, observed.variables)
+            changes["binary_columns_"] = {
+                n: x for n, x in self.binary_columns_.items() if n in still
+            }
+        return self._accept_update(self._reader.data(observed), **changes)
 
     def _new_rows(self, table: Any) -> tuple[Rows, Vector | None]:
         """The predictors, and for a binomial model the trials if the table gives them."""
@@ -241,7 +297,8 @@ class Regression(BaseRegression):
             raise PriorlyError(f"the {self.family_} family has no classes; use predictive")
         return self._probabilities(self.design_.new_rows(as_frame(table)))
 
-    def _kept(self, table: Any, responses: bool) -> KeptTable:
+    def _kept(self, table: Any, responses: bool, weighted: bool = True) -> KeptTable:
+        """A table's complete rows, with the weights in the column that held those of the fit."""
         self._require_fit()
         if table is None:
             if kept := getattr(self, "table_", None):
@@ -251,93 +308,240 @@ class Regression(BaseRegression):
                 "updated, or if they were streamed"
             )
         frame, design = as_frame(table), self.design_
-        nodes = [design.response, *design.nodes] if responses else design.nodes
-        return KeptTable.of(frame, observe(frame, None, nodes, design.constants).kept, None)
+        name = getattr(self, "weight_column_", None)
+        frame, weights = table_and_weights(frame, name if weighted and name in frame else None)
+        nodes = [
+            node
+            for node in design.nodes
+            if all(n in frame or n not in design.group_columns for n in node.columns())
+        ]
+        found = observe(frame, weights, [design.response] * responses + nodes, design.constants)
+        return KeptTable.of(frame, found.kept, found.weights)
 
     def attach_table(self, frame: Any) -> None:
-        self.table_ = self._kept(frame, responses=True)
-
-    def _effects(self, table: Any, of: Any) -> Effects:
-        self._fit.require_posterior("an effect's interval")
-        kept = self._kept(table, responses=False)
-        return effects_on(
-            self.design_, self._fit, kept, class_index(self._fit.family, self._classes, of)
+        self.table_ = kept = self._kept(frame, responses=True)
+        self._check_later(
+            lambda own: table_concerns(own._fit, own.design_, kept, own._data_of(kept))
         )
 
+    def _findings(self) -> Findings:
+        return table_concerns(self._fit, self.design_, self.table_, self._fit.own_rows)
+
+    def _effects(self, table: Any, weights: Any, question: Question) -> Effects:
+        kept = self._kept(table, responses=False, weighted=weights is None)
+        frame = kept.complete()
+        if weights is not None:
+            given: Any = table_and_weights(kept.frame, weights)[1]
+            shares = given[kept.rows]
+        else:
+            shares = (
+                np.ones(len(frame)) if self._fit.weight_kind == "precision" else kept.row_weights
+            )
+            if (trials := read_trials(self.design_.response, frame)) is not None:
+                shares = shares * trials
+        binary = getattr(self, "binary_columns_", None)
+        return Effects(self.design_, self._fit, self._classes, binary, frame, shares, question)
+
     def effects(
-        self, columns: str | list[str] | None = None, table: Any = None, of: Any = None
+        self,
+        columns: Columns = None,
+        table: Any = None,
+        of: Any = None,
+        *,
+        by: Columns = None,
+        scale: str = "difference",
+        groups: str = "population",
+        weights: Any = None,
+        mass: float = 0.9,
     ) -> pd.DataFrame:
         """The average change in the mean response per unit of a number, or from a factor's first level.
 
-        For a binary or binomial response that is a change in probability. With several classes it is
-        in the probability `of` one: by default the last, or for an ordinal response the mean level.
+        For a binary or binomial response that is a change in probability, and with several classes
+        a change in the probability of each.
 
         Args:
             columns: The predictors; by default all.
-            table: By default the rows of the fit, or 5,000 of them at random.
-            of: For an ordinal or categorical response, the class.
+            table: The rows to average over; by default those of the fit.
+            of: For an ordinal or categorical response, one class; by default each.
+            by: A column, or several, within whose values to average.
+            scale: `"difference"`, `"ratio"` or `"odds-ratio"`, of the averages.
+            groups: `"population"` averages over the distribution of groups, `"observed"` keeps each
+                row's own group, and `"typical"` sets the group effects to zero.
+            weights: Each row's weight in the average: an array, or a column's name. By default
+                they are the fit's own weights, times any trials.
+            mass: The probability between the outer quantiles.
 
         Returns:
-            A table with a row for each effect.
+            A table with a row for each effect, which prints with a sentence on what was averaged.
         """
-        effects = self._effects(table, of)
-        if columns is None:
-            columns = [name for name in effects.columns if effects.has_effect(name)]
-        return effects.effects([columns] if isinstance(columns, str) else columns)
+        effects = self._effects(table, weights, Question(_listed(by), of, scale, groups, mass))
+        every = [name for name in effects.columns if name not in _listed(by)]
+        return effects.effects(_listed(columns) or [*filter(effects.has_effect, every)])
 
-    def contrasts(self, column: str, table: Any = None, of: Any = None) -> pd.DataFrame:
+    def contrasts(
+        self,
+        column: str,
+        table: Any = None,
+        of: Any = None,
+        *,
+        by: Columns = None,
+        scale: str = "difference",
+        groups: str = "population",
+        weights: Any = None,
+        mass: float = 0.9,
+    ) -> pd.DataFrame:
         """The average difference in the mean response between each pair of a factor's levels.
 
         Args:
             column: The column's name.
-            table: By default the rows of the fit, or 5,000 of them at random.
-            of: For an ordinal or categorical response, the class.
+            table: The rows to average over; by default those of the fit.
+            of: For an ordinal or categorical response, one class; by default each.
+            by: A column, or several, within whose values to average.
+            scale: `"difference"`, `"ratio"` or `"odds-ratio"`, of the averages.
+            groups: `"population"` averages over the distribution of groups, `"observed"` keeps each
+                row's own group, and `"typical"` sets the group effects to zero.
+            weights: Each row's weight in the average: an array, or a column's name. By default
+                they are the fit's own weights, times any trials.
+            mass: The probability between the outer quantiles.
 
         Returns:
             A table with a row for each pair.
         """
-        return self._effects(table, of).contrasts(column)
+        question = Question(_listed(by), of, scale, groups, mass)
+        return self._effects(table, weights, question).contrasts(column)
 
     def curve(
-        self, column: str, at: Any = None, table: Any = None, points: int = 25, of: Any = None
+        self,
+        column: str,
+        at: Any = None,
+        table: Any = None,
+        points: int = 25,
+        of: Any = None,
+        *,
+        by: Columns = None,
+        groups: str = "population",
+        weights: Any = None,
+        mass: float = 0.9,
     ) -> pd.DataFrame:
         """The average response were every row to have each value `at`, by default over the range.
 
         Args:
             column: The column's name.
             at: The values of the column.
-            table: By default the rows of the fit, or 5,000 of them at random.
             points: How many values, if `at` is not given.
-            of: For an ordinal or categorical response, the class.
+            table: The rows to average over; by default those of the fit.
+            of: For an ordinal or categorical response, one class; by default each.
+            by: A column, or several, within whose values to average.
+            groups: `"population"` averages over the distribution of groups, `"observed"` keeps each
+                row's own group, and `"typical"` sets the group effects to zero.
+            weights: Each row's weight in the average: an array, or a column's name. By default
+                they are the fit's own weights, times any trials.
+            mass: The probability between the outer quantiles.
 
         Returns:
             A table with a row for each value.
         """
-        at = None if at is None else np.atleast_1d(np.array(at, object)).tolist()
-        return self._effects(table, of).curve(column, at, check_count(points, "points", 2, 10_000))
+        effects = self._effects(table, weights, Question(_listed(by), of, groups=groups, mass=mass))
+        return effects.curve(column, at, check_count(points, "points", 2, 10_000))
 
     def plot_curve(
-        self, column: str, at: Any = None, table: Any = None, of: Any = None
+        self,
+        column: str,
+        at: Any = None,
+        table: Any = None,
+        of: Any = None,
+        *,
+        by: Columns = None,
+        groups: str = "population",
+        weights: Any = None,
+        mass: float = 0.9,
     ) -> "Figure":
-        """`curve`, with its 90% interval.
+        """`curve` with its interval, over the data. Each value of `by` has a colour.
 
         Args:
             column: The column's name.
             at: The values of the column.
-            table: By default the rows of the fit, or 5,000 of them at random.
-            of: For an ordinal or categorical response, the class.
+            table: The rows to average over; by default those of the fit.
+            of: For an ordinal or categorical response, one class; by default each.
+            by: A column, or several, within whose values to average.
+            groups: `"population"` averages over the distribution of groups, `"observed"` keeps each
+                row's own group, and `"typical"` sets the group effects to zero.
+            weights: Each row's weight in the average: an array, or a column's name. By default
+                they are the fit's own weights, times any trials.
+            mass: The probability between the outer quantiles.
 
         Returns:
             A Matplotlib figure.
         """
-        from priorly.report.plots import plot_curve
+        effects = self._effects(table, weights, Question(_listed(by), of, groups=groups, mass=mass))
+        return curve_figure(effects, self._reader, column, at)
 
-        return plot_curve(
-            self.curve(column, at, table, of=of),
-            mean_name(self.design_, self._fit.family, self._classes, of),
+    def mean_draws(self, table: Any, groups: str = "observed", of: Any = None) -> Array:
+        """Posterior draws of each row's mean response, from which any average or contrast follows.
+
+        Args:
+            table: The rows.
+            groups: As for `effects`. Rows that share a new group share its drawn effect, and a
+                column of groups that the table lacks is averaged over.
+            of: For an ordinal or categorical response, one class; by default each.
+
+        Returns:
+            An array (n_draws, n_rows), with a last axis of classes if there are several.
+        """
+        frame, design, fitted = as_frame(table), self.design_, self._fit
+        fitted.require_posterior("mean_draws")
+        absent = [name for name in design.group_columns if name not in frame]
+        means = mean_response(design, fitted, groups, (), absent).of_rows(design.new_rows(frame))
+        index = class_index(fitted.family, self._classes, of)
+        if index is None and fitted.family.has_classes:
+            return np.moveaxis(means, 2, 0)
+        return means[:, index or 0].T
+
+    def loo(self, by: Columns = None) -> Loo:
+        """The leave-one-out log score, with each row's share and Pareto k.
+
+        Args:
+            by: A column of the fit's table, or several. Each of its groups is then left out whole,
+                which scores predictions for new groups.
+
+        Returns:
+            A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row, or
+            for each group in the order of their labels.
+        """
+        if by is None:
+            return super().loo()
+        self._fit.rows_for("loo")
+        return leave_group_out(
+            self._fit, subgroups(self._kept(None, True).complete(), _listed(by))[1]
         )
 
+    def plot_groups(self) -> "Figure":
+        """Each group's effects in order of size, with their 90% intervals."""
+        return groups_figure(self._fit)
+
+    def plot_residuals(self, table: Any = None) -> "Figure":
+        """Quantile residuals against the normal, the linear predictor and each column.
+
+        Args:
+            table: By default the rows of the fit.
+
+        Returns:
+            A Matplotlib figure.
+        """
+        kept = self._kept(table, responses=True)
+        return residuals_figure(
+            self._fit, CheckedRows.of_table(self.design_, kept, self._data_of(kept))
+        )
+
+    def _data_of(self, kept: KeptTable) -> Data:
+        weights = kept.row_weights
+        if self._fit.weight_kind != "frequency":
+            weights = weights / weights.mean()
+        return self._reader.data(self._reader.observe(kept.complete(), weights))
+
     def _observed(self, table: Any) -> Data:
+        if self._fit.weight_kind == "precision":
+            self._fit.require_counted_rows("a simulation of the rows")
         frame = self._kept(table, responses=True).repeated()
         return self._reader.data(self._reader.observe(frame, None))
 
@@ -345,7 +549,7 @@ class Regression(BaseRegression):
         """The responses beside data sets simulated from the fit.
 
         Args:
-            table: By default the rows of the fit, or 5,000 of them at random.
+            table: By default the rows of the fit; of more than 5,000, a sample.
             random_state: The seed.
 
         Returns:
@@ -360,7 +564,7 @@ class Regression(BaseRegression):
         """The responses beside data sets simulated from the priors alone.
 
         Args:
-            table: By default the rows of the fit, or 5,000 of them at random.
+            table: By default the rows of the fit; of more than 5,000, a sample.
             random_state: The seed.
 
         Returns:
@@ -375,7 +579,7 @@ class Regression(BaseRegression):
         The rows of the fit flatter a model; other rows are the fairer test.
 
         Args:
-            table: By default the rows of the fit, or 5,000 of them at random.
+            table: By default the rows of the fit; of more than 5,000, a sample.
 
         Returns:
             A `Calibration`, with `summary` and `plot`.
@@ -387,8 +591,14 @@ class Regression(BaseRegression):
         if not self.table_:
             text = "These need rows, and a model keeps none once it is saved or updated."
             return [estimates, Section("Effects and checks", text), *priors]
-        effects = effect_sections(self.design_, self._fit, self.table_, self._classes)
-        checks = check_sections(self._fit, self._observed(None), self.design_.response.text)
+        fitted, effects, checks = self._fit, [], []
+        if fitted.errors is None:
+            effects = effect_sections(self._effects(None, None, Question()))
+        if any(term.independent for term in fitted.structure.random_terms):
+            text = "How far each group lies from the average one, on the scale of the coefficients."
+            checks.append(Section("Groups", text, figures=[(self.plot_groups(), "Group effects")]))
+        if fitted.weight_kind != "precision":
+            checks += check_sections(fitted, self._observed(None), self.design_.response.text)
         return [*effects, estimates, *checks, *priors]
 
     def check_state(self) -> None:
@@ -404,10 +614,14 @@ class Regression(BaseRegression):
         design, levels = self.design_, self.design_.column_levels()
         response = design.response.columns()
         if not learning:
-            return InputColumns(design.predictor_columns, trial_columns(design.response), levels)
+            needed = [name for name in design.predictor_columns if name not in design.group_columns]
+            return InputColumns(
+                needed, [*design.group_columns, *trial_columns(design.response)], levels
+            )
         if hasattr(self, "classes_") and labelled(design.response).kind == "column":
             levels[labelled(design.response).text] = self.classes_.tolist()
-        return InputColumns([*response, *design.predictor_columns], (), levels)
+        weights = [name] if (name := getattr(self, "weight_column_", None)) else []
+        return InputColumns([*response, *design.predictor_columns], weights, levels)
 
     def row_problems(self, frame: Any) -> Array:
         faults = self.design_.row_problems(frame)
@@ -443,11 +657,31 @@ class Regression(BaseRegression):
             counts[0] += f" ({self.n_missing_:,} more left out for missing values)"
         levels = {own.term.name: len(own.term.levels) for own in self.design_.terms}
         counts += [f"{count:,} levels of {name}" for name, count in levels.items()]
-        return [" ".join(self.design_.formula.split()), f"{model}; {', '.join(counts)}"]
+        weights = [WEIGHT_KINDS[self._fit.weight_kind]] if getattr(self, "weighted_", False) else []
+        return [
+            " ".join(self.design_.formula.split()),
+            "; ".join([model, ", ".join(counts), *weights]),
+        ]
 
 
-def _reader_state(reader: TableReader, n_missing: int) -> dict[str, Any]:
-    state = {"design_": reader.design, "n_missing_": n_missing}
+def _listed(columns: Columns) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+def _with_checked_weights(
+    kind: str | None, data: Data | None, missing: int
+) -> tuple[Data | None, int]:
+    check_weight_kind(kind, None if data is None else data.weights)
+    return data, missing
+
+
+def _reader_state(reader: TableReader, n_missing: int, sample_weight: Any) -> dict[str, Any]:
+    state = {
+        "design_": reader.design,
+        "n_missing_": n_missing,
+        "weighted_": sample_weight is not None,
+    }
+    state["weight_column_"] = sample_weight if isinstance(sample_weight, str) else None
     if (labels := reader.classes) is not None:
         mixed = len({type(label) for label in labels}) > 1 or isinstance(labels[0], str)
         state["classes_"] = np.array(labels, object if mixed else None)

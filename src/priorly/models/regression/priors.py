@@ -18,6 +18,7 @@ from priorly.models.regression.terms.base import (
     Term,
     TermScale,
     check_scalar_prior,
+    cut_at_zero,
 )
 from priorly.numerics.arrays import Array, Matrix, Vector
 
@@ -90,7 +91,9 @@ def resolve_priors(given: Any, structure: Structure, family: Family, scales: Sca
         priors |= defaults
         owners |= dict.fromkeys(defaults, term)
     priors |= zip(family.auxiliaries, family.auxiliary_priors(scales.response), strict=True)
-    for key, prior in _assign(given, priors, structure):
+    positive = {*family.auxiliaries, *_kinds(structure).get("sd", ())}
+    for key, asked in _assign(given, priors, structure):
+        prior = cut_at_zero(asked) if key in positive else asked
         if key in owners:
             owners[key].check_prior(key, prior)
         else:

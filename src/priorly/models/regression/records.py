@@ -4,7 +4,7 @@ import numpy as np
 
 from priorly.inference.linear import LinearPosterior
 from priorly.inference.results import Draws
-from priorly.io.saving.schema import PublicRecord, Record, require
+from priorly.io.saving.schema import OPTIONAL, PublicRecord, Record, require
 from priorly.models.regression.families.registry import FAMILIES
 from priorly.models.regression.fit.exact import ExactPosterior
 from priorly.models.regression.fit.fitted import Fitted
@@ -53,6 +53,7 @@ FIT_RECORDS = [
             "errors": "",
             "scatter": "",
             "summary": "",
+            "weight_kind": OPTIONAL,
         },
     ),
 ]

@@ -20,6 +20,7 @@ from priorly.io.tables.columns import Labels, as_frame
 from priorly.io.tables.positions import positions
 from priorly.models.base import check_count, check_weights, digest_rows
 from priorly.models.lazy import in_memory
+from priorly.models.regression.families.binomial import binary_codes
 from priorly.models.regression.formula.reading import read_first_table
 from priorly.models.regression.formula.records import check_design, design_records
 from priorly.models.sklearn_base import ArrayEstimator
@@ -143,6 +144,8 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
     def _fit_table(self, frame: Any, weights: Any) -> Self:
         assert self.formula is not None
         reader, observed = read_first_table(self.formula, "auto", frame, weights)
+        if observed.weights is not None and (observed.weights % 1).any():
+            raise PriorlyError("a sparse regression's weights count rows, so they must be whole")
         design, (predictor,) = reader.design, reader.design.predictors
         names, has_intercept = (
             list(predictor.coefficients.columns),
@@ -169,7 +172,7 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         if not textual and y.dtype == object:
             y = REAL.check(y, "y")
         classes = np.unique(y[counted].astype(str) if textual else y[counted])
-        binary = classes.size == 2 and (textual or set(classes.tolist()) == {0, 1})
+        binary = classes.size == 2 and (textual or binary_codes(classes) is not None)
         if self.family == "gaussian" or (self.family == "auto" and not binary and not textual):
             return REAL.check(y, "y"), None
         if classes.size != 2:
@@ -414,6 +417,9 @@ class SparseRegression(RegressorMixin, ArrayEstimator):
         if self._fit.sigmas is None:
             return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
         return super().score(X, y, sample_weight)
+
+    def has_discrete_response(self) -> bool | None:
+        return hasattr(self, "classes_")
 
     def evidence(self) -> Evidence:
         """A bound on the log probability of the responses, with the variances at their best.

@@ -292,6 +292,9 @@ class StateSpaceModel(Estimator):
         self._require_fit()
         return summarise_draws(self.posterior_, list(self.posterior_))
 
+    def has_discrete_response(self) -> bool | None:
+        return False
+
     def evidence(self) -> Evidence:
         """The log evidence given the parts and the priors' scales.
 

@@ -4,7 +4,7 @@ A family knows nothing of terms, and no code outside one asks for its name.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from priorly.io.streaming.partitions import Held
 from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Moments, Population
 from priorly.models.regression.data import Data
+from priorly.models.regression.families.means import (
+    log_normal_mean,
+    logit_normal_mean,
+    normal_points,
+)
 from priorly.models.regression.structure import Predictor
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.compile.records import VECTOR, Callback, Signature
@@ -104,6 +109,7 @@ class Family:
         has_classes: The response is one of several classes.
         needs_order: Those classes are ordered.
         takes_trials: The response is a number of hits, out of each row's trials.
+        remedies: What to suggest for each kind of concern, such as `"overdispersion"`.
     """
 
     name: str
@@ -123,6 +129,7 @@ class Family:
     has_classes = False
     needs_order = False
     takes_trials = False
+    remedies: ClassVar[Mapping[str, str]] = {}
 
     @property
     def suffixes(self) -> list[str]:
@@ -207,6 +214,46 @@ class Family:
     def distribution(self, eta: Array, auxiliary: Any, trials: Any) -> Any:
         """The response's distribution for each entry of the predictors, (n_rows, n_draws)."""
         raise NotImplementedError
+
+    def mean(
+        self, etas: Sequence[Matrix], variances: Sequence[Matrix] | None, auxiliary: Any
+    ) -> Array:
+        """The mean response (n_rows, 1, n_draws), or each class's probability along the middle axis.
+
+        With `variances`, it is averaged over independent normal predictors that have the means `etas`.
+        """
+        if variances is None:
+            return self._mean_at(self.stack(etas), auxiliary)
+        sds, total = np.sqrt(variances), np.zeros(1)
+        for point, weight in zip(*normal_points(len(etas)), strict=True):
+            moved = [eta + score * sd for eta, score, sd in zip(etas, point, sds, strict=True)]
+            total = total + weight * self._mean_at(self.stack(moved), auxiliary)
+        return total
+
+    def _mean_at(self, eta: Array, auxiliary: Any) -> Array:
+        return self.distribution(eta, auxiliary, 1.0).mean()[:, None]
+
+
+class LogLink(Family):
+    """A family whose mean is the exponential of its one predictor."""
+
+    link = "log"
+
+    def mean(
+        self, etas: Sequence[Matrix], variances: Sequence[Matrix] | None, auxiliary: Any
+    ) -> Array:
+        return log_normal_mean(etas[0], None if variances is None else variances[0])[:, None]
+
+
+class LogitLink(Family):
+    """A family whose mean is the logistic function of its one predictor."""
+
+    link = "logit"
+
+    def mean(
+        self, etas: Sequence[Matrix], variances: Sequence[Matrix] | None, auxiliary: Any
+    ) -> Array:
+        return logit_normal_mean(etas[0], None if variances is None else variances[0])[:, None]
 
 
 def capped_exp(eta: Array) -> Array:

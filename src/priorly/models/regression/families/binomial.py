@@ -13,11 +13,18 @@ from priorly.errors import PriorlyError, listing
 from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Moments, Population
 from priorly.models.regression.data import Data
-from priorly.models.regression.families.base import FAMILY, Family, ResponseScale
+from priorly.models.regression.families.base import FAMILY, Family, LogitLink, ResponseScale
 from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.vector import log
 
 BINARY = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+
+
+def binary_codes(values: Array) -> list[int] | None:
+    """The two numbers of a column that codes two classes in a usual way."""
+    ends = [values.min(), values.max()]
+    usual = ends in ([0, 1], [1, 2], [-1, 1]) and np.isin(values, ends).all()
+    return [int(end) for end in ends] if usual else None
 
 
 @FAMILY.implement
@@ -45,8 +52,8 @@ def _binomial(
     return total - math.log(product)
 
 
-class Bernoulli(Family):
-    name, link, kernel = "bernoulli", "logit", _binomial
+class Bernoulli(LogitLink):
+    name, kernel = "bernoulli", _binomial
     binary = True
 
     def describe_link(self, response: str, classes: Sequence[Any]) -> str:
@@ -54,6 +61,8 @@ class Bernoulli(Family):
 
     def read(self, values: Column, subject: str) -> tuple[Vector, list[Any] | None]:
         if not isinstance(values, Labels):
+            if values.dtype != bool and (codes := binary_codes(values)):
+                return (values == codes[1]).astype(np.float64), codes
             classes = [False, True] if values.dtype == bool else [0, 1]
             return BINARY.check(values, f"for the bernoulli family, {subject}").copy(), classes
         if len(values.levels) != 2:

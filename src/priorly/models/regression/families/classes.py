@@ -41,6 +41,9 @@ class ClassFamily(Family):
     def distribution(self, eta: Array, auxiliary: Any, trials: Any) -> Any:
         return dist.Categorical(np.swapaxes(self.probabilities(eta, auxiliary, False), -1, -2))
 
+    def _mean_at(self, eta: Array, auxiliary: Any) -> Array:
+        return self.probabilities(eta, auxiliary, False)
+
 
 @inner
 def store_or_average(out: Vector, line: Vector) -> None:

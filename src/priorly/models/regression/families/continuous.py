@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from priorly.distributions import densities
 from priorly.distributions.base import POSITIVE, REAL, Domain, Scalar
 from priorly.models.population import Moments, Population
 from priorly.models.regression.data import Data
-from priorly.models.regression.families.base import FAMILY, TINY, Family, ResponseScale, capped_exp
-from priorly.numerics.arrays import Array, Vector
+from priorly.models.regression.families.base import (
+    FAMILY,
+    TINY,
+    Family,
+    LogitLink,
+    LogLink,
+    ResponseScale,
+    capped_exp,
+)
+from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.special import special
 from priorly.numerics.vector import exp, logistic
 
@@ -49,6 +57,7 @@ class Gaussian(Family):
     discrete, domain = False, REAL
     in_response_units = ("sigma",)
     conditionally_gaussian = True
+    remedies: ClassVar = {"tails": "Use family='student-t', which discounts outliers."}
 
     def measures(self, data: Data) -> list[Vector]:
         return [data.response - data.rows.offset]
@@ -61,6 +70,11 @@ class Gaussian(Family):
 
     def distribution(self, eta: Array, auxiliary: Any, trials: Any) -> Scalar:
         return dist.Normal(eta, auxiliary)
+
+    def mean(
+        self, etas: Sequence[Matrix], variances: Sequence[Matrix] | None, auxiliary: Any
+    ) -> Array:
+        return etas[0][:, None]
 
 
 @FAMILY.implement
@@ -100,6 +114,7 @@ class _CentredT(dist.StudentT):
 class StudentT(Gaussian):
     name, kernel, auxiliaries, row_cost = "student-t", _student_t, ("dof", "sigma"), 3.0
     conditionally_gaussian = False
+    remedies: ClassVar = {}
 
     def scale(self, moments: Sequence[Moments], first: Population) -> ResponseScale:
         """The scale from quantiles, since one outlier can multiply the SD."""
@@ -141,10 +156,10 @@ def _gamma(
     return count * at_mean - shape * deviance
 
 
-class Gamma(Family):
+class Gamma(LogLink):
     """The variance is μ² / shape."""
 
-    name, link, kernel, auxiliaries = "gamma", "log", _gamma, ("shape",)
+    name, kernel, auxiliaries = "gamma", _gamma, ("shape",)
     discrete, domain = False, POSITIVE
 
     def measures(self, data: Data) -> list[Vector]:
@@ -200,10 +215,10 @@ def _beta(
     return total
 
 
-class Beta(Family):
+class Beta(LogitLink):
     """The variance is μ (1 - μ) / (1 + precision)."""
 
-    name, link, kernel, auxiliaries = "beta", "logit", _beta, ("precision",)
+    name, kernel, auxiliaries = "beta", _beta, ("precision",)
     discrete, row_cost = False, 12.0
     domain = Domain("strictly between 0 and 1", lambda y: (y > 0) & (y < 1))
 

@@ -2,14 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from priorly import distributions as dist
 from priorly.distributions import densities
 from priorly.distributions.base import Scalar
 from priorly.models.population import Moments, Population
 from priorly.models.regression.data import Data
-from priorly.models.regression.families.base import FAMILY, TINY, Family, ResponseScale, capped_exp
+from priorly.models.regression.families.base import (
+    FAMILY,
+    TINY,
+    LogLink,
+    ResponseScale,
+    capped_exp,
+)
 from priorly.numerics.arrays import Array, Vector
 from priorly.numerics.special import special
 
@@ -34,8 +40,9 @@ def _poisson(
     return total
 
 
-class Poisson(Family):
-    name, link, kernel = "poisson", "log", _poisson
+class Poisson(LogLink):
+    name, kernel = "poisson", _poisson
+    remedies: ClassVar = {"overdispersion": "Use family='negative-binomial'."}
 
     def measures(self, data: Data) -> list[Vector]:
         return [data.response, capped_exp(data.rows.offset)]
@@ -79,6 +86,7 @@ def _negative_binomial(
 class NegativeBinomial(Poisson):
     name, kernel = "negative-binomial", _negative_binomial
     auxiliaries, row_cost = ("dispersion",), 6.0
+    remedies: ClassVar = {}
 
     def auxiliary_priors(self, scale: ResponseScale) -> list[Scalar]:
         """Its mean, ten times the typical count, is where the family is all but Poisson."""

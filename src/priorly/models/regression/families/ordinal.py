@@ -13,6 +13,7 @@ from priorly.models.population import Moments, Population
 from priorly.models.regression.data import Data
 from priorly.models.regression.families.base import FAMILY, ResponseScale
 from priorly.models.regression.families.classes import ClassFamily, store_or_average
+from priorly.models.regression.families.means import logit_normal_mean
 from priorly.numerics.arrays import Array, Matrix, Vector, floats
 from priorly.numerics.compile.jit import kernel
 from priorly.numerics.special import special
@@ -129,3 +130,11 @@ class Ordinal(ClassFamily):
         out = np.empty((math.prod(rows), len(self.classes), 1 if average else draws))
         _probabilities(floats(eta).reshape(-1, draws), cuts, widths, np.empty((2, draws)), out)
         return out.reshape(*rows, *out.shape[1:])
+
+    def mean(
+        self, etas: Sequence[Matrix], variances: Sequence[Matrix] | None, auxiliary: Any
+    ) -> Array:
+        if variances is None:
+            return super().mean(etas, None, auxiliary)
+        above = [logit_normal_mean(etas[0] - cut, variances[0]) for cut in auxiliary.T]
+        return -np.diff(np.stack(above, axis=1), axis=1, prepend=1.0, append=0.0)

@@ -1,14 +1,15 @@
 """The families by name, and the choice of one for a response."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
+from priorly.distributions.base import COUNT
 from priorly.errors import unknown
 from priorly.io.tables.columns import Column, Labels
+from priorly.models.population import Moments
 from priorly.models.regression.families.base import Family
-from priorly.models.regression.families.binomial import BINARY, Bernoulli, Binomial
+from priorly.models.regression.families.binomial import Bernoulli, Binomial, binary_codes
 from priorly.models.regression.families.categorical import Categorical
 from priorly.models.regression.families.continuous import Beta, Gamma, Gaussian, StudentT
 from priorly.models.regression.families.counts import NegativeBinomial, Poisson
@@ -16,6 +17,16 @@ from priorly.models.regression.families.ordinal import Ordinal
 from priorly.models.regression.structure import Predictor, Structure
 
 FAMILIES: dict[str, Family] = {}
+_SPELLINGS = {
+    "gaussian": "normal",
+    "student-t": "student studentt t scat tfamily",
+    "bernoulli": "logistic logit binary",
+    "negative-binomial": "negativebinomial negbinomial negbinom negbin nbinom nbinom2 nb",
+    "beta": "betar betafamily",
+    "ordinal": "cumulative ordered ocat",
+    "categorical": "multinom softmax",
+}
+_OTHER_NAMES = {other: name for name, others in _SPELLINGS.items() for other in others.split()}
 Kind = TypeVar("Kind", bound=type[Family])
 
 
@@ -41,18 +52,28 @@ for _kind in (
 
 
 def family_named(name: Any) -> Family:
-    key = str(name).lower().replace("_", "-")
+    """By its own name or R's, in any letter case."""
+    key = re.sub(r"[ _.]", "-", str(name).lower().removesuffix("()"))
+    key = key if key in FAMILIES else _OTHER_NAMES.get(key.replace("-", ""), key)
     if key not in FAMILIES:
         raise unknown("family", name, ["auto", *FAMILIES])
     return FAMILIES[key]
 
 
-def family_for(values: Column) -> Family:
-    """Labels are classes, as are booleans and both of 0 and 1; other numbers are Gaussian."""
+def family_for(values: Column, moments: Moments | None) -> Family:
+    """The family that `"auto"` takes. `moments` are those of a response of numbers.
+
+    Labels are classes, as are booleans and the usual codes for two classes. Counts that crowd against
+    zero, where a Gaussian would predict negative values, are negative binomial.
+    """
     if isinstance(values, Labels):
         return FAMILIES["categorical" if len(values.levels) > 2 else "bernoulli"]
-    binary = values.dtype == bool or (BINARY.holds(values).all() and np.ptp(values))
-    return FAMILIES["bernoulli" if binary else "gaussian"]
+    if values.dtype == bool or binary_codes(values):
+        return FAMILIES["bernoulli"]
+    assert moments is not None
+    low, high = values.min(), values.max()
+    crowded = low <= 1 and moments.mean < min(1.5 * moments.sd, 0.45 * high)
+    return FAMILIES["negative-binomial" if crowded and COUNT.holds(values).all() else "gaussian"]
 
 
 def model_of(

@@ -54,6 +54,7 @@ class Fitted:
     errors: Draws | None = None
     scatter: Scatter | None = None
     summary: GaussianSummary | None = None
+    weight_kind: str = "frequency"
     data: KeptData | None = field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,6 +71,17 @@ class Fitted:
     def require_posterior(self, method: str) -> None:
         if self.errors is not None:
             raise PriorlyError(f"{method} needs a posterior, but this fit is a point estimate")
+
+    def require_counted_rows(self, method: str) -> None:
+        if self.weight_kind != "frequency":
+            raise PriorlyError(f"{method} is not available with {self.weight_kind} weights")
+
+    @property
+    def own_rows(self) -> Data | None:
+        """The rows of the fit, if they are still in memory and unchanged."""
+        kept = self.data
+        whole = kept and not kept.equivalent and KeptData.of(kept.data).digest == kept.digest
+        return kept.data if kept and whole else None
 
     def rows_for(self, method: str) -> Data:
         if self.data is None or (self.data.equivalent and method != "evidence"):

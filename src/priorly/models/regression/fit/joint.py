@@ -48,9 +48,11 @@ class Joint:
         designs = _scaled_designs(parameters, data.rows)
         self.likelihood = Likelihood(self.family, response / parameters.unit, weights, designs)
         free = [parameters.numbers[at] for at in parameters.free]
-        rows = [(*n.bounds, n.location, n.scale, *n.prior.density_arguments) for n in free]
+        rows = [(*n.bounds, n.location, n.scale, *n.untruncated[0].density_arguments) for n in free]
         self._scalars = floats(rows).reshape(len(free), 7)
-        addresses = [0 if goal == "mle" else as_prior(n.prior.density).address for n in free]
+        addresses = [
+            0 if goal == "mle" else as_prior(n.untruncated[0].density).address for n in free
+        ]
         self._priors = np.array(addresses, np.int64)
         self._summary, self.earlier = earlier, np.empty((0, 0))
         if earlier is not None:
@@ -59,7 +61,7 @@ class Joint:
         self.constant = -float(weights.sum()) * math.log(parameters.unit)
         """What scaling does to the densities of the responses and of the parameters."""
         if goal == "posterior":
-            self.constant += sum(math.log(number.scale) for number in free)
+            self.constant += sum(math.log(n.scale) - n.untruncated[1] for n in free)
         self.level_precisions = [layout.term.level_precision() for layout in parameters.layouts]
         self._data = data
         self._shared_terms: dict[tuple[bool, ...], Records] = {}

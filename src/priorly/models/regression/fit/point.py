@@ -7,7 +7,7 @@ import numpy as np
 from priorly.errors import PriorlyError
 from priorly.inference.mcmc.chains import Plan
 from priorly.inference.optimise.newton import Local, Mode, from_gradients, from_values, maximise
-from priorly.inference.results import Diagnostics
+from priorly.inference.results import Diagnostics, Draws
 from priorly.models.regression.fit.answer import NOT_CONVERGED, Answer
 from priorly.models.regression.fit.expansion import Expander
 from priorly.models.regression.fit.joint import Joint
@@ -57,16 +57,20 @@ def answer_at(joint: Joint, mode: Mode) -> Answer:
     steps = np.zeros((mode.covariance_root.shape[1], parameters.dimension))
     shrink = 1e-4 / np.maximum(np.abs(mode.covariance_root).max(axis=0, initial=0.0), 1.0)[:, None]
     steps[:, parameters.n_effects :] = shrink * mode.covariance_root.T
-    changes = parameters.report(mode.position + steps) - parameters.report(mode.position - steps)
-    errors = np.linalg.norm(changes / (2 * shrink), axis=0, keepdims=True)
-    errors[:, : parameters.n_effects] = math.nan
+    above, below = (parameters.name(parameters.report(mode.position + s)) for s in (steps, -steps))
+    errors = {
+        name: np.full((1, own.shape[1]), math.nan)
+        if name in above.labels
+        else np.linalg.norm((own - below[name])[:, None] / (2 * shrink), axis=0)
+        for name, own in above.items()
+    }
     verdict = Diagnostics(
         mode.converged,
         METHOD_NAMES[joint.goal],
         advice=PLUG_IN if mode.converged else NOT_CONVERGED,
     )
     draws = parameters.name(parameters.report(mode.position[None, :]))
-    return Answer(draws, verdict, max(mode.iterations, 1), parameters.name(errors))
+    return Answer(draws, verdict, max(mode.iterations, 1), Draws(errors, labels=above.labels))
 
 
 class _Marginal:

@@ -23,6 +23,7 @@ _APPROXIMATE = (
 
 
 def check_updatable(fitted: Fitted) -> None:
+    fitted.require_counted_rows("partial_fit")
     if fitted.scatter is not None or fitted.summary is not None:
         return
     if not fitted.family.updatable:
@@ -61,6 +62,8 @@ def update(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
 
 def merge(fitted: Fitted, other: Fitted, settings: Settings) -> Fitted:
     """Default priors are scaled afresh, to the rows of both."""
+    fitted.require_counted_rows("merge")
+    other.require_counted_rows("merge")
     if fitted.scatter is None or other.scatter is None:
         raise PriorlyError("only exact fits merge: the gaussian family, no groups, normal priors")
     if fitted.structure.coefficient_names != other.structure.coefficient_names:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorly.errors import listing
+from priorly.errors import listing, unknown
 from priorly.io.tables.columns import Column, Labels, as_labels, select
 from priorly.io.tables.labels import Lookup
 from priorly.models.regression.data import PredictorRows, Rows, TermRows
@@ -108,6 +108,33 @@ class Design:
         """The table's columns that a prediction needs."""
         return columns_read(self.nodes)
 
+    @functools.cached_property
+    def structure_columns(self) -> list[str]:
+        """The columns that place a row among the dependent levels of a term, as times do."""
+        return columns_read([n for own in self.terms if not own.term.independent for n in own.by])
+
+    @functools.cached_property
+    def group_columns(self) -> list[str]:
+        """The columns that do nothing but label groups. A prediction can do without them."""
+        offsets = [node for own in self.predictors for node in own.offsets]
+        needed = {*columns_read([*self.variables, *offsets]), *self.structure_columns}
+        return [name for name in self.predictor_columns if name not in needed]
+
+    @functools.cached_property
+    def interactions(self) -> list[set[str]]:
+        """The columns that each term reads."""
+        return [set(columns_read(product.variables)) for product in self.products]
+
+    def with_group_columns(self, frame: Any) -> Any:
+        """The table, in which a missing column of groups puts each row in a new group."""
+        present = [str(name) for name in frame.columns]
+        absent = [name for name in self.group_columns if name not in present]
+        unused = {name.casefold() for name in present if name not in self.predictor_columns}
+        for name in absent:
+            if name.casefold() in unused:
+                raise unknown("column", name, present)
+        return frame.assign(**dict.fromkeys(absent, np.nan)) if absent else frame
+
     def column_levels(self) -> dict[str, list[Any]]:
         """The known labels of each table column that is a factor or labels groups."""
         found: dict[str, list[Any]] = {}
@@ -124,6 +151,7 @@ class Design:
 
     def new_rows(self, frame: Any) -> Rows:
         """The rows of a table to predict for, which needs no response."""
+        frame = self.with_group_columns(frame)
         return self.rows(
             Variables(select(frame, self.predictor_columns), frame.index, self.constants)
         )
@@ -131,7 +159,7 @@ class Design:
     def row_problems(self, frame: Any) -> Array:
         """Why each row of a table cannot be predicted, or "" where it can."""
         problems = np.full(len(frame), "", object)
-        columns = select(frame, self.predictor_columns)
+        columns = select(self.with_group_columns(frame), self.predictor_columns)
         variables = Variables(columns, frame.index, self.constants, problems=problems)
         for node in self.variables:
             self._values(node, variables)

@@ -9,6 +9,7 @@ from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.tables.columns import Labels, as_labels, select
 from priorly.io.tables.labels import Lookup
 from priorly.models.regression.families.base import Family
+from priorly.models.regression.families.binomial import BINARY
 from priorly.models.regression.families.classes import MOST_CLASSES
 from priorly.models.regression.families.registry import FAMILIES, family_for, family_named
 from priorly.models.regression.formula.syntax import Node
@@ -39,11 +40,11 @@ def choose_family(
     subject = f"the response {node.text!r}"
     if not node.columns() or getattr(values := variables.value(node), "ndim", 1) > 1:
         raise PriorlyError(f"the response {node.text} must be one column")
-    family = family or family_for(values)
+    family = family or family_for(values, variables.moments(node))
     if family.needs_order and isinstance(values, Labels) and order is None:
         raise PriorlyError(
-            f"the levels of {subject} have no order; list them from the lowest, as in "
-            f"ordered({node.text}, {listing(values.levels, 3)}), or use an ordered pandas category"
+            f"the levels of {subject} ({listing(values.levels)}) have no order; list them, as in "
+            f'ordered({node.text}, "the lowest", ..., "the highest"), or use an ordered pandas category'
         )
     if family.has_classes and order is not None:
         # A level that nobody chose keeps its place on the scale.
@@ -66,8 +67,11 @@ def read_response(
     if node.is_call("cbind"):
         return _hits_and_trials(node, variables)
     plain = family.binary and classes is not None and list(classes) == [0, 1]
-    if classes is None or (plain and not isinstance(variables.value(node), Labels)):
+    if classes is None:
         return family.read(variables.value(node), f"the response {node.text!r}")[0], None
+    if plain and not isinstance(values := variables.value(node), Labels):
+        subject = f"for the bernoulli family, the response {node.text!r}"
+        return BINARY.check(values, subject).copy(), None
     return _codes(labelled(node), variables, np.array(classes, object).tolist()), None
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from priorly.distributions.base import COUNT
 from priorly.errors import PriorlyError
 from priorly.io.streaming.levels import Levels
 from priorly.io.streaming.partitions import Partitions
 from priorly.io.tables.columns import Column, Labels
-from priorly.models.population import Population
+from priorly.models.population import Moments, Population
 from priorly.models.regression.families.base import Family
-from priorly.models.regression.families.binomial import BINARY
 from priorly.models.regression.formula.expansion import Formula
 from priorly.models.regression.formula.factors import interval_names
 from priorly.models.regression.formula.observing import Observed, observe
@@ -80,7 +80,7 @@ def _subject(node: Node) -> Node:
 def _describe(
     formula: Formula, constants: dict[str, Array], family: Family | None, frame: Any, weights: Any
 ) -> Any:
-    variables, kept, _, _ = _observe(formula, constants, frame, weights)
+    variables, kept, weights, _ = _observe(formula, constants, frame, weights)
     if not kept.any():
         return None
     by_name = {str(name): name for name in frame.columns}
@@ -113,12 +113,15 @@ def _describe(
         elif values.ndim > 1:
             found["widths"][response.text, values.shape[1:]] = 1
         else:
-            if family and not family.takes_trials:
+            if family and not (family.takes_trials or family.binary):
                 family.read(values, f"the response {response.text!r}")
-            # The ends, and any value that is neither 0 nor 1, decide what "auto" chooses.
-            odd = values[~BINARY.holds(values)][:1]
-            found["response"] = Levels.of(np.append(odd, [values.min(), values.max()]))
-            found["open"] = int(family is None and not odd.size)
+            # The moments, the ends, a value between them and any that is no count decide the family.
+            ends = [values.min(), values.max()]
+            between, odd = values[~np.isin(values, ends)][:1], values[~COUNT.holds(values)][:1]
+            found["response"] = Levels.of(np.concatenate([ends, between, odd]))
+            found["moments"] = Moments.of(variables.numbers(response), weights)
+            undecided = family.binary if family else not (odd.size and (odd != -1).any())
+            found["open"] = int(undecided)
     for node in subjects:
         found["labels"][node.text] = levels(node, variables.column(node))
     return found
@@ -130,6 +133,7 @@ class Surveyed(Variables):
     def __init__(self, response: Node, constants: dict[str, Array], found: dict[str, Any]) -> None:
         self._levels: dict[str, Levels] = found["labels"]
         self._cells: dict[str, Levels] = found["cells"]
+        self._moments: Moments | None = found.get("moments")
         super().__init__({}, pd.RangeIndex(1), constants, np.ones(1))
         self._known |= {text: np.zeros((1, *shape)) for text, shape in found["widths"]}
         self._known |= {text: np.zeros(1, bool) for text in found.get("truths", ())}
@@ -140,6 +144,9 @@ class Surveyed(Variables):
                 raise PriorlyError(f"{text!r} holds numbers in some partitions and text in others")
             if levels.dtype is None or text == response.text:
                 self._known[text] = levels.column()
+
+    def moments(self, node: Node) -> Moments | None:
+        return self._moments
 
     def labels(self, node: Node) -> Labels:
         if node.text in self._levels:

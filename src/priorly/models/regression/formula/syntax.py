@@ -256,3 +256,8 @@ def _chain(parts: list[Node], operators: list[str]) -> Node:
     shown = ["", *(" %in% " if operator == "%in%" else operator for operator in operators)]
     text = "".join(operator + part.text for operator, part in zip(shown, parts, strict=True))
     return Node("chain", text, tuple(operators), tuple(parts))
+
+
+def quoted(column: str) -> str:
+    """A column's name as a formula must write it."""
+    return column if column.replace(".", "_").isidentifier() else f"`{column}`"

@@ -9,7 +9,7 @@ from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.streaming.partitions import Held
 from priorly.io.tables.columns import Column, Labels, as_labels, combine
 from priorly.io.tables.labels import Lookup, loose
-from priorly.models.population import Population
+from priorly.models.population import Moments, Population
 from priorly.models.regression.formula import factors, transforms
 from priorly.models.regression.formula.arguments import as_tuple, call_options, constant
 from priorly.models.regression.formula.syntax import Node
@@ -75,6 +75,11 @@ class Variables:
         if isinstance(value, Labels) and self._weights is None:
             return self._read_numbers(node, value)
         return self._as_numbers(node, value)
+
+    def moments(self, node: Node) -> Moments | None:
+        """Of a column of numbers in the first table."""
+        values = self.value(node)
+        return None if isinstance(values, Labels) else Moments.of(self.numbers(node), self._weights)
 
     def refuse(self, rows: Array, describe: Callable[[int], str], hint: str = "") -> None:
         """`describe(row)` says what is wrong with a row under the mask."""

@@ -1,12 +1,9 @@
-"""What a predictor does to the mean response, on the response's own scale.
-
-Every figure sets one column for all the rows of a table, leaves the other columns as they are, and
-averages over the rows within each draw.
-"""
+"""What a predictor does to the mean response: tables of average effects, contrasts and curves."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,93 +12,118 @@ from priorly.errors import PriorlyError, unknown
 from priorly.inference.results import Draws
 from priorly.io.tables.columns import Labels, select
 from priorly.io.tables.labels import Lookup
-from priorly.models.regression.data import Rows
 from priorly.models.regression.families.base import Family
 from priorly.models.regression.fit.fitted import Fitted
 from priorly.models.regression.formula.design import Design
 from priorly.models.regression.formula.response import labelled
+from priorly.models.regression.formula.syntax import Node, columns_read
 from priorly.models.regression.formula.transforms import FACTOR_FUNCTIONS
-from priorly.models.regression.interpret.kept_table import MOST_ROWS, KeptTable
-from priorly.models.regression.predict.predictions import draw_predictions
-from priorly.numerics.arrays import Array, Matrix, Vector
-from priorly.numerics.threads import map_threads, slices
-from priorly.report.tables import summarise_draws
+from priorly.models.regression.formula.variables import Variables
+from priorly.models.regression.interpret.kept_table import MOST_ROWS
+from priorly.models.regression.interpret.standardisation import Standardiser
+from priorly.numerics.arrays import Array, Vector
+from priorly.report.tables import NotedTable, summarise_draws
 
+SCALES = ("difference", "ratio", "odds-ratio")
 MOST_CONTRASTS = 5000
-# Of the column's SD or of each value, whichever is less, so that a logarithm stays defined.
-_STEP = 1e-4
+_GROUPS = {
+    "population": "over the population of {}",
+    "observed": "with each row in its own {}, so for these groups alone",
+    "typical": "for a typical {}, whose effects are zero",
+}
+_HEAVY_TAIL = (
+    "A few draws with a large group SD dominate the mean and SD: read the quantiles, "
+    "or use groups='observed'."
+)
 
 
+class Question(NamedTuple):
+    """The options that effects, contrasts and curves share."""
+
+    by: Sequence[str] = ()
+    of: Any = None
+    scale: str = "difference"
+    groups: str = "population"
+    mass: float = 0.9
+
+
+@dataclass(frozen=True)
 class Effects:
-    """`means` gives rows' mean responses in each draw. `row_weights` weigh the rows of `frame`."""
+    """The answers to a `question` over the rows of `frame`.
 
-    def __init__(
-        self, design: Design, means: Callable[[Rows], Matrix], frame: Any, row_weights: Vector
-    ) -> None:
-        self._design, self._means = design, means
-        self._frame, self._row_weights = frame, row_weights / row_weights.sum()
-        self._levels = design.column_levels()
-        self.columns = list(dict.fromkeys(n for node in design.variables for n in node.columns()))
+    `binary` has the two values of each column of numbers or truths that had no others in the fit;
+    None if the fit does not say, so that the table must.
+    """
 
-    def _values(self, column: str) -> Any:
-        known = self._design.predictor_columns
-        if column not in known:
-            raise unknown("predictor", column, known)
-        return select(self._frame, [column])[column]
+    design: Design
+    fitted: Fitted
+    classes: Sequence[Any]
+    binary: Mapping[str, list[Any]] | None
+    frame: Any
+    weights: Vector
+    question: Question
+    most_rows: int = MOST_ROWS
 
-    def levels(self, column: str) -> list[Any] | None:
-        """The levels of a factor, or of a column of truths or of zeros and ones; None for other
-        numbers.
-        """
-        values = self._values(column)
-        if column in self._levels:
-            return self._levels[column]
-        if isinstance(values, Labels):
-            return values.levels
-        if values.dtype == bool:
-            return [False, True]
-        return [0, 1] if set(np.unique(values).tolist()) == {0, 1} else None
+    def __post_init__(self) -> None:
+        self.fitted.require_posterior("an effect's interval")
+        scale, family = self.question.scale, self.fitted.family
+        if scale not in SCALES:
+            raise unknown("scale", scale, SCALES)
+        if scale == "odds-ratio" and family.link != "logit":
+            raise PriorlyError(f"odds need a probability, which the {family.name} family lacks")
 
-    def _average(self, column: str, values: Any, row_weights: Vector | None = None) -> Vector:
-        """The mean response in each draw, with the column set to one value or one for each row."""
-        frame = self._frame.copy(deep=False)
-        frame[column] = values if isinstance(values, np.ndarray) else [values] * len(frame)
-        rows, weights = (
-            self._design.new_rows(frame),
-            self._row_weights if row_weights is None else row_weights,
+    @property
+    def columns(self) -> list[str]:
+        """The predictors, other than offsets and the labels of groups."""
+        return list(
+            dict.fromkeys([*columns_read(self.design.variables), *self.design.structure_columns])
         )
 
-        def total(part: slice) -> Vector:
-            return weights[part] @ self._means(rows.take(part))
+    def values(self, column: str) -> Any:
+        known = self.design.predictor_columns
+        if column not in known:
+            raise unknown("predictor", column, known)
+        frame = self.frame if column in self.frame else self.design.with_group_columns(self.frame)
+        return select(frame, [column])[column]
 
-        return sum(map_threads(total, slices(len(frame), 64)), np.zeros(1))
-
-    def effects(self, columns: list[str]) -> pd.DataFrame:
-        draws: dict[str, Vector] = {}
-        for column in columns:
-            if (levels := self.levels(column)) is None:
-                draws[f"{column}, per unit"] = self._slope(column)
-            else:
-                draws |= self._differences(
-                    column, levels, [(0, at) for at in range(1, len(levels))]
-                )
-        return _table(draws, "effect")
-
-    def _slope(self, column: str) -> Vector:
-        x = np.asarray(self._values(column), np.float64)
-        jumps = [n for n in self._design.variables if column in n.columns() and _jumps(n)]
-        if jumps:
-            raise PriorlyError(f"{jumps[0].text} jumps, so {column!r} has no slope; use curve")
-        sd = x.std() or 1.0
-        step = _STEP * np.where(x == 0, sd, np.clip(np.abs(x), 1e-3 * sd * (x.min() < 0), sd))
-        # At zero the step is forward only, where a root is still defined.
-        low, high = np.where(x == 0, x, x - step), x + step
-        row_weights = self._row_weights / (high - low)
-        return self._average(column, high, row_weights) - self._average(column, low, row_weights)
+    def levels(self, column: str) -> list[Any] | None:
+        """The levels of a factor, or of a column of truths or of zeros and ones; otherwise None."""
+        values, known = self.values(column), self.design.column_levels()
+        if column in self.design.structure_columns and not isinstance(values, Labels):
+            return None
+        if column in known:
+            return known[column]
+        if self.binary is not None and column in self.binary:
+            return self.binary[column]
+        if isinstance(values, Labels):
+            return values.levels
+        return binary_levels(values) if self.binary is None else None
 
     def has_effect(self, column: str) -> bool:
-        nodes = [node for node in self._design.variables if column in node.columns()]
-        return self.levels(column) is not None or not any(map(_jumps, nodes))
+        return self.levels(column) is not None or not self._jumps(column)
+
+    def _jumps(self, column: str) -> list[str]:
+        """The terms in which a column acts by steps."""
+        nodes = [node for node in self.design.variables if column in node.columns()]
+        terms = [own.term for own in self.design.terms if column in columns_read(own.by)]
+        return [n.text for n in nodes if _jumps(n)] + [t.name for t in terms if not t.independent]
+
+    def effects(self, columns: Sequence[str]) -> pd.DataFrame:
+        averages, draws = self._standardiser(columns), dict[str, Array]()
+        levels = {column: self.levels(column) for column in columns}
+        numbers = [column for column in columns if levels[column] is None]
+        for column in numbers:
+            if jumps := self._jumps(column):
+                raise PriorlyError(f"{jumps[0]} jumps, so {column!r} has no slope; use curve")
+        slopes = averages.slopes(numbers)
+        for column in columns:
+            if (own := levels[column]) is None:
+                draws[f"{column}, per unit"] = self._per_unit(slopes[column], averages.as_they_are)
+            else:
+                draws |= self._compare(averages, column, own, [(0, k) for k in range(1, len(own))])
+        if not draws:
+            raise PriorlyError("the model has no predictor with an average effect")
+        return self._table(averages, draws, "effect")
 
     def contrasts(self, column: str) -> pd.DataFrame:
         if (levels := self.levels(column)) is None:
@@ -110,49 +132,121 @@ class Effects:
             )
         if len(levels) * (len(levels) - 1) > 2 * MOST_CONTRASTS:
             raise PriorlyError(f"{column!r} has over {MOST_CONTRASTS:,} pairs of levels; use curve")
-        pairs = list(itertools.combinations(range(len(levels)), 2))
-        return _table(self._differences(column, levels, pairs), "contrast")
-
-    def _differences(
-        self, column: str, levels: list[Any], pairs: list[tuple[int, int]]
-    ) -> dict[str, Vector]:
-        means = [self._average(column, level) for level in levels]
-        return {f"{column}: {levels[b]} vs {levels[a]}": means[b] - means[a] for a, b in pairs}
+        averages, pairs = (
+            self._standardiser([column]),
+            itertools.combinations(range(len(levels)), 2),
+        )
+        return self._table(averages, self._compare(averages, column, levels, [*pairs]), "contrast")
 
     def curve(self, column: str, at: Any, points: int) -> pd.DataFrame:
-        values, levels = self._values(column), self.levels(column)
         if at is None:
-            at = np.linspace(values.min(), values.max(), points) if levels is None else levels
-            if levels is None and self._frame[column].dtype.kind == "M":
-                at = pd.to_datetime(at, unit="D")
-        means = [self._average(column, value) for value in at]
-        if not means:
+            at = self.levels(column) or self._grid(column, points)
+        else:
+            at = np.atleast_1d(np.array(at, object)).tolist()
+        if not len(at):
             raise PriorlyError("a curve needs at least one value")
-        table = summarise_draws(Draws({"curve": np.column_stack(means)}), ["curve"])
-        return table.set_axis(pd.Index(at, name=column))
+        averages = self._standardiser([column])
+        draws = {value: self._outcomes(averages.average(column, value)) for value in at}
+        return self._table(averages, draws, column, compares=False)
 
+    def _grid(self, column: str, points: int) -> Any:
+        values = self.values(column)
+        grid = np.linspace(values.min(), values.max(), points)
+        if column in self.design.structure_columns:
+            grid = np.unique(np.quantile(values, np.linspace(0, 1, 8 * points), method="nearest"))
+        return pd.to_datetime(grid, unit="D") if self.frame[column].dtype.kind == "M" else grid
 
-def effects_on(
-    design: Design, fitted: Fitted, kept: KeptTable, of: int | None, most: int = MOST_ROWS
-) -> Effects:
-    """Effects over at `most` so many of the kept rows: on the probability `of` a class, or else on
-    the mean.
-    """
-    frame = kept.frame.iloc[kept.rows].rename(columns=str)[design.predictor_columns]
-    frame, _, weights = KeptTable.of(frame, np.ones(len(frame), bool), kept.row_weights, most)
-    predictions = draw_predictions(fitted)
+    def _standardiser(self, columns: Sequence[str]) -> Standardiser:
+        for column in columns:
+            self.values(column)
+        by, groups = self.question.by, self.question.groups
+        return Standardiser(
+            self.design, self.fitted, self.frame, self.weights, columns, by, groups, self.most_rows
+        )
 
-    def means(rows: Rows) -> Matrix:
-        conditionals = predictions.conditionals(rows)
-        return conditionals.mean() if of is None else conditionals.p[..., of]
+    def _outcomes(self, figures: Array) -> Array:
+        index = self.class_index
+        return figures if index is None else figures[:, [index]]
 
-    return Effects(design, means, frame, weights)
+    @property
+    def class_index(self) -> int | None:
+        return class_index(self.fitted.family, self.classes, self.question.of)
+
+    def _on_scale(self, means: Array) -> Array:
+        """The mean itself, or for a ratio its logarithm or its log odds."""
+        if self.question.scale == "difference":
+            return means
+        if (means <= 0).any():
+            raise PriorlyError("a ratio needs a positive mean response; use scale='difference'")
+        return np.log(means if self.question.scale == "ratio" else means / (1 - means))
+
+    def _from_scale(self, changes: Array) -> Array:
+        return changes if self.question.scale == "difference" else np.exp(changes)
+
+    def _compare(
+        self, averages: Standardiser, column: str, levels: list[Any], pairs: list[tuple[int, int]]
+    ) -> dict[str, Array]:
+        means = [self._on_scale(self._outcomes(averages.average(column, x))) for x in levels]
+        return {
+            f"{column}: {levels[b]} vs {levels[a]}": self._from_scale(means[b] - means[a])
+            for a, b in pairs
+        }
+
+    def _per_unit(self, slopes: Array, means: Array) -> Array:
+        slopes, means = self._outcomes(slopes), self._outcomes(means)
+        self._on_scale(means)
+        divisors = {"difference": 1.0, "ratio": means, "odds-ratio": means * (1 - means)}
+        return self._from_scale(slopes / divisors[self.question.scale])
+
+    @property
+    def outcome(self) -> str:
+        """What is averaged, for a label."""
+        family, response = self.fitted.family, labelled(self.design.response)
+        index = 1 if family.binary else self.class_index
+        if index is not None:
+            return f"P({response.text} = {self.classes[index]})"
+        if family.has_classes:
+            return f"P({response.text} = class)"
+        return f"P({response.parts[0].text})" if family.takes_trials else f"mean {response.text}"
+
+    def _estimand(self, compares: bool) -> str:
+        scale, by, groups = self.question.scale, self.question.by, self.question.groups
+        subject = {"difference": "Change in", "ratio": "Ratio of", "odds-ratio": "Odds ratio of"}
+        text = f"{subject[scale]} {self.outcome}" if compares else self.outcome
+        text = f"{text[0].upper()}{text[1:]}, averaged over the rows"
+        text += f" within each {' and '.join(by)}" if by else ""
+        names = dict.fromkeys(own.term.name for own in self.design.terms if own.term.independent)
+        return text + (f", {_GROUPS[groups].format(' and '.join(names))}." if names else ".")
+
+    def _table(
+        self, averages: Standardiser, draws: Mapping[Any, Array], name: str, compares: bool = True
+    ) -> pd.DataFrame:
+        """Each entry of `draws` is (n_subgroups, n_outcomes, n_draws)."""
+        by = list(self.question.by)
+        per_class = self.fitted.family.has_classes and self.class_index is None
+        outcomes = [(own,) for own in self.classes] if per_class else [()]
+        keys = [
+            (label, *subgroup, *outcome)
+            for label, subgroup, outcome in itertools.product(draws, averages.subgroups, outcomes)
+        ]
+        names = [name, *by, *["class"] * per_class]
+        index = pd.MultiIndex.from_tuples(keys, names=names)
+        values = np.stack(list(draws.values())).reshape(len(keys), -1)
+        table = summarise_draws(Draws({"": values.T}), [""], self.question.mass)
+        table = table.set_axis(index if len(names) > 1 else index.get_level_values(0))
+        if compares:
+            above = (values > (self.question.scale != "difference")).mean(axis=1)
+            table["p_positive"] = np.where(table["mean"].isna(), np.nan, above)
+        low, high = np.quantile(values, [0.05, 0.95], axis=1)
+        wild = self.design.terms and self.question.groups == "population"
+        tail = [_HEAVY_TAIL] if wild and (table["sd"] > 1.5 * (high - low)).any() else []
+        return NotedTable.of(table, [self._estimand(compares), *averages.notes, *tail])
 
 
 def class_index(family: Family, classes: Sequence[Any], of: Any) -> int | None:
-    """The index of the class whose probability is wanted; None where the mean response is."""
+    """The index of the one class whose probability is wanted, if there is one."""
     if of is None:
-        return len(classes) - 1 if family.has_classes and not family.needs_order else None
+        return None
     if not family.has_classes:
         raise PriorlyError("`of` names a class of an ordinal or categorical response")
     if (index := Lookup(list(classes)).get(of)) < 0:
@@ -160,23 +254,23 @@ def class_index(family: Family, classes: Sequence[Any], of: Any) -> int | None:
     return index
 
 
-def mean_name(design: Design, family: Family, classes: Sequence[Any], of: Any = None) -> str:
-    """What effects and curves are of, for a label."""
-    response = labelled(design.response)
-    index = 1 if family.binary else class_index(family, classes, of)
-    if index is not None:
-        return f"P({response.text} = {classes[index]})"
-    if family.has_classes:
-        return f"mean level of {response.text}, from 0"
-    return f"P({response.parts[0].text})" if family.takes_trials else f"mean {response.text}"
+def binary_columns(design: Design, variables: Variables) -> dict[str, list[Any]]:
+    """The two values of each predictor that holds only truths, or only zeros and ones."""
+    nodes = (own for node in design.variables for own in node.walk() if own.kind == "column")
+    columns = {node.text: variables.column(node) for node in nodes}
+    found = {n: binary_levels(x) for n, x in columns.items() if not isinstance(x, Labels)}
+    return {name: levels for name, levels in found.items() if levels}
 
 
-def _jumps(node: Any) -> bool:
+def binary_levels(values: Array) -> list[Any] | None:
+    """The two values of a column of truths, or of zeros and ones."""
+    if values.dtype == bool:
+        return [False, True]
+    for some in (values[:64], values):
+        if not ((some == 0) | (some == 1)).all():
+            return None
+    return [0, 1]
+
+
+def _jumps(node: Node) -> bool:
     return any(own.is_condition or own.is_call("cut", *FACTOR_FUNCTIONS) for own in node.walk())
-
-
-def _table(draws: dict[str, Array], name: str) -> pd.DataFrame:
-    if not draws:
-        raise PriorlyError("the model has no predictor with an average effect")
-    table = summarise_draws(Draws(draws), draws).rename_axis(name)
-    return table.assign(p_positive=[float((values > 0).mean()) for values in draws.values()])

@@ -29,6 +29,12 @@ def evidence(fitted: Fitted, widen: float = 1.0) -> Evidence:
     wide.
     """
     fitted.require_posterior("evidence")
+    if fitted.weight_kind == "precision":
+        # The two kinds of weight differ by a constant in the likelihood, once their mean is 1.
+        found = evidence(replace(fitted, weight_kind="frequency"), widen)
+        constant = 0.5 * np.log(fitted.rows_for("evidence").row_weights).sum()
+        return replace(found, log_value=found.log_value + constant)
+    fitted.require_counted_rows("evidence")
     wider = {name: dist.Normal(0.0, widen * fitted.priors[name].sd) for name in fitted.defaults}
     priors = fitted.priors | wider
     if isinstance(fitted.posterior, ExactPosterior):

@@ -10,30 +10,33 @@ MOST_ROWS = 5000
 
 
 class KeptTable(NamedTuple):
-    """Some complete rows of a table, for this process alone: never pickled, copied or saved."""
+    """A table and its complete `rows`, for this process alone: never pickled, copied or saved."""
 
     frame: Any
     rows: Array
     row_weights: Vector
 
     @classmethod
-    def of(
-        cls, frame: Any, kept: Array, weights: Vector | None, most: int = MOST_ROWS
-    ) -> "KeptTable":
+    def of(cls, frame: Any, kept: Array, weights: Vector | None) -> "KeptTable":
         """`weights` are those of the `kept` rows."""
         rows = np.flatnonzero(kept)
-        row_weights = np.ones(rows.size) if weights is None else weights
-        if rows.size <= most:
-            return cls(frame.copy(deep=False), rows, row_weights)
-        some = np.sort(np.random.default_rng(0).choice(rows.size, most, replace=False))
-        return cls(frame.iloc[rows[some]], np.arange(most), row_weights[some])
+        return cls(frame.copy(deep=False), rows, np.ones(rows.size) if weights is None else weights)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return tuple, ()
 
+    def complete(self) -> Any:
+        return self.frame.iloc[self.rows].rename(columns=str)
+
     def repeated(self) -> Any:
-        """Each row as often as its weight says, or in proportion if that would be too many."""
-        ends = np.cumsum(self.row_weights)
-        count = int(np.clip(round(ends[-1]), 1, MOST_ROWS))
-        picks = np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
-        return self.frame.iloc[self.rows[picks]]
+        return self.frame.iloc[self.rows[repeats(self.row_weights)]]
+
+
+def repeats(weights: Vector) -> Array:
+    """Each row as often as its weight says, or at random in proportion if that would be too many."""
+    if weights.sum() <= MOST_ROWS:
+        order, count = np.arange(weights.size), max(round(weights.sum()), 1)
+    else:
+        order, count = np.random.default_rng(0).permutation(weights.size), MOST_ROWS
+    ends = np.cumsum(weights[order])
+    return np.sort(order[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)])

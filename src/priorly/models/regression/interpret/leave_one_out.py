@@ -26,6 +26,7 @@ _LARGEST_INTEGRATED_GROUP = 100
 
 def leave_one_out(fitted: Fitted) -> Loo:
     fitted.require_posterior("loo")
+    fitted.require_counted_rows("loo")
     data = fitted.rows_for("loo")
     if data.weights is not None:
         data = data.take(data.weights > 0)

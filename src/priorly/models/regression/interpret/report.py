@@ -1,45 +1,42 @@
 """The sections that a regression from a formula adds to its report."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 from priorly.models.regression.data import Data
 from priorly.models.regression.fit.fitted import Fitted
-from priorly.models.regression.formula.design import Design
 from priorly.models.regression.interpret.checks import check_calibration, predictive_check
-from priorly.models.regression.interpret.effects import class_index, effects_on, mean_name
-from priorly.models.regression.interpret.kept_table import MOST_ROWS, KeptTable
+from priorly.models.regression.interpret.effects import Effects
 from priorly.report.page import Section
+from priorly.report.tables import notes_of
 
 _MOST_CURVES = 12
 _MOST_LEVELS = 20
+_MOST_CLASSES = 8
 _CURVE_ROWS = 500
 
 
-def effect_sections(
-    design: Design, fitted: Fitted, kept: KeptTable, classes: Sequence[Any]
-) -> list[Section]:
-    from priorly.report.plots import plot_curve
+def effect_sections(effects: Effects) -> list[Section]:
+    from priorly.report.effects import plot_curves
 
-    if fitted.errors is not None:
-        return []
-    of, name = class_index(fitted.family, classes, None), mean_name(design, fitted.family, classes)
-    effects, few = (effects_on(design, fitted, kept, of, most) for most in (MOST_ROWS, _CURVE_ROWS))
     columns = [n for n in effects.columns if len(effects.levels(n) or ()) <= _MOST_LEVELS]
-    shown = [n for n in columns[:_MOST_CURVES] if effects.has_effect(n)]
-    if not shown:
+    if not (shown := columns[:_MOST_CURVES]):
         return []
-    curve = functools.partial(few.curve, at=None, points=20)
-    figures = [(plot_curve(curve(n), name), f"The response by {n}") for n in shown]
-    text = (
-        f"The change in {name}, averaged over the rows with all else held as it is; "
-        "p_positive is the probability that it is above zero. Bands are 90% intervals. "
-        "These are associations unless the data come from an experiment."
-    )
+    few, figures = replace(effects, most_rows=_CURVE_ROWS), []
+    if len(effects.classes) <= _MOST_CLASSES:
+        figures = [
+            (plot_curves(few.curve(name, None, 20), effects.outcome), f"The response by {name}")
+            for name in shown
+        ]
+    sloped = [name for name in shown if effects.has_effect(name)]
+    table = effects.effects(sloped) if sloped else None
+    text = [
+        *([] if table is None else notes_of(table)),
+        "p_positive is the probability of an increase. Bands are 90% intervals.",
+        "These are associations unless the data come from an experiment.",
+    ]
     if len(shown) < len(effects.columns):
-        text += f" {len(shown)} of the {len(effects.columns)} predictors are shown."
-    return [Section("Effects", text, effects.effects(shown), figures)]
+        text.append(f"{len(shown)} of the {len(effects.columns)} predictors are shown.")
+    return [Section("Effects", " ".join(text), table, figures)]
 
 
 def check_sections(fitted: Fitted, data: Data, response: str) -> list[Section]:

@@ -13,18 +13,26 @@ from priorly.numerics.arrays import Array, Vector
 
 Priors = dict[str, Any]
 
+INDICATOR_SD = 0.5
+"""A column of zeros and ones counts as balanced, so that a rarer level gets no wider a prior."""
+
+
+def are_indicators(mean: Vector, sd: Vector) -> Array:
+    """Which columns hold both 0 and 1, and nothing else."""
+    return (sd > 0) & (np.abs(sd**2 - mean * (1 - mean)) < 1e-9 * sd**2)
+
 
 class ColumnMoments(NamedTuple):
-    """Of each column. `residual_sd` is what is left of `sd` given the columns related to it."""
+    """Of each column. `prior_unit` is the change in it that default priors are scaled to."""
 
     mean: Vector
     sd: Vector
-    residual_sd: Vector
+    prior_unit: Vector
 
     @classmethod
     def of(cls, columns: Any, weights: Vector | None) -> "ColumnMoments":
         mean, sd = column_moments(columns, weights)
-        return cls(mean, sd, sd)
+        return cls(mean, sd, np.where(are_indicators(mean, sd), INDICATOR_SD, sd))
 
     @property
     def rms(self) -> Vector:
@@ -56,6 +64,13 @@ class ScaledParameter(NamedTuple):
     @property
     def fixed(self) -> bool:
         return isinstance(self.prior, dist.PointMass)
+
+    @property
+    def untruncated(self) -> tuple[Scalar, float]:
+        """The prior's own density, and the log of the share of it that lies within the bounds."""
+        prior: Any = self.prior
+        truncated = isinstance(prior, dist.Truncated)
+        return (prior.base, float(prior.log_mass)) if truncated else (prior, 0.0)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -100,7 +115,11 @@ def check_scalar_prior(
     name: str, prior: Any, positive: bool = False, nonzero: bool = False
 ) -> None:
     fixed = isinstance(prior, dist.PointMass)
-    if not isinstance(prior, Scalar) or prior.shape or (prior.discrete and not fixed):
+    if (
+        not isinstance(prior, Scalar | dist.Truncated)
+        or prior.shape
+        or (prior.discrete and not fixed)
+    ):
         raise PriorlyError(
             f"the prior on {name} must be a continuous distribution of one number, "
             f"or a PointMass, not {prior!r}"
@@ -110,3 +129,11 @@ def check_scalar_prior(
             f"{name} is positive, so its prior cannot be {prior!r}; "
             "try HalfNormal, HalfCauchy, Exponential, Gamma or LogNormal"
         )
+
+
+def cut_at_zero(prior: Any) -> Any:
+    """A prior for a positive parameter, without whatever it gives to negative values."""
+    if not isinstance(prior, Scalar) or prior.discrete or prior.shape:
+        return prior
+    low, high = prior.support
+    return dist.Truncated(prior, low=0.0) if low < 0 < high else prior

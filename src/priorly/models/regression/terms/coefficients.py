@@ -1,5 +1,6 @@
 """The intercept and the coefficients of a predictor's columns, each with a prior of its own."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,16 +11,20 @@ from priorly import distributions as dist
 from priorly.distributions.scatter import Scatter
 from priorly.errors import PriorlyError
 from priorly.models.regression.terms.base import (
+    INDICATOR_SD,
     ColumnMoments,
     Priors,
     Term,
     TermScale,
+    are_indicators,
     check_scalar_prior,
 )
 from priorly.numerics.arrays import Array, Matrix, Vector
 
 WIDTH = 2.5
 """A default prior's SD, in units of the linear predictor for each SD of its column."""
+
+_MOST_FACTORS = 6
 
 
 class CentredNormal(dist.Normal):
@@ -70,12 +75,27 @@ class Coefficients(Term):
 
     def moments_of_scatter(self, scatter: Scatter) -> ColumnMoments:
         """`scatter` is of the columns and one more."""
-        sd = scatter.sd[:-1]
-        residual_sd = sd.copy()
+        mean, sd = scatter.mean[:-1], scatter.sd[:-1]
+        indicators = are_indicators(mean, sd)
+        units, among_indicators = sd.copy(), sd.copy()
         for members in self.related:
             varying = [member for member in members if sd[member] > 0]
-            residual_sd[varying] /= np.sqrt(_variance_inflation(scatter.root[:, varying]))
-        return ColumnMoments(scatter.mean[:-1], sd, residual_sd)
+            units[varying] /= np.sqrt(_variance_inflation(scatter.root[:, varying]))
+            levels = [member for member in members if indicators[member]]
+            among_indicators[levels] /= np.sqrt(_variance_inflation(scatter.root[:, levels]))
+        # What a level's rarity takes from its own column, it also takes from its slopes, as in x:f[b].
+        rarity = {
+            frozenset(self.columns[at].split(":")): INDICATOR_SD / among_indicators[at]
+            for at in np.flatnonzero(indicators)
+        }
+        for at, name in enumerate(self.columns):
+            parts = name.split(":")
+            sizes = range(len(parts), 0, -1) if len(parts) <= _MOST_FACTORS else [len(parts)]
+            subsets = (
+                frozenset(own) for size in sizes for own in itertools.combinations(parts, size)
+            )
+            units[at] *= next((rarity[own] for own in subsets if own in rarity), 1.0)
+        return ColumnMoments(mean, sd, units)
 
     def default_priors(self, scale: TermScale) -> Priors:
         priors: Priors = {}
@@ -89,7 +109,7 @@ class Coefficients(Term):
 
     def _plausible_sizes(self, scale: TermScale) -> Vector:
         columns = scale.columns
-        sizes = scale.unit / np.where(columns.sd > 0, columns.residual_sd, columns.rms)
+        sizes = scale.unit / np.where(columns.sd > 0, columns.prior_unit, columns.rms)
         if self.has_intercept:
             return sizes
         # With no intercept, some column must carry the level of the response, and a column of zeros

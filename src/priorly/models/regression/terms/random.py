@@ -163,10 +163,11 @@ class RandomTerm(Term):
         return effects | dict.fromkeys(self.prior_keys, ())
 
     def default_priors(self, scale: TermScale) -> Priors:
-        sizes = scale.unit / scale.columns.unit
+        columns = scale.columns
+        sizes = scale.unit / np.where(columns.sd > 0, columns.prior_unit, columns.rms)
         if "Intercept" in self.columns:
             # The intercepts lie where the slopes' columns are zero, which may be far from the data.
-            sizes[0] = np.linalg.norm(sizes * scale.columns.mean)
+            sizes[0] = np.linalg.norm(sizes * columns.mean)
         priors: Priors = {
             name: dist.Exponential(1 / size)
             for name, size in zip(self.sd_names, sizes, strict=True)
