@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import priorly as pr
@@ -65,3 +67,31 @@ def test_bad_input_is_one_line_and_status_2(capsys, arguments, message):
 def test_light_paths_import_nothing_heavy(program, heavy):
     command = [sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"]
     assert not heavy & set(subprocess.check_output(command, text=True).split())
+
+
+def test_questions_on_the_command_line_equal_those_in_python(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=200), "f": [*"ab"] * 100, "g": np.arange(200) // 20})
+    table = table.assign(side=table.x > 0, y=rng.poisson(np.exp(1 + table.x**2 / 3)))
+    table.to_csv(data := tmp_path / "rows.csv", index=False)
+    formula, picture = "y ~ x + f + (1 | g)", tmp_path / "curve.png"
+    asked = "--effects --curve x --by side --scale ratio --mass 0.95 --exp --loo-by g --draw curve"
+    options = [
+        *asked.split(),
+        "--plot",
+        str(picture),
+        "--family",
+        "poisson",
+        "--seed",
+        "0",
+        "--json",
+    ]
+    assert main(["fit", str(data), formula, *options]) == 0
+    found = json.loads(capsys.readouterr().out)
+    fit = pr.Regression(formula, "poisson", random_state=0).fit(pr.read_table(data))
+    expected = fit.effects(by="side", scale="ratio", mass=0.95).loc["f: b vs a", True]
+    assert found["effects"]["f: b vs a | side = True"] == pytest.approx(expected.to_dict())
+    assert found["loo"]["by g"]["log_score"] == pytest.approx(fit.loo("g").log_score)
+    assert found["diagnostics"]["concerns"] == fit.diagnostics().concerns != []
+    assert "population of g" in found["notes"]["effects"][0]
+    assert picture.stat().st_size > 5000

@@ -76,8 +76,11 @@ def test_a_kept_checkpoint_resumes_without_reading_a_row(folder, tmp_path, monke
         found = model.fit(kept_regressions.streamed_table(unreadable)).summary()
     expected = pd.read_json(folder / "summary.json", orient="split")
     assert list(found.index) == list(expected.index)
-    allowed = 1e-6 if model.diagnostics().ess is None else 0.15
-    assert ((found["mean"] - expected["mean"]).abs() <= allowed * expected["sd"]).all()
+    exact = model.diagnostics().ess is None
+    # Default priors are set on resuming, so only today's fit of the rows can match to rounding.
+    today = model.fit(kept_regressions.streamed_table().compute()).summary() if exact else expected
+    for other, allowed in [(today, 1e-6 if exact else 0.15), (expected, 1e-3 if exact else 0.15)]:
+        assert ((found["mean"] - other["mean"]).abs() <= allowed * other["sd"]).all()
 
 
 def test_the_format_is_the_one_on_record():

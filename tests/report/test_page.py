@@ -42,7 +42,7 @@ def test_the_page_in_a_browser_wide_and_narrow(tmp_path, rng):
 def test_the_verdict_says_what_is_wrong(tmp_path, rng):
     table = {"y": np.exp(2 * rng.normal(size=300))}
     pr.Regression("y ~ 1", random_state=0).fit(table).report(tmp_path / "r.html")
-    assert "misses something in the data" in (tmp_path / "r.html").read_text()
+    assert "there are concerns about the model" in (tmp_path / "r.html").read_text()
     with pytest.warns(pr.CheckWarning):
         fit = pr.Regression("y ~ 1", inference="nuts", max_iter=5, random_state=0).fit(table)
     fit.report(tmp_path / "r.html")

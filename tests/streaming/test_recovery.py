@@ -141,7 +141,9 @@ def test_a_command_uses_a_scheduler_and_gets_its_errors(cluster, tmp_path, capsy
         )
         assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
     assert main(command[:3]) == 0
-    assert (done.returncode, done.stdout) == (0, capsys.readouterr().out)
+    # The last line differs, since a streamed fit has no rows to check the model on.
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[:-1] == capsys.readouterr().out.splitlines()[:-1]
     with open(tmp_path / "2.csv", "a") as file:
         file.write("inf,a,1.0,True,1\n")
     assert main(command) == 2

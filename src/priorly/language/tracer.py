@@ -174,7 +174,8 @@ class Trace(Handle):
             weights = np.broadcast_to(weights, seen.shape)
             term, seen = np.where(weights > 0, term * weights, 0.0), seen & (weights > 0)
         self._add(name, term, distribution)
-        self.observations[name] = Observation(data, scores, seen, weights, distribution.discrete)
+        discrete = forms.is_discrete(distribution)
+        self.observations[name] = Observation(data, scores, seen, weights, discrete)
         return filled if unknowns else data
 
     def _impute(self, name: str, distribution: Any, data: Array, gaps: Array) -> Traced:

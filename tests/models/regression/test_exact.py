@@ -126,7 +126,7 @@ def test_every_route_to_the_statistics_gives_one_answer(rng, rows):
 def test_least_squares_keeps_its_digits_on_a_high_polynomial():
     x = np.arange(21.0)
     table = {"x": x, "y": sum(x**power for power in range(6))}
-    fit = pr.Regression("y ~ poly(x, 5, raw=True)", inference="mle").fit(table)
+    fit = pr.Regression("y ~ poly(x, 5, raw=True)", "gaussian", inference="mle").fit(table)
     np.testing.assert_allclose(fit.summary()["mean"][:-1], 1, 1e-8)
 
 

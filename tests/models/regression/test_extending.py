@@ -1,14 +1,22 @@
 """The term and the family of `examples/`, against independent answers, through every shared feature."""
 
+import math
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import priorly as pr
 from examples import new_regression_family, new_term  # noqa: F401
 from priorly import distributions as dist
+from priorly.distributions.base import REAL
+from priorly.models.regression.families.base import FAMILY, Family, ResponseScale
+from priorly.models.regression.families.registry import FAMILIES, register_family
+from priorly.models.regression.terms.precision import LevelPrecision
+from priorly.models.regression.terms.random import RandomTerm
+from priorly.models.regression.terms.registry import TERM_KINDS, register_term
 
 SD, RHO, SIGMA = 1.5, 0.8, 0.5
 KNOWN = {
@@ -148,3 +156,106 @@ def test_it_streams_updates_saves_and_reports(spending, tmp_path):
 def test_a_formula_for_another_parameter_is_refused(spending, formula, family, message):
     with pytest.raises(pr.PriorlyError, match=message):
         pr.Regression(formula, family).fit(spending)
+
+
+class _Walk(RandomTerm):
+    """A random walk over sorted levels, with whatever `fault` does to its precision."""
+
+    fault = None
+
+    def level_precision(self):
+        count = len(self.levels)
+        pairs = np.column_stack([np.arange(count - 1), np.arange(1, count)])
+        row = np.concatenate([np.full(count - 1, 2.0), [1.0], -np.ones(count - 1), [0.0]])
+        return LevelPrecision(*type(self).fault(pairs, row))
+
+
+@pytest.mark.parametrize(
+    ("fault", "parameters", "message"),
+    [
+        (lambda pairs, row: (pairs + 1, row), {}, "from 0 to 9"),
+        (lambda pairs, row: (np.vstack([pairs, pairs[:, ::-1]]), row), {}, "listed once"),
+        (lambda pairs, row: (pairs, row[:-1]), {}, "not 19 numbers"),
+        (lambda pairs, row: (pairs, np.append(row[:-1], 20)), {}, "log det R is"),
+        (lambda pairs, row: (pairs, np.append(1, row[1:])), {}, "not positive definite"),
+        (lambda pairs, row: (pairs.tolist(), row.tolist()), {"rho": dist.Beta(2, 2)}, "a kernel"),
+    ],
+)
+def test_a_mistake_in_a_term_is_named(monkeypatch, rng, fault, parameters, message):
+    kind = type("Walk", (_Walk,), {"fault": fault, "parameters": parameters})
+    monkeypatch.setitem(TERM_KINDS, "walk", kind)
+    with pytest.raises(pr.PriorlyError, match=message):
+        pr.Regression("y ~ walk(t)").fit({"t": np.arange(10), "y": rng.normal(size=10)})
+
+
+@FAMILY.implement
+def _normal(eta, y, w, auxiliary, gradient, curvature, by_auxiliary):
+    size, total = y.size, 0.0
+    for i in range(size):
+        sd = math.exp(eta[size + i])
+        z = (y[i] - eta[i]) / sd
+        total -= w[i] * (0.5 * z * z + eta[size + i] + 0.5 * math.log(2 * math.pi))
+        if gradient.size:
+            gradient[i], gradient[size + i] = w[i] * z / sd, w[i] * (z * z - 1)
+            curvature[i], curvature[size + i] = w[i] / sd**2, 2 * w[i]
+    return total
+
+
+class LocationScale(Family):
+    name, link, kernel, discrete, domain = "location-scale", "identity", _normal, False, REAL
+    further = in_response_units = ("spread",)
+
+    def measures(self, data):
+        return [data.response - data.rows.offset]
+
+    def scale(self, moments, first):
+        return ResponseScale(*moments[0][1:], further_centres=(math.log(moments[0].sd),))
+
+    def distribution(self, eta, auxiliary, trials):
+        return dist.Normal(eta[0], np.exp(eta[1]))
+
+
+def test_a_spread_in_the_responses_units_has_the_right_estimates_and_errors(monkeypatch, rng):
+    x, g = rng.normal(size=120), np.arange(120) // 6
+    y = 300 + 10 * x + 40 * rng.normal(size=20)[g] + np.exp(3 + 0.3 * x) * rng.normal(size=120)
+    table, formula = {"x": x, "g": g, "y": y}, "y ~ x + (1 | g); spread ~ x"
+    monkeypatch.setitem(FAMILIES, "location-scale", LocationScale())
+
+    def loss(p):
+        covariance = np.diag(np.exp(2 * (p[2] + p[3] * x))) + (10 * p[4]) ** 2 * (g[:, None] == g)
+        return -stats.multivariate_normal.logpdf(y, 10 * p[0] + p[1] * x, covariance)
+
+    best = optimize.minimize(loss, [30, 10, 3, 0.3, 4]).x
+    hessian = optimize.approx_fprime(best, lambda p: optimize.approx_fprime(p, loss, 1e-4), 1e-4)
+    errors = np.sqrt(np.linalg.inv(hessian).diagonal())[1:4]
+    for inference, allowed in [("mle", 0.05), ("auto", 0.3)]:
+        fit = pr.Regression(formula, "location-scale", inference=inference, random_state=0)
+        found = fit.fit(table).summary().iloc[1:4]
+        assert (abs(found["mean"] - best[1:4]) < allowed * errors).all()
+        np.testing.assert_allclose(found["sd"], errors, allowed / 2)
+    monkeypatch.setattr(LocationScale, "in_response_units", ())
+    with pytest.raises(pr.PriorlyError, match="in_response_units must list"):
+        fit.fit(table)
+
+
+def test_a_mistake_in_a_definition_is_named():
+    for changes, message in [
+        ({"name": "poisson"}, "already has a family"),
+        ({"further": "spread"}, "must be a tuple"),
+        ({"kernel": len}, "@FAMILY.implement"),
+        ({"auxiliaries": ("shape",)}, "must define auxiliary_priors"),
+        ({"scale": Family.scale}, "must define scale"),
+    ]:
+        with pytest.raises(pr.PriorlyError, match=message):
+            register_family(type("Mine", (LocationScale,), changes))
+    with pytest.raises(pr.PriorlyError, match="already have a function 'log'"):
+        register_term("log")(_Walk)
+
+
+def test_a_time_that_is_no_number_spoils_only_its_own_row(rng):
+    fit = pr.Regression("y ~ drift(t)", random_state=0).fit(
+        {"t": np.arange(30), "y": rng.normal(size=30)}
+    )
+    problems = fit.predictions({"t": ["31", "x", "inf"]})["problem"]
+    assert (problems != "").tolist() == [False, True, True]
+    assert len(fit.plot_curve("t").axes[0].lines[0].get_xdata()) == 30

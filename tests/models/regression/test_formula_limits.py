@@ -51,7 +51,8 @@ PIECES = [*"+-*/:^()~,.=<1`'", "x1", "x2", "log(", "C(", "I(", "poly(", "offset(
 @given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_any_text_is_a_fit_or_a_clear_error(right):
     try:
-        outcome = str(pr.Regression(f"y ~ {right}").fit(TABLE.iloc[:30, :4]).diagnostics())
+        verdict = pr.Regression(f"y ~ {right}").fit(TABLE.iloc[:30, :4]).diagnostics()
+        outcome = " ".join([verdict.computation, *verdict.concerns])
     except pr.PriorlyError as error:
         outcome = str(error)
     assert outcome

@@ -114,7 +114,7 @@ def test_rows_with_gaps_are_left_out_and_counted(table):
         ("y ~ x", {"inference": "magic"}, "unknown inference"),
         ("y ~ x", {"priors": {"z": dist.Normal()}}, "unknown parameter in priors 'z'"),
         ("y ~ x", {"priors": {"sd": dist.HalfNormal()}}, "unknown parameter in priors 'sd'"),
-        ("y ~ x", {"priors": {"sigma": dist.Normal()}}, "sigma is positive"),
+        ("y ~ x", {"priors": {"sigma": dist.Uniform(-2, -1)}}, "sigma is positive"),
         ("y ~ x", {"priors": {"x": 3}}, "must be a continuous distribution"),
         ("y ~ x", {"priors": {"x": dist.Normal()}, "inference": "mle"}, "uses no priors"),
         ("y ~ (1|g)", {"forgetting": 0.9}, "needs the exact fit"),

@@ -1,7 +1,7 @@
 """`Regression`: a formula and a table in, a checked posterior out."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, Self
 
@@ -157,7 +157,7 @@ class Regression(BaseRegression):
             The model itself, fitted.
         """
         frame = as_frame(table)
-        reader, observed = read_first_table(self.formula, self.family, frame, sample_weight)
+        reader, observed = read_first_table(self.formula, self._family_name, frame, sample_weight)
         check_weight_kind(self.weight_kind, observed.weights)
         data = reader.data(observed)
         fitted = fit_weighted(*reader.model(), data, self._settings(), self.weight_kind)
@@ -170,14 +170,14 @@ class Regression(BaseRegression):
         parts, settings = self._partitions(table, sample_weight), self._settings()
         if not isinstance(parts.meta, pd.DataFrame):
             raise PriorlyError("a formula needs a table with named columns, not an array")
-        formula = formula_for(self.formula, self.family, parts.meta, sample_weight)
+        formula = formula_for(self.formula, self._family_name, parts.meta, sample_weight)
         if self.weight_kind not in (None, "frequency"):
             check_weight_kind(self.weight_kind, np.ones(1))
             raise NeedsMemoryError(f"weight_kind={self.weight_kind!r}")
         if formula.calls:
             raise NeedsMemoryError(f"the term {formula.calls[0].text}")
         check_streamable(
-            named_family(formula.response, self.family), bool(formula.groups), settings
+            named_family(formula.response, self._family_name), bool(formula.groups), settings
         )
         wanted = columns_read([formula.response, *formula.nodes()])
         wanted += [sample_weight] if isinstance(sample_weight, str) else []
@@ -185,12 +185,20 @@ class Regression(BaseRegression):
         if hasattr(table, "columns"):
             needed = table[[name for name in table.columns if str(name) in wanted]]
             parts = self._partitions(needed, sample_weight)
-        reader, parts = read_partitions(formula, self.family, parts)
+        reader, parts = read_partitions(formula, self._family_name, parts)
         if sample_weight is not None:
             parts = parts.map(functools.partial(_with_checked_weights, self.weight_kind))
         found = fit_streamed(*reader.model(), parts, settings)
         state = _reader_state(reader, found.n_missing, sample_weight)
         return self._accept_streamed(found, **state, table_=None)
+
+    @property
+    def _family_name(self) -> str:
+        """`"auto"` is Gaussian if another argument makes sense for that family alone."""
+        names_sigma = isinstance(self.priors, Mapping) and "sigma" in self.priors
+        exact = self._settings().empirical or self.forgetting != 1
+        implied = names_sigma or exact or self.weight_kind == "precision"
+        return "gaussian" if self.family == "auto" and implied else self.family
 
     @property
     def _classes(self) -> list[Any]:
@@ -649,7 +657,7 @@ class Regression(BaseRegression):
     def heading(self) -> list[str]:
         family = self._fit.family
         model = f"{family.name} family"
-        model += " (chosen from the response)" if self.family == "auto" else ""
+        model += " (chosen from the response)" if self._family_name == "auto" else ""
         if link := family.describe_link(self.design_.response.text, self._classes):
             model += f", {link}"
         counts = [f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"]

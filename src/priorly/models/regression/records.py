@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from priorly.errors import PriorlyError
 from priorly.inference.linear import LinearPosterior
 from priorly.inference.results import Draws
 from priorly.io.saving.schema import OPTIONAL, PublicRecord, Record, require
@@ -62,10 +63,11 @@ FIT_RECORDS = [
 def check_fitted(fitted: Fitted) -> None:
     """Every array has the size that the model's names give it."""
     structure, posterior = fitted.structure, fitted.posterior
-    require(
-        fitted.family_name in FAMILIES,
-        f"it has the unknown family {fitted.family_name!r}; first import the code that registers it",
-    )
+    if fitted.family_name not in FAMILIES:
+        raise PriorlyError(
+            f"its family {fitted.family_name!r} is not priorly's own; "
+            "load it from Python, after importing the code that registers it"
+        )
     require(
         fitted.family.suffixes == [own.suffix for own in structure.predictors],
         "its classes disagree",

@@ -24,6 +24,8 @@ WEIGHT_KINDS = {
     "sampling": "sampling weights, with sandwich intervals",
 }
 _STEP = 1e-3
+# The sandwich has the draws' covariance on both sides, which doubles its Monte Carlo error.
+_SANDWICH_DRAWS = 8000
 
 
 def check_weight_kind(kind: str | None, weights: Vector | None) -> None:
@@ -52,6 +54,9 @@ def fit_weighted(
     if settings.forgetting != 1:
         raise PriorlyError(f"forgetting cannot be combined with {kind} weights")
     data = data._replace(weights=data.row_weights / data.row_weights.mean())
+    if kind == "sampling":
+        settings.check()
+        settings = settings._replace(draws=max(settings.draws, _SANDWICH_DRAWS))
     fitted = replace(fit_regression(structure, family, data, settings), weight_kind=kind)
     return _with_sandwich(fitted, data) if kind == "sampling" else fitted
 

@@ -97,7 +97,7 @@ class Family:
         kernel: Implements `FAMILY`.
         further: The parameters that have a predictor, and a formula, of their own.
         auxiliaries: The parameters that all rows share. They are positive.
-        in_response_units: The auxiliaries that scale with the response.
+        in_response_units: The parameters that scale with the response. A further one has a log link.
         domain: What a response may be.
         row_cost: Roughly the nanoseconds that the kernel spends on a row and predictor.
         coupled: The curvature between two predictors is not zero.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from priorly.distributions.base import COUNT
-from priorly.errors import unknown
+from priorly.errors import PriorlyError, unknown
 from priorly.io.tables.columns import Column, Labels
 from priorly.models.population import Moments
 from priorly.models.regression.families.base import Family
@@ -15,6 +15,7 @@ from priorly.models.regression.families.continuous import Beta, Gamma, Gaussian,
 from priorly.models.regression.families.counts import NegativeBinomial, Poisson
 from priorly.models.regression.families.ordinal import Ordinal
 from priorly.models.regression.structure import Predictor, Structure
+from priorly.numerics.compile.records import Callback
 
 FAMILIES: dict[str, Family] = {}
 _SPELLINGS = {
@@ -32,8 +33,25 @@ Kind = TypeVar("Kind", bound=type[Family])
 
 def register_family(kind: Kind) -> Kind:
     """A decorator that makes a family known by its name, to `family=` and to saved models."""
+    _check_definition(kind)
     FAMILIES[kind.name] = kind()
     return kind
+
+
+def _check_definition(kind: type[Family]) -> None:
+    needed = ("name", "link", "kernel", "measures", "scale", "distribution")
+    lacking = [name for name in needed if getattr(kind, name, None) is getattr(Family, name, None)]
+    if kind.auxiliaries and kind.auxiliary_priors is Family.auxiliary_priors:
+        lacking.append("auxiliary_priors")
+    if lacking:
+        raise PriorlyError(f"the family {kind.__name__} must define {', '.join(lacking)}")
+    if not isinstance(kind.kernel, Callback):
+        raise PriorlyError(f"the kernel of {kind.__name__} needs the decorator @FAMILY.implement")
+    for name in ("further", "auxiliaries", "in_response_units"):
+        if isinstance(value := getattr(kind, name), str):
+            raise PriorlyError(f"{kind.__name__}.{name} must be a tuple, such as ({value!r},)")
+    if kind.name in FAMILIES and type(FAMILIES[kind.name]).__module__.startswith("priorly."):
+        raise PriorlyError(f"priorly already has a family {kind.name!r}; choose another name")
 
 
 for _kind in (
@@ -70,9 +88,8 @@ def family_for(values: Column, moments: Moments | None) -> Family:
         return FAMILIES["categorical" if len(values.levels) > 2 else "bernoulli"]
     if values.dtype == bool or binary_codes(values):
         return FAMILIES["bernoulli"]
-    assert moments is not None
     low, high = values.min(), values.max()
-    crowded = low <= 1 and moments.mean < min(1.5 * moments.sd, 0.45 * high)
+    crowded = moments and low <= 1 and moments.mean < min(1.5 * moments.sd, 0.45 * high)
     return FAMILIES["negative-binomial" if crowded and COUNT.holds(values).all() else "gaussian"]
 
 

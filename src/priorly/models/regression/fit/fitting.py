@@ -17,6 +17,7 @@ from priorly.models.regression.fit import exact
 from priorly.models.regression.fit.answer import Answer
 from priorly.models.regression.fit.engines import RegressionEngines, gaussian_summary
 from priorly.models.regression.fit.expansion import Expander
+from priorly.models.regression.fit.extensions import check_extensions
 from priorly.models.regression.fit.fitted import Fitted, KeptData
 from priorly.models.regression.fit.joint import Goal, Joint
 from priorly.models.regression.fit.parameters import Parameters
@@ -183,4 +184,6 @@ def build_joint(
     scales = Scales.of_data(structure, family, data)
     priors = resolve_priors(given, structure, family, scales)
     parameters = Parameters(structure, family, priors, scales)
-    return Joint(parameters, data, goal_of(parameters, method), earlier)
+    joint = Joint(parameters, data, goal_of(parameters, method), earlier)
+    check_extensions(joint, data)
+    return joint

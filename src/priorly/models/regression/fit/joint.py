@@ -62,7 +62,7 @@ class Joint:
         """What scaling does to the densities of the responses and of the parameters."""
         if goal == "posterior":
             self.constant += sum(math.log(n.scale) - n.untruncated[1] for n in free)
-        self.level_precisions = [layout.term.level_precision() for layout in parameters.layouts]
+        self.level_precisions = [layout.term.checked_precision for layout in parameters.layouts]
         self._data = data
         self._shared_terms: dict[tuple[bool, ...], Records] = {}
 
@@ -140,7 +140,7 @@ class Joint:
 
 def _scaled_designs(parameters: Parameters, rows: Rows) -> list[ScaledDesign]:
     shared: dict[tuple[int, bytes], DenseColumns | SparseColumns] = {}
-    designs = []
+    designs, family = [], parameters.family
     for at, predictor in enumerate(parameters.structure.predictors):
         own, scaling = rows.designs[predictor.design], parameters.scalings[at]
         if (key := (predictor.design, scaling.columns_key)) not in shared:
@@ -156,7 +156,8 @@ def _scaled_designs(parameters: Parameters, rows: Rows) -> list[ScaledDesign]:
                     multipliers.append(slot.multipliers / layout.units[k % layout.size])
         effects = indices(scaled + plain).reshape(-1, rows.size)
         factors = floats(multipliers).reshape(-1, rows.size)
-        designs.append(
-            ScaledDesign(shared[key], scaling.span, scaling.offset(own), effects, factors)
-        )
+        offset = scaling.offset(own)
+        if predictor.suffix[1:] in set(family.further) & set(family.in_response_units):
+            offset = offset - math.log(parameters.unit)
+        designs.append(ScaledDesign(shared[key], scaling.span, offset, effects, factors))
     return designs

@@ -91,16 +91,19 @@ class _Marginal:
         covariance_root = np.zeros((count + mode.position.size,) * 2)
         covariance_root[:count, :count] = self._model.trailing_covariance_root(mode.position, count)
         covariance_root[count:, count:] = mode.covariance_root
-        if not self._model.exact and mode.converged:
-            mode = self._refine(
-                covariance_root / np.maximum(np.linalg.norm(covariance_root, axis=0), 1.0), max_iter
-            )
+        basis = covariance_root / np.maximum(np.linalg.norm(covariance_root, axis=0), 1.0)
+        if self._parameters.family.further:
+            mode = self._refine(basis, max_iter, knows_curvature=False)
+            covariance_root = basis @ mode.covariance_root
+        elif not self._model.exact and mode.converged:
+            mode = self._refine(basis, max_iter, knows_curvature=True)
         return mode._replace(position=self._position, covariance_root=covariance_root)
 
-    def _refine(self, basis: Matrix, max_iter: int) -> Mode:
+    def _refine(self, basis: Matrix, max_iter: int, knows_curvature: bool) -> Mode:
         """The coefficients also move the log-determinant, which their joint mode ignores.
 
-        The curvature is about the identity in `basis`, so only the gradient needs differences.
+        With one predictor the curvature is about the identity in `basis`, so only the gradient needs
+        differences. A further predictor moves the log-determinant enough to change it.
         """
         origin, count = self._position[self._coefficients.start :], self._parameters.n_coefficients
 
@@ -113,7 +116,8 @@ class _Marginal:
             gradient = np.array([value(point + axis) - value(point - axis) for axis in axes]) / 0.02
             return Local(value(point), gradient, np.eye(point.size))
 
-        mode = maximise(local, np.zeros(origin.size), max_iter, 1e-6)
+        full = from_values(lambda points: np.array([value(point) for point in points]), 0.05)
+        mode = maximise(local if knows_curvature else full, np.zeros(origin.size), max_iter, 1e-6)
         value(mode.position)
         return mode
 

@@ -95,7 +95,7 @@ class Formula:
         for name in self.sides:
             if name and not parameters:
                 raise PriorlyError(
-                    f"this family has no parameter that takes a formula, as {name} has"
+                    f"{name} cannot have a formula: this family has no parameter that takes a formula"
                 )
             if name and name not in parameters:
                 raise unknown("parameter with a formula", name, parameters)

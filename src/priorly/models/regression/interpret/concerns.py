@@ -22,7 +22,7 @@ from priorly.models.regression.priors import prior_keys
 from priorly.numerics.threads import single_threaded_blas
 
 # How far, in posterior SDs for each unit of the prior's log power, a posterior mean may move.
-_MOST_SLOPE_SHIFT, _MOST_OTHER_SHIFT = 0.5, 1.0
+_MOST_SLOPE_SHIFT, _MOST_OTHER_SHIFT = 0.5, 2.0
 
 
 def find_concerns(fitted: Fitted, rows: CheckedRows | None) -> Findings:

@@ -83,19 +83,26 @@ class Coefficients(Term):
             units[varying] /= np.sqrt(_variance_inflation(scatter.root[:, varying]))
             levels = [member for member in members if indicators[member]]
             among_indicators[levels] /= np.sqrt(_variance_inflation(scatter.root[:, levels]))
-        # What a level's rarity takes from its own column, it also takes from its slopes, as in x:f[b].
-        rarity = {
-            frozenset(self.columns[at].split(":")): INDICATOR_SD / among_indicators[at]
-            for at in np.flatnonzero(indicators)
-        }
-        for at, name in enumerate(self.columns):
-            parts = name.split(":")
+        self._discount_rarity(units, sd, np.where(indicators, among_indicators, 0.0))
+        return ColumnMoments(mean, sd, units)
+
+    def _discount_rarity(self, units: Vector, sd: Vector, level_sds: Vector) -> None:
+        """Give back to each column's unit what the rarity of a level took from it.
+
+        That goes for the level's own column, its slopes such as `x:f[b]`, and the slope `x` of a
+        rare first level. `level_sds` are zero for the columns that are no indicators.
+        """
+        places = {frozenset(name.split(":")): at for at, name in enumerate(self.columns)}
+        for parts, at in sorted(places.items(), key=lambda item: len(item[0])):
             sizes = range(len(parts), 0, -1) if len(parts) <= _MOST_FACTORS else [len(parts)]
             subsets = (
-                frozenset(own) for size in sizes for own in itertools.combinations(parts, size)
+                frozenset(own) for n in sizes for own in itertools.combinations(sorted(parts), n)
             )
-            units[at] *= next((rarity[own] for own in subsets if own in rarity), 1.0)
-        return ColumnMoments(mean, sd, units)
+            level = next((own for own in subsets if own in places and level_sds[places[own]]), None)
+            if level is not None:
+                units[at] *= INDICATOR_SD / level_sds[places[level]]
+                if (slope := places.get(parts - level)) is not None:
+                    units[slope] = max(units[slope], min(units[at], sd[slope]))
 
     def default_priors(self, scale: TermScale) -> Priors:
         priors: Priors = {}

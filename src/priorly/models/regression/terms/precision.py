@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from priorly.errors import PriorlyError
 from priorly.inference.transforms import covariance_factor, covariance_factor_backward
 from priorly.numerics.arrays import (
     Array,
@@ -31,6 +32,7 @@ LEVEL_PRECISION = Signature(VECTOR, VECTOR, MATRIX)
 """(constants, φ, out). The first row of `out` gets R's diagonal, its entries at the pairs, and last
 log det R. Each further row gets the derivatives of those by one entry of φ."""
 
+_MOST_CHECKED_LEVELS = 1000
 _MULTIPLY = Signature(INTEGERS, VECTOR, VECTOR, VECTOR, VECTOR)
 _call_precision, _call_multiply = LEVEL_PRECISION.call, _MULTIPLY.call
 
@@ -45,6 +47,41 @@ class LevelPrecision(NamedTuple):
     pairs: Array
     constants: Vector
     kernel: Callback | None = None
+
+    def checked(self, n_levels: int, parameters: Matrix) -> LevelPrecision:
+        """With arrays in place of lists. Raises an error unless R is sound at one row of φ."""
+        pairs = np.asarray(self.pairs).reshape(-1, 2).astype(np.int64)
+        if pairs.size and not (pairs.min() >= 0 and pairs.max() < n_levels):
+            raise PriorlyError(f"the pairs must number the levels from 0 to {n_levels - 1}")
+        if (pairs[:, 0] == pairs[:, 1]).any() or len(np.unique(np.sort(pairs), axis=0)) < len(
+            pairs
+        ):
+            raise PriorlyError("each pair must be of two levels, and be listed once")
+        checked, count = (
+            self._replace(pairs=pairs, constants=floats(self.constants)),
+            n_levels + len(pairs),
+        )
+        row = checked.constants
+        if self.kernel is not None:
+            scratch = np.zeros((1 + parameters.size, count + 1))
+            _entries(self.kernel.address, row, floats(parameters), scratch, np.empty((1, count)))
+            row = scratch[0]
+        elif parameters.size:
+            raise PriorlyError("a term with parameters needs a kernel")
+        elif row.shape != (count + 1,):
+            raise PriorlyError(
+                f"the constants must be {n_levels} diagonal entries, {len(pairs)} for the pairs "
+                f"and log det R, not {row.size} numbers"
+            )
+        if n_levels <= _MOST_CHECKED_LEVELS:
+            matrix = np.diag(row[:n_levels])
+            matrix[pairs.max(axis=1), pairs.min(axis=1)] = row[n_levels:-1]
+            values = np.linalg.eigvalsh(np.nan_to_num(matrix))
+            if not values[0] > 1e-13 * values[-1]:
+                raise PriorlyError("R is not positive definite; an intrinsic one needs an anchor")
+            if not abs((exact := np.log(values).sum()) - row[-1]) < 1e-2:
+                raise PriorlyError(f"log det R is {exact:.6g}, not {row[-1]:.6g}")
+        return checked
 
     def entries(self, n_levels: int, parameters: Matrix) -> Matrix:
         """For each row of φ: R's diagonal, and then its entries at the pairs."""

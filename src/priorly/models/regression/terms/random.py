@@ -16,7 +16,8 @@ from priorly import distributions as dist
 from priorly.distributions.base import Scalar
 from priorly.errors import PriorlyError
 from priorly.io.saving.schema import Fields
-from priorly.io.tables.labels import Lookup
+from priorly.io.tables.columns import Labels
+from priorly.io.tables.labels import Lookup, loose
 from priorly.models.regression.data import TermRows
 from priorly.models.regression.formula.syntax import Node
 from priorly.models.regression.formula.variables import Variables
@@ -77,6 +78,7 @@ class RandomTerm(Term):
         labels = variables.groups(by)
         if not self.independent:
             variables.refuse(labels.codes < 0, lambda _: f"{self.name} has a missing value")
+            labels = self._without_strays(labels, variables)
         codes, new_levels = labels.recode(self._lookup), []
         if (new := codes < 0).any():
             count = len(labels.levels)
@@ -86,9 +88,34 @@ class RandomTerm(Term):
             new_levels = [labels.levels[code] if code < count else None for code in distinct]
         return TermRows(codes[:, None], values, new_levels)
 
+    def _without_strays(self, labels: Labels, variables: Variables) -> Labels:
+        """Levels that are numbers, such as times, can be joined by finite numbers alone."""
+        if not all(isinstance(level, int | float) for level in self.levels):
+            return labels
+        values = [loose(level) for level in labels.levels]
+        usable = [isinstance(value, int | float) and math.isfinite(value) for value in values]
+        variables.refuse(
+            ~np.array([*usable, True])[labels.codes],
+            lambda at: (
+                f"{self.name} needs finite numbers, but has {labels.levels[labels.codes[at]]!r}"
+            ),
+        )
+        levels = [value if ok else self.levels[0] for value, ok in zip(values, usable, strict=True)]
+        return replace(labels, levels=levels)
+
     @functools.cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self.levels)
+
+    @functools.cached_property
+    def checked_precision(self) -> LevelPrecision | None:
+        if (precision := self.level_precision()) is None:
+            return None
+        typical = np.array([[float(prior.quantile(0.5)) for prior in self.parameters.values()]])
+        try:
+            return precision.checked(len(self.levels), typical)
+        except PriorlyError as error:
+            raise PriorlyError(f"in the level_precision of {self.name}, {error}") from None
 
     @functools.cached_property
     def independent(self) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from priorly.errors import PriorlyError
 from priorly.io.saving.schema import Record
+from priorly.models.regression.formula.transforms import FUNCTIONS
 from priorly.models.regression.terms.random import RandomTerm
 
 TERM_KINDS: dict[str, type[RandomTerm]] = {}
@@ -14,6 +16,10 @@ def register_term(function: str) -> Callable[[Kind], Kind]:
     """A decorator that lets formulas write a kind of term as `function(...)`, and models save it."""
 
     def register(kind: Kind) -> Kind:
+        if function in (*FUNCTIONS, "I", "offset", "cbind", "ordered"):
+            raise PriorlyError(
+                f"formulas already have a function {function!r}; choose another name"
+            )
         TERM_KINDS[function] = kind
         return kind
 
