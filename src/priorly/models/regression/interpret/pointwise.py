@@ -14,6 +14,8 @@ def observed_draws(fitted: Fitted, response: str) -> dict[str, ObservedDraws]:
     """By the name of the `response`. Empty for a point estimate, or a fit without its rows."""
     if fitted.errors is not None or fitted.data is None or fitted.data.equivalent:
         return {}
+    if fitted.weight_kind != "frequency":
+        return {}
     data, predictions = fitted.rows_for("to_arviz"), draw_predictions(fitted)
     rows = exported_rows(data.response.size, data.weights, predictions.n_draws)
     if rows is None:
