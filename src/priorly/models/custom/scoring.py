@@ -75,7 +75,7 @@ def observed_draws(
 ) -> dict[str, ObservedDraws]:
     """The seen values of each `observe`, in a row. `distributions(draw)` gives theirs by name."""
     found, places = {}, {}
-    for name, (data, scores, seen, weights) in trace.observations.items():
+    for name, (data, scores, seen, weights, _) in trace.observations.items():
         counts = np.ravel(seen if weights is None else seen * weights).astype(float)
         if (rows := exported_rows(counts.size, counts, len(positions))) is None:
             return {}
