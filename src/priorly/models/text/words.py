@@ -1,5 +1,6 @@
 """The one tokeniser, and count matrices whose columns are words."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,7 +70,7 @@ def count_words(values: Any) -> tuple[Any, list[str]]:
 def _count_piece(texts: Any) -> tuple[Any, list[str]]:
     # Cutting at spaces is cheap, and leaves the dear work to be done once for each distinct chunk.
     counts, chunks = _count_matrix(compute.ascii_split_whitespace(texts))
-    folded = [chunk.casefold() for chunk in compute.utf8_normalize(chunks, "NFKC").to_pylist()]
+    folded = [unicodedata.normalize("NFKC", chunk).casefold() for chunk in chunks.to_pylist()]
     chunks = pa.array(folded, pa.large_string())
     for pattern, replacement in ((r"\p{Nd}", "0"), (r"[\pZ\pC]+|([\pP\pS])", r" \1 ")):
         chunks = compute.replace_substring_regex(chunks, pattern, replacement)
