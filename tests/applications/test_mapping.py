@@ -43,9 +43,7 @@ def test_mode_and_covariances_equal_a_general_optimisers(rng):
             found += list(error @ np.linalg.cholesky(weight[:size, :size]))
         return found
 
-    best = optimize.least_squares(
-        residuals, truth.ravel()[3:-1], method="lm", x_scale="jac", xtol=1e-12
-    )
+    best = optimize.least_squares(residuals, truth.ravel()[3:-1], xtol=1e-12, ftol=1e-12)
     fit, covariance = pr.PoseGraph().fit(edges), np.linalg.inv(best.jac.T @ best.jac)
     assert fit.chi_square_ == pytest.approx(2 * best.cost)
     np.testing.assert_allclose(np.sin(fit.summary()["mean"][3:]), np.sin(best.x), atol=1e-5)
