@@ -11,7 +11,6 @@ import zipfile
 import zlib
 from typing import Any
 
-import chardet
 import pyarrow as pa
 
 from priorly.errors import PriorlyError, listing, unknown
@@ -24,7 +23,7 @@ from priorly.progress import notice
 
 MOST_UNPACKED_BYTES = 2**32
 _HEAD_BYTES = 4096
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # The names under which pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"')
@@ -163,20 +162,24 @@ def _check_unpacked(size: int) -> None:
 
 def as_utf8(data: bytes, encoding: str | None) -> bytes:
     """Text as UTF-8, with no byte order mark and with LF at the end of each line."""
-    is_ascii = data.isascii()
-    if encoding is None:
-        # The one byte that tells two encodings apart may come last.
-        extent = _HEAD_BYTES if is_ascii else len(data)
-        found = chardet.detect(data, max_bytes=extent, include_encodings=_ENCODINGS)
-        encoding = found["encoding"]
+    # ASCII is UTF-8 already, and chardet would add 60 ms to every command's start.
+    if encoding or not data.isascii() or b"\0" in data[:_HEAD_BYTES]:
+        data = _decode(data, encoding).removeprefix("\ufeff").encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _decode(data: bytes, encoding: str | None) -> str:
+    from chardet import detect
+
+    encoding = (
+        encoding or detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    )
     try:
-        if encoding != "ascii" or not is_ascii:
-            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        return data.decode(encoding or "utf-8")
     except (LookupError, UnicodeError) as error:
         raise PriorlyError(
             f"it is not {encoding or 'plain'} text ({error}); name its encoding with --encoding"
         ) from None
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def read_parquet(
