@@ -4,7 +4,6 @@ import math
 
 from priorly.numerics.arrays import Vector
 from priorly.numerics.compile.jit import inner
-from priorly.numerics.vector import dot
 
 
 @inner
@@ -15,7 +14,8 @@ def cholesky_in_place(matrix: Vector, size: int) -> None:
     """
     for i in range(size):
         row = matrix[i * size :]
-        for j in range(i):
-            other = matrix[j * size :]
-            row[j] = (row[j] - dot(row[:j], other)) / other[j]
-        row[i] = math.sqrt(row[i] - dot(row[:i], row))
+        for j in range(i + 1):
+            other, known = matrix[j * size :], 0.0
+            for k in range(j):
+                known += row[k] * other[k]
+            row[j] = math.sqrt(row[j] - known) if i == j else (row[j] - known) / other[j]
