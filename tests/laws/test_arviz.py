@@ -61,6 +61,7 @@ def test_weights_are_repeated_rows(table, capsys):
     model, weights = pr.Regression("y ~ chain", random_state=0), np.arange(40) % 3
     exported = model.fit(table, sample_weight=weights).to_arviz()
     np.testing.assert_array_equal(exported.observed_data["y"], table.y.repeat(weights))
+    model.set_params(weight_kind="frequency")
     assert not hasattr(model.fit(table, sample_weight=weights / 2).to_arviz(), "log_likelihood")
     assert "not whole numbers" in capsys.readouterr().err
 
