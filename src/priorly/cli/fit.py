@@ -70,6 +70,7 @@ def fit(
 
     questions.check_plot(outputs.plot)
     asked: dict[str, Any] = {"answers": questions.answers, "picture": questions.picture}
+    asked["table"] = questions.table
     return reading.run(data, lambda own: outputs.run([data], lambda: work(own), **asked))
 
 

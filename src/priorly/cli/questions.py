@@ -49,6 +49,10 @@ class Questions:
         return bool(self.effects or self.contrasts or self.curve)
 
     @property
+    def _estimates(self) -> bool:
+        return self.exp or self.mass is not None
+
+    @property
     def needs_rows(self) -> bool:
         return self._averages or self.draw == "residuals"
 
@@ -69,7 +73,7 @@ class Questions:
         from priorly.report.tables import flattened
 
         tables: dict[str, Any] = {}
-        if self._averages or self.exp or self.loo_by or self.mass is not None:
+        if self._averages or self._estimates or self.loo_by:
             found = self._of_regression(_regression(model))
             tables = {name: flattened(table) for name, table in found.items()}
         if self.probability:
@@ -83,7 +87,7 @@ class Questions:
         import pandas as pd
 
         tables, scaled = {}, self._options | {"scale": self.scale or "difference"}
-        if self.exp or self.mass is not None:
+        if self._estimates:
             tables["estimates"] = model.summary(mass=self._options.get("mass", 0.9), exp=self.exp)
         if self.effects:
             tables["effects"] = model.effects(**scaled)
@@ -97,6 +101,16 @@ class Questions:
             figures["worst_pareto_k"] = found.pareto_k.max()
             tables["loo"] = pd.DataFrame(figures, [f"by {self.loo_by}"])
         return tables
+
+    def table(self, model: Reportable) -> Any:
+        """For `--output`: the averages that were asked for, or else the summary."""
+        found = self._of_regression(_regression(model)) if self._averages or self._estimates else {}
+        asked = [found[name] for name in ("effects", "contrasts", "curve") if name in found]
+        if len(asked) > 1:
+            raise PriorlyError(
+                "--output holds one table, so give one of --effects, --contrasts and --curve"
+            )
+        return (asked[0] if asked else found.get("estimates", model.summary())).reset_index()
 
     def check_plot(self, path: object) -> None:
         if self.draw and path is None:

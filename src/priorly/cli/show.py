@@ -33,4 +33,6 @@ def show(
 
     questions.check_plot(views.plot)
     inputs = [model, *filter(None, [data])]
-    return views.run(inputs, work, answers=questions.answers, picture=questions.picture)
+    return views.run(
+        inputs, work, questions.table, answers=questions.answers, picture=questions.picture
+    )

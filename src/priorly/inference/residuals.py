@@ -18,6 +18,7 @@ FALSE_ALARM = 0.004
 """The most probability that one test has of firing on a right model."""
 
 _EDGE = 1e-15
+_WIGGLY = 8
 _TAILS = np.array([2.5, 3.0, 4.0, 5.0])
 
 
@@ -46,6 +47,46 @@ def level_basis(codes: Array) -> Matrix:
     """An orthonormal basis of the differences between levels."""
     indicators = codes[:, None] == np.unique(codes)[1:]
     return np.linalg.qr(np.column_stack([np.ones(codes.size), indicators]))[0][:, 1:]
+
+
+def curved_along(
+    residuals: Vector, design: Matrix, variables: Mapping[str, Vector], robust: bool
+) -> str | None:
+    """The variable whose polynomials best explain what the columns of `design` leave in the residuals.
+
+    Each variable has two F tests, of a parabola and of a wigglier curve. A `robust` test must also
+    pass with a sandwich variance, which residuals with long tails need.
+    """
+    known = _span(np.column_stack([np.ones(residuals.size), design - design.mean(axis=0)]))
+    rest, found = residuals - known @ (residuals @ known), dict[str, float]()
+    total = rest @ rest
+    for name, x in variables.items():
+        centred = x - x.mean()
+        for basis in (_span(np.column_stack([centred, centred**2])), polynomial_basis(x, _WIGGLY)):
+            new, sizes, _ = np.linalg.svd(basis - known @ (known.T @ basis), full_matrices=False)
+            new = new[:, sizes > 0.05]
+            size, spare, sums = new.shape[1], rest.size - known.shape[1] - new.shape[1], rest @ new
+            if size == 0 or spare < 3 or not sums @ sums > (0.005 + size / rest.size) * total:
+                continue
+            p = special.fdtrc(
+                size, spare, sums @ sums / size / max(total - sums @ sums, 1e-300) * spare
+            )
+            if robust:
+                products = new * rest[:, None]
+                p = max(
+                    p, special.chdtrc(size, sums @ np.linalg.pinv(products.T @ products) @ sums)
+                )
+            if p < FALSE_ALARM / (2 * len(variables)):
+                found[name] = min(p, found.get(name, 1.0))
+    return min(found, key=found.__getitem__, default=None)
+
+
+def _span(columns: Matrix) -> Matrix:
+    """An orthonormal basis."""
+    norms = np.linalg.norm(columns, axis=0)
+    scaled = columns / np.where(norms > 0, norms, 1.0)
+    values, directions = np.linalg.eigh(scaled.T @ scaled)
+    return scaled @ (directions[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
 
 
 class Residuals:
@@ -79,24 +120,20 @@ class Residuals:
         # For normal scores its SD is 0.95 / sqrt(n).
         return skew if abs(skew) > 0.15 and is_rare(skew * math.sqrt(self._count)) else None
 
-    def trend(self, bases: Mapping[str, Array]) -> str | None:
-        """The variable along which the residuals' mean moves most."""
-        return self._strongest(self._scaled, bases, 0.01)
-
     def spread(self, bases: Mapping[str, Array]) -> str | None:
-        """The variable along which the residuals' size moves most."""
-        folded = special.erf(np.abs(self._scaled) / math.sqrt(2))
-        return self._strongest(special.ndtri(np.clip(folded, 1e-6, 1 - _EDGE)), bases, 0.02)
+        """The variable along which the residuals' size moves most.
 
-    def _strongest(self, scores: Matrix, bases: Mapping[str, Array], least: float) -> str | None:
-        """A basis is (n_rows, size), or one such for each draw. It must explain the `least` share."""
-        scores = scores / np.maximum(scores.std(axis=1, keepdims=True), 1.0)
+        A basis is (n_rows, size), or one such for each draw.
+        """
+        folded = special.erf(np.abs(self._scaled) / math.sqrt(2))
+        scores = special.ndtri(np.clip(folded, 1e-6, 1 - _EDGE))
+        scores /= np.maximum(scores.std(axis=1, keepdims=True), 1.0)
         found = {}
         for name, basis in bases.items():
             if size := basis.shape[-1]:
                 explained = np.median(np.square(scores[:, None] @ basis).sum(axis=(1, 2)))
                 rare = special.chdtrc(size, explained) < FALSE_ALARM / len(bases)
-                if rare and explained - size > least * self._count:
+                if rare and explained - size > 0.02 * self._count:
                     found[name] = explained - size
         return max(found, key=found.__getitem__, default=None)
 

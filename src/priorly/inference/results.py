@@ -221,6 +221,7 @@ class Loo:
             f"leave-one-out log score {self.log_score:.1f} ± {self.std_error:.1f} ({self.method})"
         )
         doubtful = np.count_nonzero(~(self.pareto_k < MOST_PARETO_K))
-        return text + (f"; {doubtful} rows have Pareto k over {MOST_PARETO_K}" if doubtful else "")
+        share = f"{doubtful:,} of {self.pareto_k.size:,}"
+        return text + (f"; Pareto k is over {MOST_PARETO_K} in {share}" if doubtful else "")
 
     __repr__ = __str__

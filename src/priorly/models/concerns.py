@@ -91,9 +91,7 @@ def measurement_findings(
     findings.add("heavy tails", tails_concern(residuals, "Look for errors in those rows."))
     findings.add("skew", skew_concern(residuals, remedy))
     if columns:
-        name = residuals.spread(
-            bases(dict(itertools.islice(columns.items(), MOST_COLUMNS)), 2, None)
-        )
+        name = residuals.spread(bases(dict(itertools.islice(columns.items(), MOST_COLUMNS)), None))
         findings.add("changing spread", name and spread_concern(name, remedy))
     return findings
 
@@ -109,16 +107,16 @@ def autocorrelation_concern(
     )
 
 
-def bases(columns: Mapping[str, Column], degree: int, fitted: Matrix | None) -> dict[str, Array]:
-    """For the tests along each column, and along the `fitted` values (n_draws, n_rows)."""
+def bases(columns: Mapping[str, Column], fitted: Matrix | None) -> dict[str, Array]:
+    """For the test of spread along each column, and along the `fitted` values (n_draws, n_rows)."""
     found = {}
     for name, values in columns.items():
         if not isinstance(values, Labels):
-            found[name] = polynomial_basis(values, degree)
+            found[name] = polynomial_basis(values, 2)
         elif len(values.levels) <= min(_MOST_LEVELS, math.sqrt(values.codes.size)):
             found[name] = level_basis(values.codes)
     if fitted is not None:
-        each = [polynomial_basis(own, degree) for own in fitted]
+        each = [polynomial_basis(own, 2) for own in fitted]
         size = min(own.shape[1] for own in each)
         found[FITTED] = np.stack([own[:, :size] for own in each])
     return found

@@ -102,14 +102,12 @@ def plot_group_effects(tables: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def plot_residuals(scores: Vector, along: Mapping[str, Column]) -> Figure:
-    """A normal quantile plot, and the residuals along each variable with their local mean and SD."""
+def plot_residuals(scores: Vector, along: Mapping[str, Column], dates: str | None) -> Figure:
+    """A normal quantile plot, and the residuals along each variable. The one named `dates` holds days."""
     shown = list(along.items())[: _MOST_PANELS - 1]
     count, across = len(shown) + 1, 2 if len(shown) in (1, 3) else 3
     figure, (first, *panels) = new_figure(-(-count // across), across, (3.0, 2.3))
-    figure.suptitle(
-        "Quantile residuals: standard normal everywhere, if the model is right", fontsize=10
-    )
+    figure.suptitle("Quantile residuals. Their local mean ± SD should be 0 ± 1.", fontsize=10)
     dots = {"s": 6, "color": MUTED, "linewidths": 0, "alpha": min(8 / np.sqrt(scores.size), 0.7)}
     first.scatter(
         special.ndtri((np.arange(scores.size) + 0.5) / scores.size), np.sort(scores), 6, INK
@@ -129,6 +127,9 @@ def plot_residuals(scores: Vector, along: Mapping[str, Column]) -> Figure:
             bins = np.searchsorted(np.unique(np.quantile(x, np.arange(1, cuts) / cuts)), x)
             axes.scatter(x, scores, **dots)
             axes.locator_params(axis="x", nbins=5)
+            if name == dates:
+                axes.xaxis_date()
+                axes.tick_params(axis="x", rotation=45)
         local = pd.DataFrame({"x": x, "r": scores}).groupby(bins)
         centres, means, sds = local["x"].mean(), local["r"].mean(), local["r"].std()
         axes.errorbar(centres, means, sds, fmt="o", color=INK, markersize=3, linewidth=1)

@@ -110,3 +110,14 @@ def test_other_models_give_both_parts():
     process = pr.GaussianProcessRegressor(random_state=0)
     assert "changes with x0" in str(process.fit(X[:, None], np.sin(X) + 0.1 * NOISE * (2.2 + X)))
     assert process.fit(X[:, None], np.sin(X) + 0.1 * NOISE).diagnostics().concerns == []
+
+
+def test_curvature_shows_in_a_small_table_and_few_values_become_a_factor(rng):
+    x = np.arange(4.0, 15.0)
+    (concern,) = (
+        pr.Regression("y ~ x").fit({"x": x, "y": 9 - 0.13 * (x - 11) ** 2}).diagnostics().concerns
+    )
+    assert "ns(x, df=4)" in concern
+    dose = np.tile([0.5, 1.0, 2.0], 20)
+    fit = pr.Regression("y ~ dose").fit({"dose": dose, "y": 3 * (dose > 0.5) + rng.normal(size=60)})
+    assert "C(dose)" in str(fit)

@@ -134,3 +134,13 @@ def test_sampling_weights_give_the_sandwich_covariance(weighted, rng, family):
     for refused in (fit.loo, fit.evidence, lambda: fit.partial_fit(rows, "w")):
         with pytest.raises(pr.PriorlyError, match="sampling weights"):
             refused()
+
+
+def test_an_oversampled_stratum_keeps_its_precision_and_the_scale_of_weights_is_nothing(rng):
+    treated = np.arange(200) < 80
+    table = {"treated": treated, "y": rng.normal(size=200)}
+    model = pr.Regression("y ~ treated", weight_kind="sampling", random_state=0)
+    fit = model.fit(table, np.where(treated, 1000, 10_000))
+    expected = np.sqrt(table["y"][:80].var() / 80 + table["y"][80:].var() / 120)
+    assert fit.summary().loc["treated", "sd"] == pytest.approx(expected, 0.06)
+    assert fit.calibration().summary()["rows"].max() == 200

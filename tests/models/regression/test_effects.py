@@ -211,6 +211,33 @@ def test_leaving_a_group_out_equals_refitting_without_it(trial):
         )
 
 
+def test_nested_groups_are_averaged_within_the_one_that_is_named(rng):
+    fit = fitted("y ~ dose + (1 | block/variety)", split_plot(rng))
+    draws, found = fit.posterior_, fit.curve("block", at=2)
+    assert_summarises(
+        found.iloc[0], draws["Intercept"] + 1.5 * draws["dose"] + draws["Intercept|block"][:, 2]
+    )
+    assert "each block, so for these groups alone, over the population of block:variety" in repr(
+        found
+    )
+
+
+def test_a_ratio_for_a_logged_response_is_of_geometric_means(trial):
+    fit = fitted("log(n + 1) ~ x + treat", trial)
+    for (_, row), name in zip(fit.effects(scale="ratio").iterrows(), ("x", "treat"), strict=True):
+        assert_summarises(row, np.exp(fit.posterior_[name]))
+
+
+def test_few_groups_and_a_log_link_give_a_mean_inside_the_interval(trial):
+    found = fitted("n ~ x + (1 | treat)", trial, "poisson").curve("x", at=0.0)
+    assert found["q05"].item() < found["mean"].item() < found["q95"].item()
+    assert "winsorised" in repr(found)
+
+
+def test_a_predictor_without_a_slope_is_named(trial):
+    assert "'x' has no slope" in repr(fitted("y ~ cut(x, 3) + treat", trial).effects())
+
+
 def holds(row, truth):
     return row["q05"] < truth < row["q95"]
 
@@ -245,5 +272,6 @@ def test_pictures_show_each_subgroup_and_the_data(trial):
     (line, _) = fit.plot_groups().axes[0].lines
     means = fit.posterior_["Intercept|g"].mean(axis=0)
     np.testing.assert_allclose(line.get_xdata(), np.sort(means)[::-1])
+    assert len(fitted("grade ~ x", trial, "categorical").plot_residuals().axes) == 3
     labels = [axes.get_xlabel() for axes in fit.plot_residuals().axes]
     assert labels == ["normal quantile", "linear predictor", "x", "sex"]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -55,7 +55,8 @@ from priorly.models.regression.interpret.kept_table import KeptTable
 from priorly.models.regression.interpret.leave_group_out import leave_group_out
 from priorly.models.regression.interpret.report import check_sections, effect_sections
 from priorly.models.regression.interpret.residual_checks import CheckedRows
-from priorly.models.regression.interpret.standardisation import mean_response, subgroups
+from priorly.models.regression.interpret.standardisation import removed_terms, subgroups
+from priorly.models.regression.predict.means import MeanResponse
 from priorly.models.regression.weights import WEIGHT_KINDS, check_weight_kind, fit_weighted
 from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.protocols import InputColumns
@@ -383,8 +384,7 @@ class Regression(BaseRegression):
             A table with a row for each effect, which prints with a sentence on what was averaged.
         """
         effects = self._effects(table, weights, Question(_listed(by), of, scale, groups, mass))
-        every = [name for name in effects.columns if name not in _listed(by)]
-        return effects.effects(_listed(columns) or [*filter(effects.has_effect, every)])
+        return effects.effects(_listed(columns)) if columns else effects.every_effect()
 
     def contrasts(
         self,
@@ -499,7 +499,10 @@ class Regression(BaseRegression):
         frame, design, fitted = as_frame(table), self.design_, self._fit
         fitted.require_posterior("mean_draws")
         absent = [name for name in design.group_columns if name not in frame]
-        means = mean_response(design, fitted, groups, (), absent).of_rows(design.new_rows(frame))
+        response = MeanResponse(
+            fitted, removed_terms(design, groups, (), absent), groups != "typical"
+        )
+        means = response.of_rows(design.new_rows(frame))
         index = class_index(fitted.family, self._classes, of)
         if index is None and fitted.family.has_classes:
             return np.moveaxis(means, 2, 0)
@@ -514,14 +517,18 @@ class Regression(BaseRegression):
 
         Returns:
             A `Loo`, with `log_score`, `std_error`, and `pointwise` and `pareto_k` for each row, or
-            for each group in the order of their labels.
+            for each group by its label.
         """
         if by is None:
             return super().loo()
         self._fit.rows_for("loo")
-        return leave_group_out(
-            self._fit, subgroups(self._kept(None, True).complete(), _listed(by))[1]
+        labels, members = subgroups(
+            self._kept(None, True).complete(), _listed(by), most=self.n_rows_
         )
+        found = leave_group_out(self._fit, members)
+        index = pd.Index([own[0] if len(own) == 1 else own for own in labels])
+        named: Any = {n: pd.Series(getattr(found, n), index) for n in ("pointwise", "pareto_k")}
+        return replace(found, **named)
 
     def plot_groups(self) -> "Figure":
         """Each group's effects in order of size, with their 90% intervals."""
@@ -550,7 +557,10 @@ class Regression(BaseRegression):
     def _observed(self, table: Any) -> Data:
         if self._fit.weight_kind == "precision":
             self._fit.require_counted_rows("a simulation of the rows")
-        frame = self._kept(table, responses=True).repeated()
+        kept = self._kept(table, responses=True)
+        if self._fit.weight_kind == "sampling":
+            kept = kept._replace(row_weights=np.ones(kept.rows.size))
+        frame = kept.repeated()
         return self._reader.data(self._reader.observe(frame, None))
 
     def posterior_check(self, table: Any = None, random_state: Any = None) -> PredictiveCheck:

@@ -12,10 +12,11 @@ from priorly.models.regression.families.base import Family
 from priorly.models.regression.fit.fitted import Fitted
 from priorly.models.regression.fit.fitting import fit_regression
 from priorly.models.regression.fit.settings import Settings
-from priorly.models.regression.predict.predictions import draw_predictions
+from priorly.models.regression.predict.predictions import DrawPredictions, draw_predictions
 from priorly.models.regression.priors import prior_keys
 from priorly.models.regression.structure import Structure
 from priorly.numerics.arrays import Matrix, Vector
+from priorly.numerics.random import generator
 from priorly.numerics.threads import slices
 
 WEIGHT_KINDS = {
@@ -23,7 +24,7 @@ WEIGHT_KINDS = {
     "precision": "weights are precisions, and sigma is for a row of average weight",
     "sampling": "sampling weights, with sandwich intervals",
 }
-_STEP = 1e-3
+_STEP, _REPLICATES = 1e-3, 16
 # The sandwich has the draws' covariance on both sides, which doubles its Monte Carlo error.
 _SANDWICH_DRAWS = 8000
 
@@ -62,10 +63,7 @@ def fit_weighted(
 
 
 def _with_sandwich(fitted: Fitted, data: Data) -> Fitted:
-    """Stretch the weighted pseudo-posterior to the sandwich covariance (Williams and Savitsky, 2021).
-
-    No direction is narrowed, since the sandwich is too small where a few rows decide a coefficient.
-    """
+    """Give the weighted pseudo-posterior the sandwich covariance (Williams and Savitsky, 2021)."""
     fitted.require_posterior("weight_kind='sampling'")
     draws, family = fitted.draws, fitted.family
     keys = prior_keys(fitted.structure, family)
@@ -86,19 +84,39 @@ def _with_sandwich(fitted: Fitted, data: Data) -> Fitted:
     nearby = draw_predictions(
         replace(fitted, posterior=named(centre + _STEP * np.vstack([root, -root])))
     )
-    total, products = np.zeros(len(root)), np.zeros((len(root), len(root)))
-    for rows in slices(data.response.size, 2**17 // len(root)):
-        part = data.take(rows)
-        logs = nearby.conditionals(part.rows, part.trials).log_prob(part.response[:, None])
-        gradients = np.subtract(*np.hsplit(logs, 2)) * part.row_weights[:, None] / (2 * _STEP)
-        total, products = total + gradients.sum(axis=0), products + gradients.T @ gradients
-    variances, axes = np.linalg.eigh(products - np.outer(total, total) / data.response.size)
-    stretch = axes * np.sqrt(np.maximum(variances, 1.0)) @ axes.T
+    middle = _gradient_covariance(nearby, data, generator(fitted.seed))
+    slopes = np.isin(free, fitted.structure.slope_names)
+    priors = root[:, slopes] / [fitted.priors[name].std() for name in np.array(free)[slopes]]
+    variances, axes = np.linalg.eigh(middle + priors @ priors.T)
+    stretch = axes * np.sqrt(np.maximum(variances, 0.0)) @ axes.T
     posterior = named(centre + np.sqrt(len(values)) * scores @ stretch @ root)
     for name in free:
         low, high = fitted.priors[name].support
         if posterior[name].min() < low or posterior[name].max() > high:
             raise PriorlyError(f"sampling weights need an unbounded prior on {name}")
-    method = f"{fitted.diagnostics.method}, widened for the sampling weights"
+    method = f"{fitted.diagnostics.method}, adjusted for the sampling weights"
     diagnostics = replace(fitted.diagnostics, method=method)
     return replace(fitted, posterior=posterior, diagnostics=diagnostics, scatter=None, summary=None)
+
+
+def _gradient_covariance(nearby: DrawPredictions, data: Data, rng: np.random.Generator) -> Matrix:
+    """Of the weighted log-likelihood. `nearby` has a step up and a step down along each axis.
+
+    A row of leverage h has a gradient that is too small by that share, which the model makes up.
+    """
+    size = nearby.n_draws // 2
+    total, products = np.zeros(size), np.zeros((size, size))
+    for rows in slices(data.response.size, 2**16 // size):
+        part = data.take(rows)
+        responses, weights = nearby.conditionals(part.rows, part.trials), part.row_weights[:, None]
+        simulated = (responses.sample(random_state=rng)[:, 0] for _ in range(_REPLICATES))
+        seen, *drawn = (
+            np.subtract(*np.hsplit(responses.log_prob(y[:, None]), 2)) * weights / (2 * _STEP)
+            for y in (part.response, *simulated)
+        )
+        leverages = np.minimum(
+            np.square(drawn).sum(axis=2, keepdims=True).mean(axis=0) / weights, 1
+        )
+        products += seen.T @ seen + sum((leverages * own).T @ own for own in drawn) / _REPLICATES
+        total += seen.sum(axis=0)
+    return products - np.outer(total, total) / data.response.size

@@ -22,18 +22,13 @@ from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.interpret.kept_table import MOST_ROWS
 from priorly.models.regression.interpret.standardisation import Standardiser
 from priorly.numerics.arrays import Array, Vector
-from priorly.report.tables import NotedTable, summarise_draws
+from priorly.report.tables import NotedTable, notes_of, summarise_draws
 
 SCALES = ("difference", "ratio", "odds-ratio")
 MOST_CONTRASTS = 5000
-_GROUPS = {
-    "population": "over the population of {}",
-    "observed": "with each row in its own {}, so for these groups alone",
-    "typical": "for a typical {}, whose effects are zero",
-}
 _HEAVY_TAIL = (
-    "A few draws with a large group SD dominate the mean and SD: read the quantiles, "
-    "or use groups='observed'."
+    "With so few groups, rare draws of a huge group SD would swamp the mean and SD, so those two "
+    "are winsorised at 2.5% in each tail. Consider groups='observed'."
 )
 
 
@@ -108,13 +103,24 @@ class Effects:
         terms = [own.term for own in self.design.terms if column in columns_read(own.by)]
         return [n.text for n in nodes if _jumps(n)] + [t.name for t in terms if not t.independent]
 
+    def every_effect(self) -> pd.DataFrame:
+        """Of each predictor that has one, with a note on any other."""
+        columns = [name for name in self.columns if name not in self.question.by]
+        stepped = [name for name in columns if not self.has_effect(name)]
+        sloped = [name for name in columns if name not in stepped]
+        table = self.effects(sloped or stepped)
+        return NotedTable.of(table, [*notes_of(table), *map(self._no_slope, stepped)])
+
+    def _no_slope(self, column: str) -> str:
+        return f"{self._jumps(column)[0]} jumps, so {column!r} has no slope; use curve({column!r})."
+
     def effects(self, columns: Sequence[str]) -> pd.DataFrame:
         averages, draws = self._standardiser(columns), dict[str, Array]()
         levels = {column: self.levels(column) for column in columns}
         numbers = [column for column in columns if levels[column] is None]
         for column in numbers:
-            if jumps := self._jumps(column):
-                raise PriorlyError(f"{jumps[0]} jumps, so {column!r} has no slope; use curve")
+            if self._jumps(column):
+                raise PriorlyError(self._no_slope(column))
         slopes = averages.slopes(numbers)
         for column in columns:
             if (own := levels[column]) is None:
@@ -127,9 +133,8 @@ class Effects:
 
     def contrasts(self, column: str) -> pd.DataFrame:
         if (levels := self.levels(column)) is None:
-            raise PriorlyError(
-                f"{column!r} holds numbers, so it has no levels; use effects or curve"
-            )
+            ways = "effects or curve" if self.has_effect(column) else "curve"
+            raise PriorlyError(f"{column!r} holds numbers, so it has no levels; use {ways}")
         if len(levels) * (len(levels) - 1) > 2 * MOST_CONTRASTS:
             raise PriorlyError(f"{column!r} has over {MOST_CONTRASTS:,} pairs of levels; use curve")
         averages, pairs = (
@@ -143,6 +148,8 @@ class Effects:
             at = self.levels(column) or self._grid(column, points)
         else:
             at = np.atleast_1d(np.array(at, object)).tolist()
+            if column in self.frame and self.frame[column].dtype.kind == "M":
+                at = [pd.Timestamp(own) if isinstance(own, str) else own for own in at]
         if not len(at):
             raise PriorlyError("a curve needs at least one value")
         averages = self._standardiser([column])
@@ -172,9 +179,15 @@ class Effects:
     def class_index(self) -> int | None:
         return class_index(self.fitted.family, self.classes, self.question.of)
 
+    @property
+    def _is_ratio_of_logs(self) -> bool:
+        """For `log(y) ~`, a ratio is of the geometric means of y."""
+        logged = self.design.response.is_call("log") and self.fitted.family.link == "identity"
+        return logged and self.question.scale == "ratio"
+
     def _on_scale(self, means: Array) -> Array:
         """The mean itself, or for a ratio its logarithm or its log odds."""
-        if self.question.scale == "difference":
+        if self.question.scale == "difference" or self._is_ratio_of_logs:
             return means
         if (means <= 0).any():
             raise PriorlyError("a ratio needs a positive mean response; use scale='difference'")
@@ -196,7 +209,9 @@ class Effects:
         slopes, means = self._outcomes(slopes), self._outcomes(means)
         self._on_scale(means)
         divisors = {"difference": 1.0, "ratio": means, "odds-ratio": means * (1 - means)}
-        return self._from_scale(slopes / divisors[self.question.scale])
+        return self._from_scale(
+            slopes / (1.0 if self._is_ratio_of_logs else divisors[self.question.scale])
+        )
 
     @property
     def outcome(self) -> str:
@@ -209,14 +224,27 @@ class Effects:
             return f"P({response.text} = class)"
         return f"P({response.parts[0].text})" if family.takes_trials else f"mean {response.text}"
 
-    def _estimand(self, compares: bool) -> str:
-        scale, by, groups = self.question.scale, self.question.by, self.question.groups
+    def _estimand(self, removed: set[str], compares: bool) -> str:
+        """A sentence that says what the figures are."""
+        question, outcome = self.question, self.outcome
+        if compares and self._is_ratio_of_logs:
+            outcome = f"geometric mean {self.design.response.parts[0].text}"
         subject = {"difference": "Change in", "ratio": "Ratio of", "odds-ratio": "Odds ratio of"}
-        text = f"{subject[scale]} {self.outcome}" if compares else self.outcome
-        text = f"{text[0].upper()}{text[1:]}, averaged over the rows"
-        text += f" within each {' and '.join(by)}" if by else ""
+        text = f"{subject[question.scale]} {outcome}" if compares else outcome
+        rows = "weighted rows" if np.ptp(self.weights) else "rows"
+        within = f" within each {' and '.join(question.by)}" if question.by else ""
+        parts = [f"{text[0].upper()}{text[1:]}, averaged over the {rows}{within}"]
         names = dict.fromkeys(own.term.name for own in self.design.terms if own.term.independent)
-        return text + (f", {_GROUPS[groups].format(' and '.join(names))}." if names else ".")
+        if kept := " and ".join(name for name in names if name not in removed):
+            parts.append(f"with the own effects of each {kept}, so for these groups alone")
+        if others := " and ".join(name for name in names if name in removed):
+            typical = question.groups == "typical"
+            parts.append(
+                f"with the effects of {others} at zero"
+                if typical
+                else f"over the population of {others}"
+            )
+        return ", ".join(parts) + "."
 
     def _table(
         self, averages: Standardiser, draws: Mapping[Any, Array], name: str, compares: bool = True
@@ -237,10 +265,22 @@ class Effects:
         if compares:
             above = (values > (self.question.scale != "difference")).mean(axis=1)
             table["p_positive"] = np.where(table["mean"].isna(), np.nan, above)
-        low, high = np.quantile(values, [0.05, 0.95], axis=1)
-        wild = self.design.terms and self.question.groups == "population"
-        tail = [_HEAVY_TAIL] if wild and (table["sd"] > 1.5 * (high - low)).any() else []
-        return NotedTable.of(table, [self._estimand(compares), *averages.notes, *tail])
+        notes = [self._estimand(averages.removed, compares), *averages.notes]
+        if (
+            averages.removed
+            and self.question.groups != "typical"
+            and self.fitted.family.link == "log"
+        ):
+            # The mean of exp(SD² / 2) is infinite, and the draws show it when the SD is unsure.
+            low, high = np.quantile(values, [0.025, 0.975], axis=1, keepdims=True)
+            clipped = np.clip(values, low, high)
+            if (wild := values.std(axis=1) > 1.5 * clipped.std(axis=1)).any():
+                table.loc[wild, "mean"], table.loc[wild, "sd"] = (
+                    clipped[wild].mean(axis=1),
+                    clipped[wild].std(axis=1),
+                )
+                notes.append(_HEAVY_TAIL)
+        return NotedTable.of(table, notes)
 
 
 def class_index(family: Family, classes: Sequence[Any], of: Any) -> int | None:

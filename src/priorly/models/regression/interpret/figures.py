@@ -39,6 +39,12 @@ def _data_beside(effects: Effects, reader: TableReader, column: str) -> pd.DataF
     )
     y = data.response if data.trials is None else data.response / np.maximum(data.trials, 1)
     if not (family.binary or family.has_classes):
+        # The curve averages over the rows' offsets, so each response is moved to that average.
+        offset, weights = data.rows.offset, data.row_weights
+        if family.link == "log":
+            y = y * np.average(np.exp(offset), weights=weights) / np.exp(offset)
+        elif family.link == "identity":
+            y = y + np.average(offset, weights=weights) - offset
         return table.assign(**{"": y}).iloc[:: -(-len(table) // _MOST_DOTS)]
     if effects.levels(column) is None and not isinstance(effects.values(column), Labels):
         bins = pd.qcut(table[column], _BINS, duplicates="drop")
@@ -74,4 +80,4 @@ def residuals_figure(fitted: Fitted, rows: CheckedRows) -> "Figure":
 
     found = SampledResiduals(fitted, rows)
     along = {"linear predictor": found.predictor[0], **found.columns}
-    return plot_residuals(found.residuals.scores[0], along)
+    return plot_residuals(found.residuals.scores[0], along, rows.dates)

@@ -16,7 +16,7 @@ from priorly.numerics.arrays import Array, Matrix, Vector
 from priorly.numerics.threads import map_threads
 from priorly.progress import Progress
 
-_MOST_DRAWS, _POINTS, _MOST_NEWTON_STEPS = 1000, 8, 30
+_MOST_DRAWS, _POINTS, _MOST_NEWTON_STEPS = 2000, 8, 30
 _MOST_ENTRIES = 5e7
 _STEP = 1e-3
 

@@ -56,7 +56,8 @@ def check_sections(fitted: Fitted, data: Data, response: str) -> list[Section]:
     )
     stated = "Stated probabilities against observed rates, on the rows that were given."
     rates, picture = calibration.summary(), (calibration.plot(), "Rates against predictions")
-    return [
-        Section("Predictive checks", simulated, check.summary(), figures),
-        Section("Calibration", stated, rates, [picture]),
-    ]
+    sections = [Section("Calibration", stated, rates, [picture])]
+    if fitted.family.has_classes and not fitted.family.needs_order:
+        # The mean and SD of unordered classes' codes mean nothing.
+        return sections
+    return [Section("Predictive checks", simulated, check.summary(), figures), *sections]

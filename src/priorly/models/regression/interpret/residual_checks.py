@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from priorly.distributions.base import COUNT, REAL
-from priorly.inference.residuals import Residuals, quantile_residuals
+from priorly.inference.residuals import Residuals, curved_along, quantile_residuals
 from priorly.inference.results import Draws
-from priorly.io.tables.columns import Column, Labels, select, take
+from priorly.io.tables.columns import Column, Labels, as_labels, select, take
 from priorly.models.concerns import (
     FITTED,
     Findings,
@@ -33,6 +33,7 @@ from priorly.models.regression.structure import MOST_COLUMNS
 from priorly.numerics.arrays import Array, Matrix
 
 _DRAWS, _RUN = 5, 100
+_MOST_PROJECTED, _FEW_VALUES = 300, 6
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,12 @@ class CheckedRows:
     def of_table(cls, design: Design, kept: KeptTable, data: Data) -> "CheckedRows":
         names = columns_read(design.variables)[:MOST_COLUMNS]
         frame = kept.frame.rename(columns=str)[names].iloc[kept.rows]
+        factors, columns = design.column_levels(), select(frame, names)
+        for name, values in columns.items():
+            if name in factors or getattr(values, "dtype", None) == np.bool_:
+                columns[name] = as_labels(values)
         dates = next((name for name in names if frame[name].dtype.kind == "M"), None)
-        return cls(data, design.response.text, select(frame, names), dates, True)
+        return cls(data, design.response.text, columns, dates, True)
 
     @classmethod
     def of_arrays(cls, fitted: Fitted, data: Data) -> "CheckedRows":
@@ -64,6 +69,7 @@ class SampledResiduals:
 
     def __init__(self, fitted: Fitted, rows: CheckedRows) -> None:
         self._family, self._rows = fitted.family, rows
+        self._grouped = bool(fitted.structure.random_terms)
         picks, self._follows, self._group = _choose_rows(fitted, rows)
         self._data = data = rows.data.take(picks)
         self.columns = {name: take(values, picks) for name, values in rows.columns.items()}
@@ -76,7 +82,7 @@ class SampledResiduals:
             auxiliary = auxiliary / np.sqrt(data.row_weights)[:, None]
         trials = 1.0 if data.trials is None else data.trials[:, None]
         self._distribution = self._family.distribution(eta, auxiliary, trials)
-        self.predictor: Matrix = (eta if eta.ndim == 2 else eta[0]).T
+        self.predictor: Matrix = predictions.first_predictor(data.rows).T
         rng = np.random.default_rng(fitted.seed)
         scores = quantile_residuals(self._distribution, data.response[:, None], rng)
         self.residuals = Residuals(scores.T)
@@ -88,8 +94,12 @@ class SampledResiduals:
             self._check_measurements(findings)
         elif not (single_trials or family.has_classes):
             self._check_counts(findings)
-        findings.add("curvature", self._curvature())
-        if self._follows is not None:
+        curved = self._curved_along()
+        findings.add("curvature", curved and self._curvature(curved))
+        # A wrong curve over time makes neighbours alike by itself.
+        if self._follows is not None and (
+            not curved or curved != _time_column(self.columns, self._follows)
+        ):
             within = f" within each {self._group}" if self._group else ""
             concern = autocorrelation_concern(
                 self.residuals, self._follows, within, self._series_remedy
@@ -104,18 +114,16 @@ class SampledResiduals:
 
     def _check_counts(self, findings: Findings) -> None:
         y, name = self._data.response, self._rows.response
-        wide = self._remedy(
-            "overdispersion", "Number the rows in a column `row`, and add (1 | row) to the formula."
-        )
+        apart = f"Fit the zeros apart, with I({name} > 0) as the response, and then the other rows."
+        if self._family.takes_trials:
+            apart = wide = "Number the rows in a column `row`, and add (1 | row) to the formula."
+        else:
+            wide = self._remedy("overdispersion", apart if y.min() == 0 else "Look for outliers.")
         narrow = "Use cbind(hits, misses) for counts with a ceiling, or family='ordinal'."
         dispersion = dispersion_concern(self.residuals, wide, narrow)
         findings.add("dispersion", dispersion)
-        two_parts = (
-            f"Fit the zeros apart, with I({name} > 0) as the response, and then the other rows."
-        )
-        remedy = wide if dispersion or self._family.takes_trials else two_parts
         zeros = np.exp(self._distribution.log_prob(0.0))
-        findings.add("zeros", zeros_concern(y, zeros, remedy))
+        findings.add("zeros", zeros_concern(y, zeros, wide if dispersion else apart))
         if not dispersion:
             findings.add("changing spread", self._spread())
 
@@ -163,7 +171,7 @@ class SampledResiduals:
         )
 
     def _spread(self) -> str | None:
-        if (name := self.residuals.spread(bases(self.columns, 2, self.predictor))) is None:
+        if (name := self.residuals.spread(bases(self.columns, self.predictor))) is None:
             return None
         if isinstance(self.columns.get(name), Labels):
             remedy = f"Fit each level of {name} on its own."
@@ -175,15 +183,28 @@ class SampledResiduals:
             remedy = f"{self._other_family} Or {remedy[0].lower()}{remedy[1:]}"
         return spread_concern(name, remedy)
 
-    def _curvature(self) -> str | None:
-        numbers = {n: x for n, x in self.columns.items() if not isinstance(x, Labels)}
-        name = self.residuals.trend(bases(numbers, 4, None))
-        if name is not None:
-            remedy = f"Use a spline, such as ns({quoted(name)}, df=4), or raise its df."
-        elif len(self.columns) > 1 and self.residuals.trend(bases({}, 3, self.predictor)):
-            name, remedy = FITTED, "Add an interaction, as in a * b, or transform the response."
+    def _curved_along(self) -> str | None:
+        """On the residuals' mean over the draws, which for counts are Pearson's."""
+        discrete, residuals = self._family.discrete, self.residuals.scores.mean(axis=0)
+        if discrete and not self._family.has_classes:
+            gaps = self._data.response[:, None] - self._distribution.mean()
+            residuals = np.nan_to_num(gaps / self._distribution.std()).mean(axis=1)
+        design = self._data.rows.columns
+        if not isinstance(design, np.ndarray) or design.shape[1] > _MOST_PROJECTED:
+            design = np.empty((residuals.size, 0))
+        numbers = {n: x * 1.0 for n, x in self.columns.items() if not isinstance(x, Labels)}
+        name = curved_along(residuals, design, numbers, discrete)
+        if name or self._grouped or len(self.columns) < 2:
+            return name
+        return curved_along(residuals, design, {FITTED: self.predictor.mean(axis=0)}, discrete)
+
+    def _curvature(self, name: str) -> str:
+        if name not in self.columns:
+            remedy = "Add an interaction, as in a * b, or transform the response."
+        elif len(as_labels(self.columns[name]).levels) <= _FEW_VALUES:
+            remedy = f"It has few values, so make it a factor: C({quoted(name)})."
         else:
-            return None
+            remedy = f"Use a spline, such as ns({quoted(name)}, df=4), or raise its df."
         return (
             f"The residuals bend with {name} (curvature), so the mean is wrong in places. {remedy}"
         )

@@ -36,24 +36,20 @@ _MOST_SUMS = 1000
 _STEP = 1e-4
 
 
-def mean_response(
-    design: Design,
-    fitted: Fitted,
-    groups: str,
-    kept_columns: Sequence[str],
-    absent: Sequence[str],
-    stride: int = 1,
-) -> MeanResponse:
-    """A term keeps its effects if `kept_columns` label it, and never if `absent` ones do."""
+def removed_terms(
+    design: Design, groups: str, named: Sequence[str], absent: Sequence[str]
+) -> set[str]:
+    """The terms that lose their own effects. One keeps them if the `named` columns settle its level,
+    and cannot if one of its columns is `absent` from the table."""
     if groups not in GROUPS:
         raise unknown("choice of groups", groups, GROUPS)
     removed = set()
     for term, by, _ in design.terms:
-        labels = set(columns_read(by))
-        asked = groups != "observed" and labels.isdisjoint(kept_columns)
-        if term.independent and (asked or not labels.isdisjoint(absent)):
+        labels = set(columns_read(by)).intersection(design.group_columns)
+        kept = groups == "observed" or (labels and labels <= set(named))
+        if term.independent and not (kept and labels.isdisjoint(absent)):
             removed.add(term.name)
-    return MeanResponse(fitted, removed, groups != "typical", stride)
+    return removed
 
 
 class Standardiser:
@@ -80,9 +76,16 @@ class Standardiser:
         self._design, self._uninformed = design, Uninformed(fitted)
         self._predictors = fitted.structure.predictors
         self.notes: list[str] = []
-        absent = [name for name in design.group_columns if name not in frame]
-        named = [name for name in (*varied, *by) if name in design.group_columns]
-        own_groups = design.group_columns if groups == "observed" else _beside(design, named)
+        absent = [name for name in design.group_columns if name not in frame and name not in varied]
+        self.removed = removed_terms(design, groups, [*varied, *by], absent)
+        own_groups = columns_read(
+            [n for own in design.terms if own.term.name not in self.removed for n in own.by]
+        )
+        for name in set(varied).intersection(design.group_columns).difference(own_groups):
+            raise PriorlyError(
+                f"{name!r} labels groups only with another column; name that one in by"
+            )
+        self._by = list(by)
         self.subgroups, members = subgroups(frame, by)
         frame = design.with_group_columns(frame)[design.predictor_columns]
         used = [name for name in frame if name not in design.group_columns or name in own_groups]
@@ -94,7 +97,7 @@ class Standardiser:
         n_draws = len(next(iter(fitted.draws.values())))
         thinned = fitted.family.link != "identity" and picks.size * n_draws > _MOST_ENTRIES
         stride = max(n_draws // _LEAST_DRAWS, 1) if thinned else 1
-        self._means = mean_response(design, fitted, groups, named, absent, stride)
+        self._means = MeanResponse(fitted, self.removed, groups != "typical", stride)
 
     def _rows_with(self, column: str, value: Any) -> Rows:
         """A row stays in its own groups, unless the column is nothing but a label of groups."""
@@ -174,7 +177,10 @@ class Standardiser:
                 own + ", ".join(f"{n} = {x}" for n, x in zip(others, cell, strict=True))
                 for cell in cells[:3]
             )
-            note = f"the data say nothing of {where}. by={others!r} shows what they do inform."
+            way_out = (
+                "" if set(others) <= set(self._by) else f" by={others!r} shows what they inform."
+            )
+            note = f"the data say nothing of {where}.{way_out}"
         else:
             aliased = listing(self._uninformed.names)
             note = f"the data cannot tell {aliased} apart, so only the prior informs {column}."
@@ -183,21 +189,17 @@ class Standardiser:
         return figures
 
 
-def _beside(design: Design, named: Sequence[str]) -> list[str]:
-    """The columns that label the same terms as the `named` ones."""
-    labels = [columns_read(own.by) for own in design.terms]
-    return [name for own in labels if not set(own).isdisjoint(named) for name in own]
-
-
-def subgroups(frame: Any, by: Sequence[str]) -> tuple[list[tuple[Any, ...]], Array]:
+def subgroups(
+    frame: Any, by: Sequence[str], most: int = MOST_SUBGROUPS
+) -> tuple[list[tuple[Any, ...]], Array]:
     """The combinations of the columns that occur, and which one each row has."""
     if not by:
         return [()], np.zeros(len(frame), int)
     labels = combine([as_labels(own) for own in select(frame, by).values()])
     if (labels.codes < 0).any():
         raise PriorlyError(f"by needs a value in every row, but {listing(by)} has missing ones")
-    if len(labels.levels) > MOST_SUBGROUPS:
-        raise PriorlyError(f"{listing(by)} gives over {MOST_SUBGROUPS:,} subgroups; use fewer")
+    if len(labels.levels) > most:
+        raise PriorlyError(f"{listing(by)} gives over {most:,} subgroups; use fewer")
     return [own if len(by) > 1 else (own,) for own in labels.levels], labels.codes
 
 

@@ -50,6 +50,10 @@ class DrawPredictions:
         """(n_rows, n_draws), stacked as the family takes them if it has several."""
         return self._family.stack([own.marginal(rows) for own in self._predictors])
 
+    def first_predictor(self, rows: Rows) -> Matrix:
+        """(n_rows, n_draws), of the main formula or the first class that has one."""
+        return self._predictors[0].marginal(rows)
+
     def conditionals(self, rows: Rows, trials: Vector | None = None) -> Any:
         """The response's distribution in each row under each draw, (n_rows, n_draws)."""
         tries = 1.0 if trials is None else trials[:, None]
