@@ -29,7 +29,9 @@ def plot_curves(curve: pd.DataFrame, response: str, data: pd.DataFrame | None = 
     values = curve.index.get_level_values(0).unique()
     along_numbers = values.dtype.kind in "fM" or (values.dtype.kind == "i" and len(values) > 8)
     rng = np.random.default_rng(0)
-    for at, (key, line) in enumerate(lines):
+    for at, (group, line) in enumerate(lines):
+        # pandas 2 gives a lone level without its tuple.
+        key = group if isinstance(group, tuple) else (group,)
         colour, label = COLOURS[at % len(COLOURS)], literal(", ".join(map(str, key)), 24)
         x, (mean, _, low, _, high) = line.index.get_level_values(0), line.to_numpy().T[:5]
         rows = None if data is None else data[(data[others] == key).all(axis=1)]
