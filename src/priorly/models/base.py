@@ -124,9 +124,11 @@ class Estimator:
             raise PriorlyError(f"mass must be between 0 and 1, such as 0.9, not {mass!r}")
         if is_lazy(table):
             return lazy_prediction_table(self, table, mass)
-        return prediction_table(
-            self, admit(as_frame(table), getattr(self, "missing_spellings_", ())), mass
-        )
+        return prediction_table(self, self._later_table(table), mass)
+
+    def _later_table(self, table: Any) -> "pd.DataFrame":
+        """As pandas, without the values that were missing ones in the fit."""
+        return admit(as_frame(table), getattr(self, "missing_spellings_", ()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for `priorly.load`. If the write fails, an older file stays whole.

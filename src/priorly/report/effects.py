@@ -105,7 +105,7 @@ def plot_group_effects(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 
 def plot_residuals(scores: Vector, along: Mapping[str, Column], dates: str | None) -> Figure:
-    """A normal quantile plot, and the residuals along each variable. The one named `dates` holds days."""
+    """A normal quantile plot, and the residuals along each variable; that of `dates` is in days."""
     shown = list(along.items())[: _MOST_PANELS - 1]
     count, across = len(shown) + 1, 2 if len(shown) in (1, 3) else 3
     figure, (first, *panels) = new_figure(-(-count // across), across, (3.0, 2.3))

@@ -18,6 +18,7 @@ from priorly.io.tables.columns import as_frame, select
 from priorly.models.base import check_count
 from priorly.models.concerns import Findings
 from priorly.models.lazy import by_partition, in_memory, streams
+from priorly.models.privacy import are_identifiers
 from priorly.models.regression.base import BaseRegression
 from priorly.models.regression.data import Data, Rows
 from priorly.models.regression.fit.streaming import check_streamable, fit_streamed
@@ -316,7 +317,7 @@ class Regression(BaseRegression):
                 "this needs a table, since a model keeps no rows once it is saved, copied or "
                 "updated, or if they were streamed"
             )
-        frame, design = as_frame(table), self.design_
+        frame, design = self._later_table(table), self.design_
         name = getattr(self, "weight_column_", None)
         frame, weights = table_and_weights(frame, name if weighted and name in frame else None)
         nodes = [
@@ -496,7 +497,7 @@ class Regression(BaseRegression):
         Returns:
             An array (n_draws, n_rows), with a last axis of classes if there are several.
         """
-        frame, design, fitted = as_frame(table), self.design_, self._fit
+        frame, design, fitted = self._later_table(table), self.design_, self._fit
         fitted.require_posterior("mean_draws")
         absent = [name for name in design.group_columns if name not in frame]
         response = MeanResponse(
@@ -612,7 +613,8 @@ class Regression(BaseRegression):
         fitted, effects, checks = self._fit, [], []
         if fitted.errors is None:
             effects = effect_sections(self._effects(None, None, Question()))
-        if any(term.independent for term in fitted.structure.random_terms):
+        sizes = [len(term.levels) for term in fitted.structure.random_terms if term.independent]
+        if sizes and not are_identifiers(max(sizes), self.n_rows_):
             text = "How far each group lies from the average one, on the scale of the coefficients."
             checks.append(Section("Groups", text, figures=[(self.plot_groups(), "Group effects")]))
         if fitted.weight_kind != "precision":
