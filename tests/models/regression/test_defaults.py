@@ -144,3 +144,10 @@ def test_an_oversampled_stratum_keeps_its_precision_and_the_scale_of_weights_is_
     expected = np.sqrt(table["y"][:80].var() / 80 + table["y"][80:].var() / 120)
     assert fit.summary().loc["treated", "sd"] == pytest.approx(expected, 0.06)
     assert fit.calibration().summary()["rows"].max() == 200
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ f + extra"])
+def test_a_factor_is_not_blamed_for_another_columns_missing_values(formula):
+    table = {"y": X, "f": np.where(X > 0, "a", "b"), "extra": np.where(X > 1, X, np.nan)}
+    with pytest.raises(pr.PriorlyError, match=r"'extra' is missing in .* adding - extra"):
+        pr.Regression(formula).fit(table)

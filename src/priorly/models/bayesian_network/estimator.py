@@ -298,6 +298,17 @@ class BayesianNetwork(Estimator):
         names = self.network_.names
         return InputColumns(names, (), dict(zip(names, self.network_.states, strict=True)))
 
+    def row_problems(self, frame: Any) -> Array:
+        problems, network = super().row_problems(frame), self.network_
+        for name, states in zip(network.names, network.states, strict=True):
+            codes, labels = pd.factorize(frame[name] if name in frame else np.empty(0))
+            for code, label in enumerate(labels):
+                try:
+                    find(f"state of {name}", label, states)
+                except PriorlyError as error:
+                    problems[codes == code] = str(error)
+        return problems
+
     def prediction_columns(self, frame: Any, mass: float) -> dict[str, Any]:
         return {"log_probability": self.score_samples(frame)}
 

@@ -22,6 +22,7 @@ from priorly.models.regression.formula.response import (
     read_response,
 )
 from priorly.models.regression.formula.survey import survey
+from priorly.models.regression.formula.syntax import columns_read, quoted
 from priorly.models.regression.formula.variables import Variables
 from priorly.models.regression.structure import Structure
 from priorly.numerics.arrays import Array, Vector
@@ -78,10 +79,30 @@ def read_first_table(
     while constant := single_level_columns(formula, observed.variables):
         # One column's gaps may be all that leaves the others a single level.
         gaps = {name: is_missing(own).sum() for name, own in select(frame, constant).items()}
+        _blame_gaps(formula, frame, observed, constant)
         formula = _without(formula, [name for name in gaps if gaps[name] == max(gaps.values())])
         observed = observe(frame, weights, [formula.response, *formula.nodes()], {}, learning=True)
     order = declared_order(formula.response, frame)
-    return TableReader.learn(formula, family, observed.variables, order), observed
+    try:
+        return TableReader.learn(formula, family, observed.variables, order), observed
+    except PriorlyError as error:
+        if "single level" in str(error):
+            _blame_gaps(formula, frame, observed, ())
+        raise
+
+
+def _blame_gaps(formula: Formula, frame: Any, observed: Observed, dropped: Sequence[str]) -> None:
+    """If most rows are lost to one column's missing values, that is why a factor has one level."""
+    if observed.n_missing > (left := int(observed.kept.sum())):
+        columns = select(frame, columns_read(formula.nodes()))
+        gaps = {name: int(is_missing(own).sum()) for name, own in columns.items()}
+        worst = max(gaps, key=gaps.__getitem__)
+        if gaps[worst] > left and worst not in dropped:
+            raise PriorlyError(
+                f"only {left:,} of {len(frame):,} rows are complete, too few to show every level: "
+                f"{worst!r} is missing in {gaps[worst]:,}. Leave it out, by adding - {quoted(worst)} "
+                "to the formula, or give its missing values a level"
+            ) from None
 
 
 def read_partitions(
