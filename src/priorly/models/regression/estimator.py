@@ -669,7 +669,7 @@ class Regression(BaseRegression):
     def heading(self) -> list[str]:
         family = self._fit.family
         model = f"{family.name} family"
-        model += " (chosen from the response)" if self._family_name == "auto" else ""
+        model += " (chosen from the response)" if self.family == "auto" else ""
         if link := family.describe_link(self.design_.response.text, self._classes):
             model += f", {link}"
         counts = [f"{self.n_rows_:,} row{'s' * (self.n_rows_ != 1)}"]

@@ -115,9 +115,9 @@ def fit_by_engine(
     earlier: GaussianSummary | None = None,
 ) -> Fitted:
     with single_threaded_blas(), Progress("Fitting") as progress, np.errstate(all="ignore"):
-        joint = build_joint(
-            structure, family, data.merged(), settings.priors, settings.inference, earlier
-        )
+        merged = data.merged()
+        joint = build_joint(structure, family, merged, settings.priors, settings.inference, earlier)
+        check_extensions(joint, merged)
         return _run_engine(joint, settings, seed, progress)
 
 
@@ -184,6 +184,4 @@ def build_joint(
     scales = Scales.of_data(structure, family, data)
     priors = resolve_priors(given, structure, family, scales)
     parameters = Parameters(structure, family, priors, scales)
-    joint = Joint(parameters, data, goal_of(parameters, method), earlier)
-    check_extensions(joint, data)
-    return joint
+    return Joint(parameters, data, goal_of(parameters, method), earlier)

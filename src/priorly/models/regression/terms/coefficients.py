@@ -1,6 +1,7 @@
 """The intercept and the coefficients of a predictor's columns, each with a prior of its own."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -83,17 +84,19 @@ class Coefficients(Term):
             units[varying] /= np.sqrt(_variance_inflation(scatter.root[:, varying]))
             levels = [member for member in members if indicators[member]]
             among_indicators[levels] /= np.sqrt(_variance_inflation(scatter.root[:, levels]))
-        self._discount_rarity(units, sd, np.where(indicators, among_indicators, 0.0))
+        self._discount_rarity(units, mean, np.where(indicators, among_indicators, 0.0))
         return ColumnMoments(mean, sd, units)
 
-    def _discount_rarity(self, units: Vector, sd: Vector, level_sds: Vector) -> None:
+    def _discount_rarity(self, units: Vector, means: Vector, level_sds: Vector) -> None:
         """Give back to each column's unit what the rarity of a level took from it.
 
         That goes for the level's own column, its slopes such as `x:f[b]`, and the slope `x` of a
         rare first level. `level_sds` are zero for the columns that are no indicators.
         """
         places = {frozenset(name.split(":")): at for at, name in enumerate(self.columns)}
-        for parts, at in sorted(places.items(), key=lambda item: len(item[0])):
+        # For a slope and a factor, the share of the rows that have a slope of their own.
+        shares: dict[tuple[int, str], float] = defaultdict(float)
+        for parts, at in places.items():
             sizes = range(len(parts), 0, -1) if len(parts) <= _MOST_FACTORS else [len(parts)]
             subsets = (
                 frozenset(own) for n in sizes for own in itertools.combinations(sorted(parts), n)
@@ -101,8 +104,11 @@ class Coefficients(Term):
             level = next((own for own in subsets if own in places and level_sds[places[own]]), None)
             if level is not None:
                 units[at] *= INDICATOR_SD / level_sds[places[level]]
-                if (slope := places.get(parts - level)) is not None:
-                    units[slope] = max(units[slope], min(units[at], sd[slope]))
+                if len(level) == 1 and (slope := places.get(parts - level)) is not None:
+                    shares[slope, min(level).partition("[")[0]] += means[places[level]]
+        for (slope, _), share in shares.items():
+            if 0.5 < share < 1 - 1e-9:
+                units[slope] *= np.sqrt(0.5 / (1 - share))
 
     def default_priors(self, scale: TermScale) -> Priors:
         priors: Priors = {}
