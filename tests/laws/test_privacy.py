@@ -199,3 +199,9 @@ def test_a_topic_report_quotes_only_when_asked(tmp_path, quote):
     files = ["--report", str(folder / "report.html"), "--save", str(folder / "model.priorly")]
     assert main(["topics", str(source), "--topics", "2", "--seed", "0", *files, *quote]) == 0
     assert ("coach and goal" in contents(folder)[0]) == bool(quote)
+
+
+def test_a_name_with_two_rows_is_still_a_name(rng, tmp_path):
+    table = pd.DataFrame({"who": NAMES * 2, "x": rng.normal(size=2 * len(NAMES))})
+    text, _ = written(pr.Mixture(2, random_state=0).fit(table), tmp_path)
+    assert NAMES[0].casefold() not in text

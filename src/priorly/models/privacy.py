@@ -21,8 +21,8 @@ def personal_labels(totals: Mapping[Any, float]) -> set[Any]:
 
 
 def are_identifiers(n_labels: int, n_rows: float) -> bool:
-    """Whether a column has so many labels that most stand for one row."""
-    return n_labels >= _FEWEST_NAMES and n_labels > n_rows / 2
+    """Whether a column has so many labels that each stands for three rows or fewer, on average."""
+    return n_labels >= _FEWEST_NAMES and n_labels >= n_rows / 3
 
 
 def announce_identifiers(columns: list[str]) -> None:

@@ -152,3 +152,37 @@ def test_splines_use_the_knots_given(table):
 def test_bad_arguments_are_named(table, right, message):
     with pytest.raises(pr.PriorlyError, match=message):
         pr.Regression(f"y ~ {right}").fit(table)
+
+
+@pytest.mark.parametrize(
+    "condition", ['I(g == "aa")', 'I(g %in% c("aa"))', 'ifelse(g != "aa", 0, 1)']
+)
+def test_a_condition_on_a_label_ignores_the_other_rows(rng, condition):
+    g = pd.Categorical(np.repeat(["AA", "Aa", "aa"], 20))
+    rows = pd.DataFrame({"g": g, "y": 10 * (g == "aa") + rng.normal(0, 0.1, 60)})
+    for given in (rows, dd.from_pandas(rows, npartitions=3)):
+        fit = pr.Regression(f"y ~ {condition}").fit(given)
+        alone = [fit.predict({"g": [level]})[0] for level in g.categories]
+        np.testing.assert_allclose(alone, [0, 0, 10], atol=0.1)
+    plain = pr.Regression(f"y ~ {condition}").fit(rows[20:].assign(g=["b"] * 20 + ["aa"] * 20))
+    np.testing.assert_allclose(plain.predict({"g": ["AA", "aa"]}), 10, atol=0.1)
+
+
+def test_a_missing_value_in_a_branch_that_is_not_chosen_loses_no_row(table):
+    rows = table.assign(room=table.x.where(table.f != "a"))
+    rows.loc[rows.index[rows.f == "b"][0], "room"] = np.nan
+    filled = rows.assign(room=rows.room.mask(rows.f == "a", 0))
+    fit = pr.Regression("y ~ ifelse(f == 'a', 0, room)").fit(rows)
+    assert fit.n_missing_ == 1
+    np.testing.assert_allclose(fit.summary(), pr.Regression("y ~ room").fit(filled).summary())
+    both = pr.Regression("y ~ is.na(room) + ifelse(is.na(room), 0, room)").fit(rows)
+    filled = rows.assign(gap=rows.room.isna(), room=rows.room.fillna(0))
+    plain = pr.Regression("y ~ gap + room").fit(filled)
+    np.testing.assert_allclose(both.predictions(rows)["mean"], plain.predict(filled), atol=0.02)
+    assert len(both.curve("room")) == 25
+    assert both.diagnostics().examined
+
+
+def test_a_number_can_be_compared_with_labels(table):
+    rows = table.assign(engine=pd.Categorical(np.where(table.f == "a", "4", "rotary")))
+    assert columns("I(engine == 4)", rows)[0].iloc[:, 0].tolist() == (table.f == "a").tolist()

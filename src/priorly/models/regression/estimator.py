@@ -218,7 +218,7 @@ class Regression(BaseRegression):
                     f"the two fits saw different levels of {name}: fit both shards as one"
                 )
         for name, constants in own.constants.items():
-            if not np.array_equal(constants, theirs.constants[name]):
+            if not np.array_equal(constants, theirs.constants.get(name, constants)):
                 raise PriorlyError(f"each fit learned {name} from its own shard: fit both as one")
         state = super()._merged(other)
         if hasattr(self, "binary_columns_"):

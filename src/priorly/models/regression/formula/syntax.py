@@ -61,7 +61,9 @@ class Node:
         """Whether its operator makes it true or false on each row."""
         if self.kind == "brackets" or (self.is_call("I") and self.parts):
             return self.parts[0].is_condition
-        return self.kind == "not" or any(operator in _CONDITIONS for operator in self.operators)
+        if self.kind == "not" or self.is_call("is.na"):
+            return True
+        return any(operator in _CONDITIONS for operator in self.operators)
 
     def is_call(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions

@@ -138,7 +138,7 @@ LEARNED = {
 }
 LEARNING_FUNCTIONS = (*LEARNED, "cut")
 FACTOR_FUNCTIONS = ("C", "factor", "as.factor")
-FUNCTIONS = (*ELEMENTWISE, *LEARNING_FUNCTIONS, *FACTOR_FUNCTIONS, "ifelse")
+FUNCTIONS = (*ELEMENTWISE, *LEARNING_FUNCTIONS, *FACTOR_FUNCTIONS, "ifelse", "is.na")
 
 
 def learn_constants(call: Node, population: Population) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorly.errors import PriorlyError, listing, unknown
 from priorly.io.streaming.partitions import Held
-from priorly.io.tables.columns import Column, Labels, as_labels, combine
+from priorly.io.tables.columns import Column, Labels, as_labels, combine, is_missing
 from priorly.io.tables.labels import Lookup, loose
 from priorly.models.population import Moments, Population
 from priorly.models.regression.formula import factors, transforms
@@ -154,6 +154,8 @@ class Variables:
             return self.matches(node) != (node.operators == ("!=",))
         if node.operators == ("%in%",):
             return self._is_listed(node)
+        if node.operators in (("==",), ("!=",)) and node.parts[1].kind == "number":
+            return self._is_listed(node) != (node.operators == ("!=",))
         if node.kind == "rest" or node.operators[0] not in _OPERATORS:
             raise PriorlyError(f"{node.text} has no meaning inside a function")
         result = self.numbers(node.parts[0])
@@ -164,16 +166,23 @@ class Variables:
         return result
 
     def matches(self, node: Node) -> Array:
-        """The rows whose label is the one on the right of a comparison, or among those listed."""
-        subject, listed = node.parts
+        """The rows whose label is the one on the right of a comparison, or among those listed.
+
+        Letter case and type are passed over, unless only those tell the first table's labels apart.
+        """
+        subject, listed = node.parts[0], as_tuple(constant(node.parts[1], node))
         labels = self.labels(subject)
-        lookup = Lookup(labels.levels)
-        codes = {level: lookup.get(level) for level in as_tuple(constant(listed, node))}
-        for level, code in codes.items():
-            if self._weights is not None and code < 0:
-                raise unknown(f"level of {subject.text}", level, labels.levels)
         self.refuse(labels.codes < 0, lambda _: f"column {subject.text!r} is missing")
-        return np.isin(labels.codes, list(codes.values()))
+        alike = [loose(level) for level in labels.levels if Lookup(listed).get(level) >= 0]
+        exact = np.array([len(set(alike)) < len(alike)])
+        if self._weights is not None:
+            for level in listed:
+                if Lookup(labels.levels).get(level) < 0:
+                    raise unknown(f"level of {subject.text}", level, labels.levels)
+            self.constants.setdefault(node.text, exact)
+        if self.constants.get(node.text, exact)[0]:
+            return labels.recode(dict.fromkeys(listed, 0)) >= 0
+        return labels.recode(Lookup(listed)) >= 0
 
     def _is_listed(self, node: Node) -> Array:
         """The rows whose value is among some numbers, which need not all occur."""
@@ -191,6 +200,9 @@ class Variables:
             return self._choose(node)
         if not node.parts or node.keywords[0]:
             raise PriorlyError(f"{node.text} needs a column as its first argument")
+        if function == "is.na":
+            call_options(node, {})
+            return is_missing(self.column(node.parts[0]))
         if function in transforms.FACTOR_FUNCTIONS:
             return self._factor(node)
         x = self.numbers(node.parts[0])
@@ -249,6 +261,8 @@ class Variables:
         problems = np.full(len(chosen), "", object)
         lenient = Variables(self._columns, self.row_names, self.constants, self._weights, problems)
         value = lenient.value(node)
+        if isinstance(value, Labels):
+            lenient.refuse(value.codes < 0, lambda _: f"column {node.text!r} is missing")
         self.refuse(chosen & (problems != ""), lambda at: problems[at])
         return value if isinstance(value, Labels) or value.ndim == 1 else self.numbers(node)
 

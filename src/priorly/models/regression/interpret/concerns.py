@@ -15,6 +15,7 @@ from priorly.models.concerns import (
 from priorly.models.regression.data import Data
 from priorly.models.regression.fit.fitted import Fitted
 from priorly.models.regression.formula.design import Design
+from priorly.models.regression.formula.syntax import quoted
 from priorly.models.regression.interpret.identification import Uninformed
 from priorly.models.regression.interpret.kept_table import KeptTable
 from priorly.models.regression.interpret.residual_checks import CheckedRows, SampledResiduals
@@ -108,11 +109,17 @@ def _left_out_concern(design: Design, kept: KeptTable) -> str | None:
     gaps = {n: is_missing(x) for n, x in select(frame, design.predictor_columns).items()}
     responses = list(select(frame, design.response.columns()).values())
     incomplete = functools.reduce(np.logical_or, gaps.values(), np.zeros(len(frame), bool))
+    incomplete[kept.rows] = False
     left_out = np.flatnonzero(incomplete & ~is_missing(responses[0]))
     if left_out.size < max(5, 0.02 * kept.rows.size):
         return None
     worst = max(gaps, key=lambda name: gaps[name][left_out].sum())
-    remedy = f"Most lack {worst}: drop that column, or give its missing values a level or a value."
+    name = quoted(worst)
+    if isinstance(select(frame, [worst])[worst], Labels):
+        filled = f'ifelse(is.na({name}), "missing", {name})'
+    else:
+        filled = f"is.na({name}) + ifelse(is.na({name}), 0, {name})"
+    remedy = f"Most lack {worst}: drop that column, or keep them by writing it as {filled}."
     if left_out.size > kept.rows.size:
         share = left_out.size / (left_out.size + kept.rows.size)
         return f"{share:.0%} of the rows with a response were left out for missing values. {remedy}"

@@ -158,7 +158,7 @@ class Effects:
 
     def _grid(self, column: str, points: int) -> Any:
         values = self.values(column)
-        grid = np.linspace(values.min(), values.max(), points)
+        grid = np.linspace(np.nanmin(values), np.nanmax(values), points)
         if column in self.design.structure_columns:
             grid = np.unique(np.quantile(values, np.linspace(0, 1, 8 * points), method="nearest"))
         return pd.to_datetime(grid, unit="D") if self.frame[column].dtype.kind == "M" else grid

@@ -10,7 +10,7 @@ import numpy as np
 from priorly.distributions.base import COUNT, REAL
 from priorly.inference.residuals import Residuals, curved_along, quantile_residuals
 from priorly.inference.results import Draws
-from priorly.io.tables.columns import Column, Labels, as_labels, select, take
+from priorly.io.tables.columns import Column, Labels, as_labels, is_missing, select, take
 from priorly.models.concerns import (
     FITTED,
     Findings,
@@ -51,10 +51,11 @@ class CheckedRows:
         names = columns_read(design.variables)[:MOST_COLUMNS]
         frame = kept.frame.rename(columns=str)[names].iloc[kept.rows]
         factors, columns = design.column_levels(), select(frame, names)
+        columns = {name: own for name, own in columns.items() if not is_missing(own).any()}
         for name, values in columns.items():
             if name in factors or getattr(values, "dtype", None) == np.bool_:
                 columns[name] = as_labels(values)
-        dates = next((name for name in names if frame[name].dtype.kind == "M"), None)
+        dates = next((name for name in columns if frame[name].dtype.kind == "M"), None)
         return cls(data, design.response.text, columns, dates, True)
 
     @classmethod
