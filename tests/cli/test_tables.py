@@ -103,3 +103,38 @@ def test_an_id_column_is_refused_as_the_label(run):
     for label in ("id", "pair"):
         message = run("classify", "train", "t.csv", "--label", label, "--column", "text", status=2)
         assert "identifier" in message
+
+
+@pytest.mark.parametrize(("start", "step"), [("00:00", "17h"), ("09:00", "D"), ("00:00", "D")])
+def test_a_time_is_one_instant_whatever_the_other_rows_and_the_file(run, rng, start, step):
+    t = pd.date_range(f"2024-03-01 {start}", periods=60, freq=step, tz="America/New_York")
+    hours = (t - t[0]) / pd.Timedelta(hours=1)
+    table = pd.DataFrame({"t": t, "y": hours + rng.normal(0, 0.01, 60)})
+    table.to_csv("t.csv", index=False)
+    table.to_parquet("t.parquet")
+    for fitted in (["t.csv"], ["t.csv", "--stream"], ["t.parquet"]):
+        run("fit", fitted[0], "y ~ t", "--save", "m", *fitted[1:])
+        for part in (slice(1), slice(2), slice(40, 60), slice(60)):
+            table[part].to_csv("new.csv", index=False)
+            found = run("predict", "m", "new.csv", "--json")["predictions"]
+            np.testing.assert_allclose([row["mean"] for row in found], hours[part], atol=0.05)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Paris", "America/New_York", "Asia/Kolkata"])
+def test_local_midnights_are_a_daily_series(run, rng, zone):
+    t = pd.date_range("2024-03-01", periods=40, tz=zone)
+    pd.DataFrame({"t": t, "y": rng.normal(size=40)}).to_csv("t.csv", index=False)
+    found = run("forecast", "t.csv", "--steps", "2", "--json")["forecast"]
+    assert list(found) == ["2024-04-10", "2024-04-11"]
+    model = pr.StateSpaceModel(random_state=0).fit(pr.read_table("t.csv").set_index("t")["y"])
+    assert model.forecast(1).index[0] == pd.Timestamp("2024-04-10")
+
+
+def test_one_more_hour_joins_a_series_at_its_instant(run, rng):
+    t = pd.date_range("2024-03-09", periods=41, freq="h", tz="America/New_York")
+    table = pd.DataFrame({"t": t, "y": rng.normal(size=41)})
+    table[:40].to_csv("old.csv", index=False)
+    table[40:].to_csv("new.csv", index=False)
+    old, new = (pr.read_table(name).set_index("t")["y"] for name in ("old.csv", "new.csv"))
+    model = pr.StateSpaceModel(seasons=[], random_state=0).fit(old).partial_fit(new)
+    assert model.forecast(1).index[0] == t[-1].tz_convert(None) + pd.Timedelta(hours=1)

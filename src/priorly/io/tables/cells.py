@@ -219,14 +219,16 @@ class _Distinct:
         if matches(self.texts, r"^\d\d-\d\d-\d\d\b").any():
             orders.append("ymd")
         orders = [self.rules.dates] if self.rules.dates else orders
-        readings = [dates.parse(self.texts.to_pandas(), order) for order in orders]
+        # The pieces of one column must all have one type.
+        zoned = self.rules.kind is None
+        readings = [dates.parse(self.texts.to_pandas(), order, zoned) for order in orders]
         best = max(readings, key=lambda times: times.count())
         good = best.notna().to_numpy()
         if not good.all() and not (self.rules.lenient and good.any()):
             raise self._ambiguity(~good, "among dates", _CORRECT_IT)
         for other in readings:
             if other.count() == best.count() and not other.equals(best):
-                differ = (other != best).to_numpy() & good
+                differ = (other.to_numpy("M8[us]") != best.to_numpy("M8[us]")) & good
                 way_out = "give the order: --dates dmy, mdy or ymd"
                 raise self._ambiguity(differ, "as a date in either order", way_out)
         return best

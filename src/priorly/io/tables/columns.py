@@ -93,15 +93,12 @@ def _convert(series: pd.Series) -> Column:
     if kind == "O" and series.dtype == object:
         inferred = pd.api.types.infer_dtype(series)
         if inferred in ("date", "datetime"):
-            return _convert(pd.to_datetime(series))
+            return _convert(pd.to_datetime(series, utc=True))
         numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
         if inferred in numeric:
             series, kind = series.convert_dtypes(), "f"
     if kind in "mM":
-        # Dates count days from 1970, and durations count days. Local midnights are whole days.
-        if kind == "M" and series.dt.tz is not None:
-            local = series.dt.tz_localize(None)
-            series = local if local.dt.normalize().equals(local) else series
+        # Dates count days from 1970 in UTC, and durations count days.
         origin = pd.Timestamp(0, tz=series.dt.tz).as_unit("s") if kind == "M" else pd.Timedelta(0)
         return ((series - origin) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=math.nan)
     if kind not in "biuf":

@@ -1,5 +1,7 @@
 """Dates as people spell them."""
 
+import datetime
+import zoneinfo
 from typing import Any
 
 import pandas as pd
@@ -23,19 +25,32 @@ _CERTAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _TYPE = "datetime64[us]"
 
 
-def parse(texts: Any, order: str) -> Any:
+def parse(texts: Any, order: str, zoned: bool) -> Any:
     """A pandas series of texts as times, with NaT for what is no date in this order.
 
-    Times with an offset are given in UTC, unless they mark whole days on the local clock.
+    A time with an offset is always that instant, given in UTC. With `zoned`, times that share one
+    hour of the local day are given in a zone that has their offsets, so that they stay daily.
     """
     if texts.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?Z?").all():
         times = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
         return times.dt.tz_localize(None).astype(_TYPE)
     day, clock, zone = (part for _, part in texts.str.extract(PATTERN).items())
     time_of_day, offset = _since_midnight(clock.fillna("0:00")), -_since_midnight("0:00 " + zone)
-    local = _days(day, order) + time_of_day
-    is_daily = time_of_day.nunique() == 1 and (offset.nunique() > 1 or not time_of_day.any())
-    return (local if is_daily else local - offset.fillna(pd.Timedelta(0))).astype(_TYPE)
+    times = (_days(day, order) + time_of_day - offset.fillna(pd.Timedelta(0))).astype(_TYPE)
+    if zoned and time_of_day.nunique() == 1 and offset.any() and (times + offset).notna().all():
+        instants = times.dt.tz_localize("UTC")
+        if (own := _zone_with(instants.tolist(), offset.tolist())) is not None:
+            return instants.dt.tz_convert(own)
+    return times
+
+
+def _zone_with(instants: list[Any], offsets: list[Any]) -> datetime.tzinfo | None:
+    if len(set(offsets)) == 1:
+        return datetime.timezone(offsets[0].to_pytimedelta())
+    for zone in map(zoneinfo.ZoneInfo, sorted(zoneinfo.available_timezones())):
+        if all(t.astimezone(zone).utcoffset() == x for t, x in zip(instants, offsets, strict=True)):
+            return zone
+    return None
 
 
 def _since_midnight(clocks: Any) -> Any:

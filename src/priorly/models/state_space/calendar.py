@@ -35,6 +35,7 @@ class Calendar:
             whole_days = (local - local.normalize()).nunique() == 1
             unit, day = "microsecond", int(local.day.max())
             zone = None if whole_days or index.tz is None else str(index.tz)
+            index = index if zone else index.tz_localize(None)
             if least >= 28 * _DAY and (np.diff(local.as_unit("us").asi8) != 28 * _DAY).mean() > 0.5:
                 unit = "month"
             elif whole_days and least == _DAY and len(local) > 10 and local.day_of_week.max() < 5:
@@ -61,7 +62,9 @@ class Calendar:
         return places
 
     def _counts(self, index: Any) -> Any:
-        times = (index.tz_convert(None) if self.zone else index.tz_localize(None)).to_numpy()
+        is_daily = not self.zone and (self.unit != "microsecond" or self.stride % _DAY == 0)
+        is_local = is_daily or (index.tz is None and not self.zone)
+        times = (index.tz_localize(None) if is_local else index.tz_convert(None)).to_numpy()
         if self.unit != "weekday":
             return times.astype("M8[M]" if self.unit == "month" else "M8[us]")
         if not np.is_busday(days := times.astype("M8[D]")).all():
