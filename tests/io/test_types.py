@@ -184,11 +184,30 @@ DATA = "k,x,y\na,1,10.5\nb,2,20\nc,4,31\n"
         ("sum,7,12\n", 0),
         (",7,12\n", 0),
         ("d,7,61.5\n", 0),
+        ("Total,7,61.5\n,,\nSource: ONS 2024,,\n", 2),
+        (",7,61.5\nSource: ONS,,\n", 2),
+        ("d,,\n", 0),
     ],
 )
 def test_rows_of_totals(below, left_out, capsys):
-    assert len(read(DATA + below)) == 3 + below.count("\n") - left_out
+    assert len(read(DATA + below)) == 3 + below.replace("\n,,\n", "\n").count("\n") - left_out
     assert capsys.readouterr().err.count("left out a row of totals") == left_out
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept"),
+    [
+        ("a,10|b,20|N Total,30|c,5|d,7|S Total,12|Grand Total,42", [10, 20, 5, 7]),
+        ("a,1|b,2|Subtotal,3|c,5|Subtotal,5|N Total,8|d,7|S Total,7|Total,15", [1, 2, 5, 7]),
+        ("a,10|Total Wine,4|Total,14|c,5|d,7|Total,12|Total,26", [10, 4, 5, 7]),
+        ("a,10|Total Wine,10|Total,20", [10, 10]),
+        ("Total,100|a,10|b,30|c,60", [10, 30, 60]),
+        ("Total,90|a,10|b,30|c,60", [90, 10, 30, 60]),
+    ],
+)
+def test_totals_above_and_among_the_rows(rows, kept, capsys):
+    assert read("k,n\n" + rows.replace("|", "\n"))["n"].tolist() == kept
+    assert capsys.readouterr().err.count("left out") == rows.count("|") + 1 - len(kept)
 
 
 def test_years_of_birth_keep_together():

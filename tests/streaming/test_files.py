@@ -85,6 +85,24 @@ def test_a_row_of_totals_is_never_taken_for_data(rows, tmp_path, run):
     assert "seems to hold totals" in run("fit", tmp_path / "t.csv", "y ~ x", "--stream", status=2)
 
 
+@pytest.mark.parametrize("kind", ["bare", "average", "first", "noted", "outlier"])
+def test_a_streams_sums_are_checked_against_every_piece(rows, tmp_path, run, kind):
+    header, body = rows.to_csv(index=False).split("\n", 1)
+    sums, means = (f"{x.x},{x.z},LABEL,{x.y},\n" for x in (
+        rows.sum(numeric_only=True), rows.mean(numeric_only=True)
+    ))  # fmt: skip
+    body = {
+        "bare": body + sums.replace("LABEL", ""),
+        "average": body + means.replace("LABEL", "Average"),
+        "first": sums.replace("LABEL", "Total") + body,
+        "noted": body + sums.replace("LABEL", "Total") + "Source: ONS,,,,\n",
+        "outlier": body + "1,1,,500,\n",
+    }[kind]
+    (tmp_path / "t.csv").write_text(f"{header}\n{body}")
+    said = run("fit", tmp_path / "t.csv", "y ~ x", "--stream", status=2 * (kind != "outlier"))
+    assert ("seems to hold totals" in said) == (kind != "outlier")
+
+
 def test_globs_and_parquet_folders_give_the_one_files_fit(rows, tmp_path, run):
     rows.to_csv(tmp_path / "whole.csv", index=False)
     rows.to_parquet(tmp_path / "hive", partition_cols=["f"], row_group_size=100)

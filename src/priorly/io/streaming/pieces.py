@@ -12,7 +12,7 @@ from priorly.io.files import files_of, folder_columns
 from priorly.io.tables.delimited import Layout, find_layout, read_body, read_delimited
 from priorly.io.tables.grid import Cells
 from priorly.io.tables.sources import as_utf8, kind_of, read_cells, read_parquet, with_constants
-from priorly.io.tables.totals import ends_in_total
+from priorly.io.tables.totals import summary_in_piece
 
 PIECE_BYTES = 2**25
 _HEAD_BYTES = 2**20
@@ -40,20 +40,33 @@ class Piece:
         elif self.span is None or self.layout is None:
             cells = read_cells(self.path, **settings)
         else:
-            try:
-                with open(self.path, "rb") as file:
-                    file.seek(self.span[0])
-                    data = as_utf8(file.read(self.span[1] - self.span[0]), settings["encoding"])
-            except OSError as error:
-                raise PriorlyError(error.strerror) from None
-            if self.span[0] == 0:
-                cells = read_delimited(data, self.layout.separator)
-            else:
-                cells = read_body(data, self.layout, self.skipped + 1)
-            if self.last and ends_in_total(cells):
-                place = cells.place(cells.n_rows - 1)
-                raise PriorlyError(f"{place} seems to hold totals; delete or rename it")
+            cells = self._lines(settings["encoding"])
+            for last, applies in ((False, self.span[0] == 0), (True, self.last)):
+                others = self._others(settings["separator"], settings["encoding"])
+                if applies and (row := summary_in_piece(cells, others, last)) is not None:
+                    place = cells.place(row)
+                    raise PriorlyError(
+                        f"{place} seems to hold totals or averages; delete or rename it"
+                    )
         return with_constants(cells, self.constants)
+
+    def _lines(self, encoding: str | None) -> Cells:
+        assert self.span is not None
+        assert self.layout is not None
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(self.span[0])
+                data = as_utf8(file.read(self.span[1] - self.span[0]), encoding)
+        except OSError as error:
+            raise PriorlyError(error.strerror) from None
+        if self.span[0] == 0:
+            return read_delimited(data, self.layout.separator)
+        return read_body(data, self.layout, self.skipped + 1)
+
+    def _others(self, separator: str | None, encoding: str | None) -> Iterator[Cells]:
+        for piece in cut(self.path, separator, encoding):
+            if piece.span != self.span:
+                yield piece._lines(encoding)
 
 
 def cut(source: Any, separator: str | None, encoding: str | None) -> list[Piece]:

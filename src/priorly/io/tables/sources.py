@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from priorly.errors import PriorlyError, listing, unknown
@@ -18,11 +19,12 @@ from priorly.io.files import files_of, folder_columns, is_several
 from priorly.io.tables.containers import arrow_columns
 from priorly.io.tables.delimited import read_delimited
 from priorly.io.tables.grid import SAMPLE_ROWS, Cells, check_header, check_shape, find_header
-from priorly.io.tables.totals import count_data_rows
+from priorly.io.tables.totals import summary_rows
 from priorly.progress import notice
 
 MOST_UNPACKED_BYTES = 2**32
 _HEAD_BYTES = 4096
+_MOST_NOTICES = 8
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 # The names under which pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -37,10 +39,17 @@ def read_cells(
     if is_several(source):
         return _read_several(source, sheet, separator, encoding)
     cells = _read_file(source, sheet, separator, encoding)
-    count = count_data_rows(cells)
-    for row in range(count, cells.n_rows):
-        notice(f"{name_of(source)}, {cells.place(row)}: left out a row of totals or averages")
-    return cells._replace(columns=[column[:count] for column in cells.columns])
+    if not (rows := summary_rows(cells)):
+        return cells
+    for row in rows[:_MOST_NOTICES]:
+        notice(
+            f"{name_of(source)}, {cells.place(row)}: left out a row of totals, averages or notes"
+        )
+    if len(rows) > _MOST_NOTICES:
+        notice(f"{name_of(source)}: left out {len(rows) - _MOST_NOTICES:,} more such rows")
+    kept = np.delete(np.arange(cells.n_rows), rows)
+    columns = [column.take(kept) for column in cells.columns]
+    return cells._replace(columns=columns, place=lambda row: cells.place(int(kept[row])))
 
 
 def name_of(source: Any) -> str:
