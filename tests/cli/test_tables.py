@@ -138,3 +138,18 @@ def test_one_more_hour_joins_a_series_at_its_instant(run, rng):
     old, new = (pr.read_table(name).set_index("t")["y"] for name in ("old.csv", "new.csv"))
     model = pr.StateSpaceModel(seasons=[], random_state=0).fit(old).partial_fit(new)
     assert model.forecast(1).index[0] == t[-1].tz_convert(None) + pd.Timedelta(hours=1)
+
+
+@pytest.mark.parametrize("mode", ["--stream", "--no-stream"])
+def test_a_model_of_percentages_refuses_a_bare_number(run, rng, mode):
+    x = np.arange(1, 41)
+    table = pd.DataFrame({"x": [f"{own}%" for own in x], "y": x + rng.normal(0, 0.1, 40)})
+    table.to_csv("t.csv", index=False)
+    run("fit", "t.csv", "y ~ x", "--save", "m", mode)
+    for cell, expected in (("20%", 20), ("0.2", 20), ("100%", 100)):
+        pd.DataFrame({"x": [cell]}).to_csv("new.csv", index=False)
+        found = run("predict", "m", "new.csv", "--json")["predictions"]
+        assert found[0]["mean"] == pytest.approx(expected, abs=0.5)
+    pd.DataFrame({"x": [20], "y": [20]}).to_csv("new.csv", index=False)
+    assert "held percentages" in run("predict", "m", "new.csv", mode, status=2)
+    assert "held percentages" in run("update", "m", "new.csv", "--save", "n", status=2)

@@ -255,3 +255,43 @@ def test_no_row_is_lost():
 )
 def test_untidy_lines(text):
     assert read(text).to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.parametrize("mark", " \t,;")
+def test_the_row_names_of_r(mark):
+    table = read('"x"|"g"\n"Mazda RX4"|21|"a b"\n"Fiat"|22.5|"c"\n'.replace("|", mark))
+    assert table.to_dict("list") == {
+        "column 1": ["Mazda RX4", "Fiat"], "x": [21, 22.5], "g": ["a b", "c"],
+    }  # fmt: skip
+
+
+def test_spaces_between_cells_without_quotes():
+    with pytest.raises(pr.PriorlyError, match="separator="):
+        read("x y\n1 2.5\n3 4\n")
+    assert read("x y\n1 7 2.5\n2 8 4\n", separator=" ")["y"].tolist() == [2.5, 4]
+    assert read("net pay\n1 234\n2 500\n")["net pay"].tolist() == [1234, 2500]
+    assert read("start date\n14 Mar 2024\n15 Mar 2024\n").shape == (2, 1)
+
+
+@pytest.mark.parametrize("cell", [r'"5\" disk"', r'"5\""', r'"a \"b\" c"'])
+@pytest.mark.parametrize("mark", " \t,")
+def test_a_quote_after_a_backslash_is_refused(cell, mark):
+    with pytest.raises(pr.PriorlyError, match="line 2 has"):
+        read(f'"a"|"b"\n{cell}|1\n"b"|2\n'.replace("|", mark))
+    assert read('a,b\n"C:\\",1\n')["a"].tolist() == ["C:\\"]
+
+
+def test_a_table_of_text_with_no_header():
+    rows = "Ann,Paris,red\nBob,Rome,red\nCy,Paris,blue\nDi,Rome,blue\n"
+    with pytest.raises(pr.PriorlyError, match="line 1 holds values that recur"):
+        read(rows)
+    assert len(read("name,city,red\n" + rows)) == 4
+
+
+def test_a_hidden_sheet_yields_to_a_visible_one(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx", engine="openpyxl") as writer:
+        for name in ("lookup", "data"):
+            pd.DataFrame({name: [1, 2]}).to_excel(writer, sheet_name=name, index=False)
+        writer.book["lookup"].sheet_state = "hidden"
+    assert list(pr.read_table(tmp_path / "t.xlsx")) == ["data"]
+    assert list(pr.read_table(tmp_path / "t.xlsx", sheet="lookup")) == ["lookup"]

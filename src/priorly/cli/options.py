@@ -164,6 +164,7 @@ class Reading:
     ) -> Any:
         """The columns that a fitted model reads. What was text in its fit is text here too."""
         from priorly.io.tables.cells import MISSING
+        from priorly.io.tables.numbers import PERCENT_KEY
 
         reading = self.like_fit(model)
         needs = model.input_columns(learning)
@@ -181,6 +182,14 @@ class Reading:
                 raise PriorlyError(
                     f"{file.name}: column {name!r} held dates in the fit, but has numbers here; "
                     "if they are a spreadsheet's day numbers, format them as dates"
+                )
+        for name in getattr(model, "percent_columns_", ()):
+            if name not in frame or name in frame.attrs.get(PERCENT_KEY, ()) or file.declares(name):
+                continue
+            if frame[name].dtype.kind in "iuf" and (frame[name].abs() >= 1).any():
+                raise PriorlyError(
+                    f"{file.name}: column {name!r} held percentages in the fit, but has plain "
+                    "numbers of 1 or more here; write them with %"
                 )
         return frame
 

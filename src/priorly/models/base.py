@@ -47,7 +47,8 @@ class Estimator:
     @classmethod
     def saved_state(cls) -> SavedState:
         return SavedState(
-            {"diagnostics_": "", "missing_spellings_": OPTIONAL, "date_columns_": OPTIONAL},
+            {"diagnostics_": ""}
+            | dict.fromkeys(["missing_spellings_", "date_columns_", "percent_columns_"], OPTIONAL),
             [DIAGNOSTICS, MODEL_CHECKS, DRAWS, EVIDENCE, LOO, SCATTER],
         )
 

@@ -16,6 +16,7 @@ from priorly.errors import NeedsMemoryError
 from priorly.io.streaming.dask_data import map_tables
 from priorly.io.streaming.partitions import Partitions, is_lazy
 from priorly.io.tables.missing import admit, spellings_in
+from priorly.io.tables.numbers import PERCENT_KEY
 from priorly.protocols import FittedModel
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -73,15 +74,17 @@ def _if_lazy(method: Method, instead: Callable[..., Any], convert: bool = True) 
 
 
 def _note_how_read(model: FittedModel, data: tuple[Any, ...], missing: list[str]) -> None:
-    """Keep what later tables must agree with: the spellings of a missing value, and the dates."""
+    """Keep what later tables must agree with: missing values, dates and percentages."""
     missing = [*missing, *(text for value in data for text in spellings_in(value))]
     if missing:
         vars(model)["missing_spellings_"] = list(dict.fromkeys(missing))
     table = data[0].meta if isinstance(data[0], Partitions) else data[0]
     kinds = table.dtypes.items() if isinstance(table, pd.DataFrame) else ()
     dated = [str(name) for name, kind in kinds if kind.kind == "M"]
-    if dated and (needs := model.input_columns(learning=False)):
-        vars(model)["date_columns_"] = [name for name in dated if name in needs.columns]
+    percentages = table.attrs.get(PERCENT_KEY, ()) if isinstance(table, pd.DataFrame) else ()
+    for key, names in (("date_columns_", dated), ("percent_columns_", percentages)):
+        if names and (needs := model.input_columns(learning=False)):
+            vars(model)[key] = [name for name in names if name in needs.columns]
 
 
 def _refusal(model: FittedModel, method: str) -> NeedsMemoryError:

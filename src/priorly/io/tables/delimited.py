@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from priorly.errors import PriorlyError
+from priorly.io.tables import dates
 from priorly.io.tables.grid import (
     SAMPLE_ROWS,
     Cells,
@@ -23,7 +24,9 @@ from priorly.io.tables.grid import (
     find_header,
     is_blank,
     is_number,
+    numeric_columns,
 )
+from priorly.io.tables.numbers import bare, matches, readable
 
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
@@ -59,8 +62,14 @@ def find_layout(data: bytes, separator: str | None) -> tuple[Layout, int]:
     separator = given or _find_separator(data)
     head = list(itertools.islice(_rows(data[skipped:], separator, 1), SAMPLE_ROWS))
     rows = [cells for _, cells in head]
-    at = find_header(rows)
+    if _has_row_names(rows, separator, is_quoted=data.startswith(b'"')):
+        rows[0].insert(0, "")
+        at = 0
+    else:
+        at = find_header(rows)
     (line, names), below = head[at], rows[at + 1 :]
+    if given is None and separator == _NO_SEPARATOR:
+        _check_spaces(rows[at:])
     if given is None and separator != _NO_SEPARATOR and _is_one_column(rows, at, separator):
         return find_layout(data, _NO_SEPARATOR)
     check_header(names, below, f"line {line}")
@@ -70,6 +79,31 @@ def find_layout(data: bytes, separator: str | None) -> tuple[Layout, int]:
         names = (names + [""] * width)[:width]
     above = itertools.islice(io.BytesIO(data), line + "".join(names).count("\n"))
     return Layout(separator, names, line), sum(map(len, above))
+
+
+def _has_row_names(rows: list[list[str]], separator: str, is_quoted: bool) -> bool:
+    """R's write.table starts each row with its name, for which the header has no cell."""
+    header, *below = rows or [[]]
+    if len(header) < 2 or {len(cells) for cells in below} != {len(header) + 1}:
+        return False
+    if len({cells[0] for cells in below}) < len(below) or is_blank([x[-1] for x in below]):
+        return False
+    # A bare comma more in each row may be a decimal mark, and a short first line may be a title.
+    return is_quoted or (separator in "\t " and find_header(rows) == 0)
+
+
+def _check_spaces(rows: list[list[str]]) -> None:
+    """Refuse as one column what has several names, and as many words in each row, some numbers."""
+    header, *below = (cells[0].split() for cells in rows)
+    widths = {len(words) - len(header) for words in below}
+    if len(header) < 2 or widths not in ({0}, {1}):
+        return
+    texts = pa.array([cells[0].strip() for cells in rows[1:]])
+    are_values = matches(texts, dates.PATTERN) | np.any([*readable(bare(texts)).values()], axis=0)
+    if numeric_columns(below) and not are_values.all():
+        raise PriorlyError(
+            'spaces seem to part its cells; give --separator " ", or --separator tab for one column'
+        )
 
 
 def _is_one_column(rows: list[list[str]], header: int, separator: str) -> bool:
@@ -83,6 +117,8 @@ def _is_one_column(rows: list[list[str]], header: int, separator: str) -> bool:
 
 def _find_separator(data: bytes) -> str:
     sample = data[: data.find(b"\n", _DIALECT_BYTES) + 1 or None].decode()
+    if re.match(r'"[^"\n]*"( "[^"\n]*")+\n', sample):
+        return " "
     candidates = [separator for separator in _SEPARATORS if separator in sample]
     lines = sample.strip().split("\n")
     # Commas are common inside cells, so they yield to a separator that every line has.
@@ -116,7 +152,8 @@ def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> C
         _check_widths(data[start:], layout, first_line)
         raise PriorlyError(str(error)) from None
     has_breaks = has_quotes and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns)
-    if has_breaks or data.count(b'"', data.rfind(b"\n") + 1) % 2:
+    has_escapes = has_quotes and data.find(b'\\"', start) >= 0
+    if has_breaks or has_escapes or data.count(b'"', data.rfind(b"\n") + 1) % 2:
         _check_quotes(data[start:], separator, first_line)
     check_shape(len(columns[0]), len(names))
 
@@ -179,9 +216,15 @@ def _check_quotes(data: bytes, separator: str, first_line: int) -> None:
     end_of_cell = re.compile(rf" *({re.escape(separator)}|\n|$)".encode())
     for cell in re.finditer(f"{_start_of_cell(separator)} *{_QUOTED}".encode(), data):
         breaks = cell[1].count(b"\n")
-        if cell[2] and (not breaks or end_of_cell.match(data, cell.end())):
+        is_escaped = b'\\"' in cell[0]
+        if cell[2] and (not (breaks or is_escaped) or end_of_cell.match(data, cell.end())):
             continue
         line = first_line + data.count(b"\n", 0, cell.start())
+        if is_escaped:
+            raise PriorlyError(
+                f'line {line} has \\" for a quote inside a cell; write "" for it, '
+                'as R does with qmethod = "double"'
+            )
         if not cell[2]:
             raise PriorlyError(f"a quote that opens in the row on line {line} is never closed")
         raise PriorlyError(

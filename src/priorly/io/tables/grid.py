@@ -68,21 +68,26 @@ def find_header(rows: list[list[str]]) -> int:
     earlier, below = [at for at in most if at < full], rows[full + 1 :]
     if any(map(is_number, rows[full])):
         return earlier[-1] if earlier else full
-    if full == 0 or len(rows[full - 1]) < len(rows[full]) or _numeric_columns(below):
+    if full == 0 or len(rows[full - 1]) < len(rows[full]) or numeric_columns(below):
         return full
     recurs = any(x and x == y for row in below for x, y in zip(rows[full], row, strict=False))
     return full - 1 if recurs or full - 1 in earlier else full
 
 
-def _numeric_columns(rows: list[list[str]]) -> list[int]:
+def numeric_columns(rows: list[list[str]]) -> list[int]:
     columns = enumerate(zip(*rows, strict=False))
     return [at for at, cells in columns if 2 * sum(map(is_number, cells)) > len(cells)]
 
 
 def check_header(names: list[str], below: list[list[str]], place: str) -> None:
     """Refuse a row of data as the header. Years, 0, 1, 2 and so on, or a rising scale are names."""
-    numeric = [at for at in _numeric_columns(below) if at < len(names) and names[at].strip()]
+    numeric = [at for at in numeric_columns(below) if at < len(names) and names[at].strip()]
     numbers = [names[at].strip() for at in numeric]
+    if not numeric and _recurs(names, below):
+        raise PriorlyError(
+            f"{place} holds values that recur below it; add a row of column names above it, "
+            "or give its columns names that no cell has"
+        )
     if not numbers or not all(map(is_number, numbers)):
         return
     years = all(_YEAR.fullmatch(names[at]) for at in numeric)
@@ -92,3 +97,11 @@ def check_header(names: list[str], below: list[list[str]], place: str) -> None:
     scale = len(numbers) >= _LEAST_NAMES_ON_A_SCALE and keys == sorted(set(keys))
     if not (years or positions or scale):
         raise PriorlyError(f"{place} holds numbers; add a row of column names above it")
+
+
+def _recurs(names: list[str], below: list[list[str]]) -> bool:
+    """Whether most columns that have levels, in a table of text, are named after one of them."""
+    columns = zip(names, *below, strict=False)
+    filled = ([x.strip() for x in column if x.strip()] for column in columns if column[0].strip())
+    found = [cells[0] in cells[1:] for cells in filled if len(set(cells)) < len(cells)]
+    return 2 * sum(found) > len(found)

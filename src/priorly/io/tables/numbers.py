@@ -9,6 +9,8 @@ from priorly.io.tables.grid import SAMPLE_ROWS
 from priorly.numerics.arrays import Array
 
 IDENTIFIER = r"^(0[0-9]+|[0-9]{19,})$"
+PERCENT_KEY = "priorly.percentages"
+"""Where in a table's `attrs` the reader notes the columns that were written as percentages."""
 _SPACERS = " '’\u00a0\u202f\u2009"
 _CURRENCY = r"^([(+-]?)[$€£¥][ \x{a0}]*|[ \x{a0}]?[$€£¥]$"
 _THOUSANDS = {".": ",", ",": "."}

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from priorly.errors import PriorlyError, unknown
 from priorly.io.tables import cells, numbers
@@ -195,7 +196,18 @@ class TableFile:
         table = pd.DataFrame(values, pd.RangeIndex(self.n_rows), copy=False)
         if missing:
             table.attrs[MISSING_KEY] = missing
+        floats = (name for name, own in values.items() if own.dtype.kind == "f")
+        if percentages := [name for name in floats if self._has_percentages(chosen[name])]:
+            table.attrs[numbers.PERCENT_KEY] = percentages
         return table
+
+    def declares(self, name: str) -> bool:
+        """Whether the file itself gives the column's type."""
+        return self.stored_name(name) in self._cells.declared
+
+    def _has_percentages(self, name: str) -> bool:
+        head = self._cells.columns[self._positions[name][0]][:10_000]
+        return not self.declares(name) and bool(pc.any(pc.match_substring(head, "%")).as_py())
 
     def _typed(self, name: str, rules: cells.Rules) -> pd.Series:
         at, *others = self._positions[name]

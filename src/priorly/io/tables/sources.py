@@ -218,7 +218,7 @@ def read_parquet(
 
 
 def _read_workbook(data: bytes, name: str | None) -> Cells:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         if data.startswith(_ZIP):
@@ -226,7 +226,8 @@ def _read_workbook(data: bytes, name: str | None) -> Cells:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
             raise unknown("sheet", name, book.sheet_names)
-        names = book.sheet_names if name is None else [name]
+        listed = sorted(book.sheets_metadata, key=lambda x: x.visible != SheetVisibleEnum.Visible)
+        names = [own.name for own in listed] if name is None else [name]
         sheets = (book.get_sheet_by_name(own, load_merged_cells=False) for own in names)
         sheet = next((sheet for sheet in sheets if sheet.height), None)
     except (CalamineError, zipfile.BadZipFile) as error:
