@@ -95,3 +95,9 @@ def test_questions_on_the_command_line_equal_those_in_python(tmp_path, capsys):
     assert found["diagnostics"]["concerns"] == fit.diagnostics().concerns != []
     assert "population of g" in found["notes"]["effects"][0]
     assert picture.stat().st_size > 5000
+    start = ["fit", str(data), formula, "--family", "poisson", "--seed", "0"]
+    start += ["--output", str(out := tmp_path / "out.csv"), "--write"]
+    assert main([*start, "mean-draws"]) == 0
+    np.testing.assert_allclose(pd.read_csv(out), fit.mean_draws(table))
+    assert main([*start, "contrasts", "--contrasts", "f"]) == 0
+    np.testing.assert_allclose(pd.read_csv(out, index_col=0), fit.contrasts("f"))

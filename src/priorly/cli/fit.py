@@ -68,7 +68,7 @@ def fit(
             model.attach_table(_some_rows(table, weights))
         return model
 
-    questions.check_plot(outputs.plot)
+    questions.check_files(outputs.plot, outputs.output)
     asked: dict[str, Any] = {"answers": questions.answers, "picture": questions.picture}
     asked["table"] = questions.table
     return reading.run(data, lambda own: outputs.run([data], lambda: work(own), **asked))

@@ -33,9 +33,14 @@ class Questions:
         Literal["curve", "groups", "residuals"] | None,
         _option("What --plot draws, if not the posterior."),
     ] = None
+    write: Annotated[
+        Literal["effects", "contrasts", "curve", "mean-draws"] | None,
+        _option("What --output holds, if not the summary."),
+    ] = None
 
     def __post_init__(self) -> None:
-        if (self.by or self.groups or self.average_weights) and not self._averages:
+        has_groups = self.groups and self.write != "mean-draws"
+        if (self.by or has_groups or self.average_weights) and not self._averages:
             raise PriorlyError(
                 "--by, --groups and --average-weights need --effects, --contrasts or --curve"
             )
@@ -43,6 +48,8 @@ class Questions:
             raise PriorlyError("--scale needs --effects or --contrasts")
         if self.draw == "curve" and not self.curve:
             raise PriorlyError("--draw curve needs --curve COLUMN")
+        if self.write and self.write != "mean-draws" and not getattr(self, self.write):
+            raise PriorlyError(f"--write {self.write} needs --{self.write}")
 
     @property
     def _averages(self) -> bool:
@@ -103,18 +110,24 @@ class Questions:
         return tables
 
     def table(self, model: Reportable) -> Any:
-        """For `--output`: the averages that were asked for, or else the summary."""
-        found = self._of_regression(_regression(model)) if self._averages or self._estimates else {}
-        asked = [found[name] for name in ("effects", "contrasts", "curve") if name in found]
-        if len(asked) > 1:
-            raise PriorlyError(
-                "--output holds one table, so give one of --effects, --contrasts and --curve"
-            )
-        return (asked[0] if asked else found.get("estimates", model.summary())).reset_index()
+        """What `--output` holds."""
+        import pandas as pd
 
-    def check_plot(self, path: object) -> None:
-        if self.draw and path is None:
+        if self.write == "mean-draws":
+            fit = _regression(model)
+            draws = fit.mean_draws(groups=self.groups or "observed")
+            classes = [f": {label}" for label in fit.classes_] if draws.ndim > 2 else [""]
+            names = [f"row {at + 1}{own}" for at in range(draws.shape[1]) for own in classes]
+            return pd.DataFrame(draws.reshape(len(draws), -1), columns=names)
+        if self.write or self._estimates:
+            return self._of_regression(_regression(model))[self.write or "estimates"].reset_index()
+        return model.summary().reset_index()
+
+    def check_files(self, plot: object, output: object) -> None:
+        if self.draw and plot is None:
             raise PriorlyError("--draw needs --plot FILE")
+        if self.write and output is None:
+            raise PriorlyError("--write needs --output FILE")
 
     def picture(self, model: Plottable) -> Any:
         if self.draw == "curve":

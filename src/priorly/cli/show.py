@@ -31,7 +31,7 @@ def show(
             fit.attach_table(reading.for_model(file, fit, learning=True, also=also))
         return fit
 
-    questions.check_plot(views.plot)
+    questions.check_files(views.plot, views.output)
     inputs = [model, *filter(None, [data])]
     return views.run(
         inputs, work, questions.table, answers=questions.answers, picture=questions.picture

@@ -485,11 +485,11 @@ class Regression(BaseRegression):
         effects = self._effects(table, weights, Question(_listed(by), of, groups=groups, mass=mass))
         return curve_figure(effects, self._reader, column, at)
 
-    def mean_draws(self, table: Any, groups: str = "observed", of: Any = None) -> Array:
+    def mean_draws(self, table: Any = None, groups: str = "observed", of: Any = None) -> Array:
         """Posterior draws of each row's mean response, from which any average or contrast follows.
 
         Args:
-            table: The rows.
+            table: The rows; by default the complete ones of the fit.
             groups: As for `effects`. Rows that share a new group share its drawn effect, and a
                 column of groups that the table lacks is averaged over.
             of: For an ordinal or categorical response, one class; by default each.
@@ -497,7 +497,8 @@ class Regression(BaseRegression):
         Returns:
             An array (n_draws, n_rows), with a last axis of classes if there are several.
         """
-        frame, design, fitted = self._later_table(table), self.design_, self._fit
+        frame = self._kept(None, False).complete() if table is None else self._later_table(table)
+        design, fitted = self.design_, self._fit
         fitted.require_posterior("mean_draws")
         absent = [name for name in design.group_columns if name not in frame]
         response = MeanResponse(
