@@ -186,6 +186,7 @@ DATA = "k,x,y\na,1,10.5\nb,2,20\nc,4,31\n"
         ("d,7,61.5\n", 0),
         ("Total,7,61.5\n,,\nSource: ONS 2024,,\n", 2),
         (",7,61.5\nSource: ONS,,\n", 2),
+        ("Total,7,61.5\nSource: ONS\nProvisional\n", 3),
         ("d,,\n", 0),
     ],
 )
@@ -286,6 +287,7 @@ def test_a_table_of_text_with_no_header():
     with pytest.raises(pr.PriorlyError, match="line 1 holds values that recur"):
         read(rows)
     assert len(read("name,city,red\n" + rows)) == 4
+    assert len(read("c\na\nb\nc\n")) == 3
 
 
 def test_a_hidden_sheet_yields_to_a_visible_one(tmp_path):

@@ -26,7 +26,9 @@ from priorly.io.tables.grid import (
     is_number,
     numeric_columns,
 )
+from priorly.io.tables.labels import fold
 from priorly.io.tables.numbers import bare, matches, readable
+from priorly.io.tables.totals import TOTAL
 
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
@@ -148,6 +150,8 @@ def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> C
     try:
         columns = _parse(body, separator, len(names), has_quotes)
     except pa.ArrowInvalid as error:
+        if (padded_notes := _with_padded_notes(data, layout)) is not None:
+            return read_body(padded_notes, layout, first_line, start)
         _check_quotes(data[start:], separator, first_line)
         _check_widths(data[start:], layout, first_line)
         raise PriorlyError(str(error)) from None
@@ -162,6 +166,19 @@ def read_body(data: bytes, layout: Layout, first_line: int, start: int = 0) -> C
         return f"line {next(itertools.islice(rows, row, None))[0]}"
 
     return Cells(names, columns if keep_blank else _without_blank_rows(columns), place, separator)
+
+
+def _with_padded_notes(data: bytes, layout: Layout) -> bytes | None:
+    """Last lines with no separator are notes, and not rows cut short, if a total is above them."""
+    mark = layout.separator.encode()
+    if len(layout.names) < 2 or mark not in data:
+        return None
+    start, end = data.rfind(b"\n", 0, data.rfind(mark)) + 1, data.find(b"\n", data.rfind(mark))
+    last, notes = fold(data[start:end].decode()), data[end:].rstrip()
+    if end < 0 or not notes or not re.search(rf"\b({TOTAL})\b", last):
+        return None
+    padding = mark * (len(layout.names) - 1) + b"\n"
+    return data[:end] + b"\n" + notes[1:].replace(b"\n", padding) + padding
 
 
 def _parse(data: Any, separator: str, width: int, has_quotes: bool) -> list[Any]:

@@ -101,7 +101,7 @@ def check_header(names: list[str], below: list[list[str]], place: str) -> None:
 
 def _recurs(names: list[str], below: list[list[str]]) -> bool:
     """Whether most columns that have levels, in a table of text, are named after one of them."""
-    columns = zip(names, *below, strict=False)
+    columns = zip(names, *(row for row in below if len(row) >= len(names)), strict=False)
     filled = ([x.strip() for x in column if x.strip()] for column in columns if column[0].strip())
-    found = [cells[0] in cells[1:] for cells in filled if len(set(cells)) < len(cells)]
+    found = [cells[0] in cells[1:] for cells in filled if len(set(cells[1:])) < len(cells) - 1]
     return 2 * sum(found) > len(found)

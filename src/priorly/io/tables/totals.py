@@ -14,9 +14,9 @@ from priorly.io.tables.grid import Cells, is_number
 from priorly.io.tables.labels import fold
 from priorly.io.tables.numbers import matches
 
-_TOTAL = "(grand )?totals?|totale|gesamt"
+TOTAL = "(grand )?totals?|totale|gesamt"
 _STATISTICS = {
-    f"{_TOTAL}|sum|summe": "sum",
+    f"{TOTAL}|sum|summe": "sum",
     "average|avg|mean|mittelwert": "mean",
     "median": "median",
     "min|minimum": "min",
@@ -139,7 +139,7 @@ def _label(cells: Cells, row: int) -> str:
 
 
 def _is_total(cells: Cells, row: int) -> bool:
-    return any(re.fullmatch(_TOTAL, text) for text in _texts(cells, row) if text[:1].isalpha())
+    return any(re.fullmatch(TOTAL, text) for text in _texts(cells, row) if text[:1].isalpha())
 
 
 def _statistic(text: str) -> str | None:
@@ -176,7 +176,7 @@ def _is_summary(
         for at, text in enumerate(_texts(cells, row))
         if re.search(r"\d", text) and pd.notna(value := numbers(at)[row])
     ]
-    return any(found) and (all(found) or bool(re.fullmatch(_TOTAL, label)))
+    return any(found) and (all(found) or bool(re.fullmatch(TOTAL, label)))
 
 
 def _agrees(value: float, expected: float) -> bool:
